@@ -1,0 +1,7 @@
+# 56: also in MIOpen's databases
+# 64: MI25
+num_cu: [56, 64]
+wave_size: 64
+lds_bytes: 65536
+features: []
+generic: gfx9-generic

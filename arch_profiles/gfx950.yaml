@@ -1,0 +1,7 @@
+# 256: MI350X, MI355X
+num_cu: [256]
+wave_size: 64
+lds_bytes: 163840
+features: [mfma, mfma_f64, mfma_bf16_1k, fp8, sparse, f8f6f4]
+generic: gfx9-4-generic
+tuning_from: gfx942
