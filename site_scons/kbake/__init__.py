@@ -1,0 +1,48 @@
+"""Compiles GPU kernel libraries ahead of time, and reads the archives that result.
+
+The names in `__all__` are the whole public interface; the subpackages are private. Each is
+imported on first use, because neither an idle build nor a reader can afford the other's imports.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from kbake.model.errors import ArchiveError, KbakeError, NoKernel, NotApplicable
+from kbake.model.solution import Kernel, Solution
+
+if TYPE_CHECKING:
+    from kbake.archive.library import Library
+
+__all__ = [
+    "ArchiveError",
+    "KbakeError",
+    "Kernel",
+    "NoKernel",
+    "NotApplicable",
+    "Solution",
+    "exists",
+    "generate",
+    "open",
+]
+__version__ = "0.1.0"
+
+
+def generate(env: Any) -> None:
+    """The SCons tool: adds `env.KernelPackage`."""
+    from kbake.tool.package import KernelPackage
+
+    env.AddMethod(KernelPackage)
+
+
+def exists(env: Any) -> bool:
+    """The tool always loads; compilers are looked for when a build needs them."""
+    return True
+
+
+def open(path: str | os.PathLike[str], *, name: str | None = None, version: str | None = None) -> Library:
+    """Opens an archive, or a folder of them. `name` and `version` choose among several packages."""
+    from kbake.archive.library import Library
+
+    return Library(path, name=name, version=version)

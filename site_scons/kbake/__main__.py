@@ -1,0 +1,3 @@
+from kbake.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Writes and reads archives, and selects kernels from them."""

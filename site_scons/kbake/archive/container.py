@@ -1,0 +1,138 @@
+"""The ZIP file of an archive: its manifest, and its members, checked as they are read."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import zstandard
+
+from kbake.archive import layout
+from kbake.model.digest import sha256
+from kbake.model.errors import ArchiveError, KbakeError, brief
+
+# What the ZIP, JSON, MessagePack and zstd readers, and code that trusts their shapes, raise on bad bytes.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, zstandard.ZstdError, struct.error, EOFError, OSError),
+    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError),
+)
+
+
+class Container:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            self._file = _PositionedFile(path)
+        except OSError as error:
+            raise ArchiveError(f"{path}: {error.strerror}; give an archive, or a folder of them") from None
+        start = self._file.read(32)
+        if start.startswith(b"version https://git-lfs."):
+            raise ArchiveError(f"{path}: this is a Git LFS pointer, not the archive; run `git lfs pull`")
+        if not start.startswith(b"PK"):
+            what = "not a kbake archive" if start else "empty"
+            raise ArchiveError(f"{path}: the file is {what}; give a file that `scons package` wrote")
+        with self.damage("its directory"):
+            self._zip = zipfile.ZipFile(self._file)
+            self.manifest = self._read_manifest()
+
+    @contextmanager
+    def damage(self, part: str) -> Iterator[None]:
+        """Turns whatever goes wrong in reading a part into one message."""
+        try:
+            yield
+        except ArchiveError:
+            raise
+        except (*_DAMAGE, KbakeError) as error:
+            raise ArchiveError(
+                f"{self.path}: cut short or damaged in {part} ({str(error)[:200]}); fetch or build it again"
+            ) from None
+
+    def names(self) -> list[str]:
+        return self._zip.namelist()
+
+    def member(self, name: str) -> bytes:
+        """A member, unpacked."""
+        with self.damage(name):
+            listed = self.manifest["members"][name]
+            packed = self._raw(name, 2 * layout.MAX_MEMBER_BYTES)
+            if sha256(packed) != listed["sha256"]:
+                raise ValueError("its SHA-256 is not the manifest's")
+            if zstandard.frame_content_size(packed) != listed["unpacked_size"]:
+                raise ValueError("its unpacked size is not the manifest's")
+            return zstandard.ZstdDecompressor().decompress(packed)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _raw(self, name: str, limit: int) -> bytes:
+        info = self._zip.getinfo(name)
+        self._check_size(name, info.file_size, limit)
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("unknown compression")
+        with self._zip.open(info) as member:
+            return member.read(info.file_size + 1)
+
+    def _read_manifest(self) -> dict[str, Any]:
+        manifest = None
+        if layout.MANIFEST in self.names():
+            with self.damage(layout.MANIFEST):
+                manifest = json.loads(self._raw(layout.MANIFEST, layout.MAX_MANIFEST_BYTES))
+        if not isinstance(manifest, dict) or manifest.get("format") != layout.FORMAT:
+            raise ArchiveError(
+                f"{self.path}: a ZIP file with no kbake manifest; give a file that `scons package` wrote"
+            )
+        if manifest["format_version"] != layout.FORMAT_VERSION:
+            raise ArchiveError(
+                f"{self.path}: format version {brief(manifest['format_version'])}, "
+                f"where this kbake reads {layout.FORMAT_VERSION}; upgrade kbake"
+            )
+        sizes = {name: member["unpacked_size"] for name, member in manifest["members"].items()}
+        for name, size in sizes.items():
+            self._check_size(name, size, layout.MAX_MEMBER_BYTES)
+        self._check_size("the archive", sum(sizes.values()), layout.MAX_UNPACKED_BYTES)
+        return manifest
+
+    def _check_size(self, what: str, size: int, limit: int) -> None:
+        if not 0 <= size <= limit:
+            raise ArchiveError(
+                f"{self.path}: {what} unpacks to {size:,} bytes, over the limit of {limit:,}; "
+                "kbake writes no such file, so fetch or build it again"
+            )
+
+
+class _PositionedFile(io.RawIOBase):
+    """Keeps its own position, so that processes forked after `open` do not move each other's."""
+
+    def __init__(self, path: str) -> None:
+        self._descriptor = -1
+        self._descriptor = os.open(path, os.O_RDONLY)
+        self._position = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, os.fstat(self._descriptor).st_size)[whence]
+        if position < 0:
+            raise OSError("a position before the file's start")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(0, os.fstat(self._descriptor).st_size - self._position)
+        data = os.pread(self._descriptor, left if size < 0 else min(size, left), self._position)
+        self._position += len(data)
+        return data
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+        super().close()

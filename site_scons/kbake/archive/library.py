@@ -1,0 +1,145 @@
+"""The archives of one package and version: what `kbake.open` returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
+
+from kbake.archive import layout
+from kbake.archive.reader import Archive
+from kbake.archive.select import Request
+from kbake.model.errors import ArchiveError, KbakeError, NoKernel, NotApplicable, brief, suggest
+from kbake.model.solution import Solution
+from kbake.model.target import TargetId
+
+T = TypeVar("T")
+
+
+def archive_paths(path: str) -> list[str]:
+    """The archive itself, or those in a folder."""
+    if not os.path.isdir(path):
+        return [path]
+    try:
+        names = sorted(name for name in os.listdir(path) if name.endswith(layout.SUFFIX) and name[0] != ".")
+    except OSError as error:
+        raise ArchiveError(f"{path}: {error.strerror}; check its permissions") from None
+    if not names:
+        raise ArchiveError(f"{path}: no {layout.SUFFIX} file here; build one with `scons arch=... package`")
+    return [os.path.join(path, name) for name in names]
+
+
+def open_package(path: str, name: str | None = None, version: str | None = None) -> list[Archive]:
+    """The archives of the one package and version that is there, or that was asked for."""
+    archives = [Archive(each) for each in archive_paths(path)]
+    chosen = [each for each in archives if name in (None, each.name) and version in (None, each.version)]
+    if len({(each.name, each.version) for each in chosen}) == 1:
+        return chosen
+    held = ", ".join(sorted({f"{each.name} {each.version}" for each in chosen or archives}))
+    if chosen:
+        raise ArchiveError(f"{path} holds several packages ({held}); choose one by name and version")
+    asked = " ".join(str(each) for each in (name, version) if each is not None)
+    raise ArchiveError(f"{path} holds {held}, not {asked}; install or build the matching archives")
+
+
+class Library:
+    """Safe to use from several threads, and after a fork."""
+
+    def __init__(self, path: str | os.PathLike[str], *, name: str | None, version: str | None) -> None:
+        self._path = os.fspath(path)
+        self._archives = open_package(self._path, name, version)
+        self.name = self._archives[0].name
+        self.version = self._archives[0].version
+        self.archs = tuple(str(archive.arch.target) for archive in self._archives)
+        self.solvers = tuple(sorted({solver for archive in self._archives for solver in archive.solvers}))
+
+    def select(
+        self,
+        solver: str,
+        *,
+        arch: str | None = None,
+        num_cu: int | None = None,
+        problem: Mapping[str, object] | None = None,
+        config: Mapping[str, object] | None = None,
+    ) -> Solution:
+        """The best solution for a problem on a device, or the one with the given config."""
+
+        def answer(request: Request) -> Solution:
+            return request.best() if config is None else request.with_config(config)
+
+        return self._first(solver, arch, num_cu, problem or {}, answer)
+
+    def candidates(
+        self,
+        solver: str,
+        *,
+        arch: str | None = None,
+        num_cu: int | None = None,
+        problem: Mapping[str, object] | None = None,
+    ) -> list[Solution]:
+        """Every packaged solution that is valid for the problem, `select`'s first."""
+        found: list[Solution] = []
+
+        def answer(request: Request) -> None:
+            found.extend(request.candidates())
+            if not found:
+                raise _NoCandidates
+
+        try:
+            self._first(solver, arch, num_cu, problem or {}, answer)
+        except _NoCandidates:
+            return []
+        return found
+
+    def close(self) -> None:
+        for archive in self._archives:
+            archive.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _first(
+        self,
+        solver: str,
+        arch: str | None,
+        num_cu: Any,
+        problem: Mapping[str, object],
+        answer: Callable[[Request], T],
+    ) -> T:
+        """The answer of the first compatible archive that has one."""
+        if num_cu is not None and (not hasattr(num_cu, "__index__") or num_cu < 1):
+            raise KbakeError(f"num_cu={brief(num_cu)}: give the device's multiprocessor count, or None")
+        device = self._device(arch)
+        ranks = {each: rank for each in self._archives if (rank := each.arch.rank(device)) is not None}
+        if not ranks:
+            raise NoKernel(
+                f"{self._path} has no archive that runs on {device}, only {', '.join(self.archs)}; "
+                f"give the device's whole target ID, or build one with `scons arch={device}`"
+            )
+        refusals: list[KbakeError] = []
+        for archive in sorted(ranks, key=ranks.__getitem__):
+            if solver in archive.solvers:
+                try:
+                    return answer(Request(archive, solver, device, num_cu and int(num_cu), problem))
+                except (NoKernel, NotApplicable) as refusal:
+                    refusals.append(refusal)
+        if refusals:
+            raise min(refusals, key=lambda refusal: isinstance(refusal, NotApplicable))
+        if any(solver in archive.manifest["narrowed"]["exclude"] for archive in ranks):
+            raise NoKernel(f"{solver} was excluded from {self._path}; build it without exclude={solver}")
+        known = sorted({name for archive in ranks for name in archive.solvers})
+        raise NoKernel(f"{self._path} has no solver {brief(solver)} for {device}; {suggest(solver, known)}")
+
+    def _device(self, arch: str | None) -> TargetId:
+        if arch is not None:
+            return TargetId.parse(arch)
+        if len(self._archives) > 1:
+            raise KbakeError(f"{self._path} holds {', '.join(self.archs)}; say which arch the device has")
+        return self._archives[0].arch.target
+
+
+class _NoCandidates(NoKernel):
+    """Sends the search on to the next archive."""

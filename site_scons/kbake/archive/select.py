@@ -1,0 +1,148 @@
+"""Selection within one archive."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from kbake.archive.reader import Archive
+from kbake.model.domain import Domain
+from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
+from kbake.model.expression import Expression, Scope, Value
+from kbake.model.solution import Kernel, Solution
+from kbake.model.solver import Config
+from kbake.model.target import TargetId
+
+
+class Text(str):
+    """A value as it was typed: the field that it is given for decides its type."""
+
+
+class Request:
+    """One problem on one device. Raises `NotApplicable` if the solver does not serve it."""
+
+    def __init__(
+        self,
+        archive: Archive,
+        solver: str,
+        device: TargetId,
+        num_cu: int | None,
+        problem: Mapping[str, object],
+    ) -> None:
+        self._archive = archive
+        self._device = device
+        self._index = archive.index(solver)
+        self._solver = self._index.solver
+        arch, counts = archive.arch, self._index.counts
+        if archive.solvers[solver]["coverage"] == "not_applicable":
+            raise NotApplicable(f"{solver} does not apply: {archive.solvers[solver]['reason']}")
+        self._num_cu = num_cu or arch.num_cu[0]
+        if self._solver.compiles_num_cu:
+            self._num_cu = max((count for count in counts if count <= self._num_cu), default=counts[0])
+        self._problem = _checked(f"{solver}: problem field", self._solver.problem, problem)
+        self._known = {**arch.values, **self._problem, "num_cu": self._num_cu}
+        if not self._solver.applies.holds(Scope(self._solver.lets, self._known)):
+            raise NotApplicable(
+                f"{solver} does not apply to {brief(self._problem)} on {arch.target}: "
+                f"{brief(self._solver.applies.text)} is false"
+            )
+
+    def best(self) -> Solution:
+        for origin, config in self._preferences():
+            if solution := self._solution(origin, config):
+                return solution
+        raise self._nothing("no packaged config")
+
+    def with_config(self, asked: Mapping[str, object]) -> Solution:
+        solver = self._solver
+        config: Config = ()
+        if asked or solver.defaults[-1].config:
+            config = tuple(_checked(f"{solver.name}: parameter", solver.params, asked).values())
+        scope = solver.scope(self._known, config)
+        for clause in solver.clauses(config):
+            if not clause.holds(scope):
+                raise NoKernel(f"{solver.name}: {brief(dict(asked))} is not valid here: {brief(clause.text)}")
+        origin = next((origin for origin, each in self._preferences() if each == config), "packaged")
+        if solution := self._solution(origin, config):
+            return solution
+        raise self._nothing(f"no object of {brief(dict(asked))}")
+
+    def candidates(self) -> list[Solution]:
+        origins: dict[Config, str] = {}
+        for origin, config in (*self._preferences(), *(("packaged", each) for each in self._index.configs)):
+            origins.setdefault(config, origin)
+        codes: dict[str, bytes] = {}
+        solutions = [self._solution(origin, config, codes) for config, origin in origins.items()]
+        return [solution for solution in solutions if solution]
+
+    def _preferences(self) -> Iterator[tuple[str, Config]]:
+        rows = self._index.matching_rows(self._problem)
+        # A generic archive prefers the rows that were tuned on this very processor.
+        rows.sort(key=lambda r: (bool(r.donor), r.donor != self._device.processor, r.distance(self._num_cu)))
+        yield from (("borrowed" if row.donor else "tuned", row.config) for row in rows)
+        scope = Scope(self._solver.lets, self._known)
+        yield from (("default", rule.config) for rule in self._solver.defaults if rule.when.holds(scope))
+
+    def _solution(self, origin: str, config: Config, codes: dict[str, bytes] | None = None) -> Solution | None:
+        """None unless the config is valid and every kernel that it needs is here."""
+        solver, index = self._solver, self._index
+        codes = {} if codes is None else codes
+        scope = solver.scope(self._known, config)
+        if not solver.is_valid(config, scope):
+            return None
+        needed = [(k, (n, k.key(config, scope))) for n, k in enumerate(solver.kernels) if k.when.holds(scope)]
+        if any(variant not in index.variants for _, variant in needed):
+            return None
+        kernels = []
+        for launch, variant in needed:
+            with self._archive.container.damage(f"the index of {solver.name}"):
+                number, entry = index.variants[variant]
+                stored = index.object(number)
+            if stored.sha256 not in codes:
+                codes[stored.sha256] = self._archive.code(stored)
+            kernels.append(
+                Kernel(
+                    code=codes[stored.sha256],
+                    sha256=stored.sha256,
+                    entry=entry or (stored.entries[0] if len(stored.entries) == 1 else None),
+                    entries=stored.entries,
+                    grid=_sizes(launch.grid, scope),
+                    block=_sizes(launch.block, scope),
+                    shared_bytes=launch.shared_bytes.size(scope),
+                )
+            )
+        return Solution(
+            solver=solver.name,
+            origin=origin,
+            config=solver.named(config),
+            workspace_bytes=solver.workspace.size(scope),
+            arch=str(self._archive.arch.target),
+            num_cu=self._num_cu,
+            kernels=tuple(kernels),
+        )
+
+    def _nothing(self, what: str) -> NoKernel:
+        reason = self._archive.solvers[self._solver.name]["reason"]
+        return NoKernel(
+            f"{self._solver.name}: {what} in {self._archive.path} serves {brief(self._problem)}"
+            f"{f' ({reason})' if reason else ''}; add a tuning row or a default for it, and build again"
+        )
+
+
+def _sizes(expressions: Sequence[Expression], scope: Scope) -> tuple[int, ...] | None:
+    return tuple(expression.size(scope) for expression in expressions) or None
+
+
+def _checked(label: str, domains: Sequence[Domain], given: Mapping[str, object]) -> dict[str, Value]:
+    names = [domain.name for domain in domains]
+    for name in given:
+        if name not in names:
+            raise KbakeError(f"{label} {brief(name)} is unknown; {suggest(name, names)}")
+    values = {}
+    for domain in domains:
+        if domain.name not in given:
+            raise KbakeError(f"{label} {domain.name!r} is missing; give all of {', '.join(names)}")
+        try:
+            value = given[domain.name]
+            values[domain.name] = domain.parse(str(value)) if isinstance(value, Text) else domain.check(value)
+        except KbakeError as error:
+            kind = KbakeError if domain.is_open or label.endswith("parameter") else NotApplicable
+            raise kind(f"{label} {domain.name!r}: {error}") from None
+    return values

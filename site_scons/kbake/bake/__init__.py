@@ -1,0 +1,1 @@
+"""One build from settings to archives, with no SCons in it."""

@@ -1,0 +1,93 @@
+"""One arch's archive: whether it is up to date, and the writing of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from kbake.bake.output import Output
+from kbake.bake.project import Project
+from kbake.bake.unit import Unit
+from kbake.model.arch import Arch
+
+if TYPE_CHECKING:
+    from kbake.bake.segment import Sharing
+
+
+class Pack:
+    def __init__(self, project: Project, arch: Arch, units: Sequence[Unit]) -> None:
+        self.arch = arch
+        self.units = units
+        self._package = project.package
+        self._workspace = workspace = project.workspace
+        folder = workspace.dist_dir if "kbake" in workspace.settings.format else f"{workspace.build_dir}/archives"
+        self.output = Output(workspace, f"{folder}/{project.package.archive_name(arch.target)}")
+
+    def is_fresh(self) -> bool:
+        return not any(unit.stale for unit in self.units) and self.output.is_fresh(self._context())
+
+    def expand_lost_units(self) -> None:
+        """Plans the units whose blocks have left the store, so that what they lack is scheduled as usual."""
+        store = self._workspace.store
+        for unit in self.units:
+            if unit.stamp and not unit.expansion:
+                record = self._workspace.memo.load(f"{unit.name}.segment")
+                if not record or not all(map(store.has, record)):
+                    unit.expand()
+
+    def write(self) -> None:
+        self.output.write(self._context(), self._write)
+
+    def _context(self) -> object:
+        import zstandard
+
+        return (self._manifest(), [unit.finish().digest for unit in self.units], zstandard.ZSTD_VERSION)
+
+    def _manifest(self) -> dict[str, Any]:
+        workspace, package = self._workspace, self._package
+        languages = sorted({language for unit in self.units for language in unit.finish().facts})
+        compilers = [workspace.toolbox.compiler(language, self.arch.target) for language in languages]
+        tools = {name: tool for compiler in compilers for name, tool in compiler.tools.items()}
+        return {
+            "package": {"name": package.name, "version": package.version},
+            "license": package.license,
+            **self.arch.to_manifest(),
+            "toolchain": {name: tools[name] for name in sorted(tools)},
+            "narrowed": workspace.settings.narrowed,
+            "solvers": {unit.solver: dict(unit.finish().summary) for unit in self.units},
+        }
+
+    def _write(self, path: str) -> None:
+        from kbake.archive.writer import ArchiveWriter
+        from kbake.bake.segment import segment_key, write_segment
+
+        manifest = self._manifest()
+        shared: dict[str, tuple[str, int]] = {}
+        with open(path, "wb") as file, closing(ArchiveWriter(file)) as writer:
+            for unit, sharing in zip(self.units, self._sharing(), strict=True):
+                segment = write_segment(unit, sharing, writer)
+                manifest["solvers"][unit.solver]["packed_bytes"] = segment.packed_bytes
+                shared |= segment.lent
+                keys = (segment_key(unit, sharing), *segment.members)
+                if self._workspace.memo.load(f"{unit.name}.segment") != keys:
+                    self._workspace.memo.save(f"{unit.name}.segment", keys)
+            writer.finish({**manifest, "shared_objects": shared})
+
+    def _sharing(self) -> list[Sharing]:
+        """An object is stored once, with the first solver that uses it."""
+        from kbake.bake.segment import Sharing
+
+        seen: set[bytes] = set()
+        own, borrowed = [], []
+        for unit in self.units:
+            packed = unit.finish().objects
+            hashes = {packed[start : start + 32] for start in range(0, len(packed), 32)}
+            borrowed.append(hashes & seen)
+            own.append(hashes - seen)
+            seen |= hashes
+        shared = set[bytes]().union(*borrowed)
+        return [
+            Sharing({each.hex() for each in taken}, {each.hex() for each in held & shared})
+            for held, taken in zip(own, borrowed, strict=True)
+        ]

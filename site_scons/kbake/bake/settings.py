@@ -1,0 +1,111 @@
+"""The variables of a build."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from kbake.model.errors import KbakeError, Mistakes, brief, suggest
+from kbake.model.quantity import parse_bytes, parse_seconds
+from kbake.model.target import TargetId
+from kbake.toolchain.toolbox import Choices
+
+FORMATS = ("kbake",)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(word for word in re.split(r"[\s,;]+", text) if word))
+
+
+def _archs(text: str) -> tuple[str, ...]:
+    names = (word if word == "all" else str(TargetId.parse(word)) for word in _words(text.lower()))
+    return tuple(dict.fromkeys(names))
+
+
+def _counts(text: str) -> tuple[int, ...]:
+    if not all(re.fullmatch("[0-9]{1,5}", word) and 0 < int(word) <= 65536 for word in _words(text)):
+        raise KbakeError("give multiprocessor counts from 1 to 65536, such as 104,110")
+    return tuple(sorted(set(map(int, _words(text)))))
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise KbakeError(f"{brief(text)} is not a choice; {suggest(text, choices)}")
+        return text.lower()
+
+    return parse
+
+
+def _variable(default: object, parse: Callable[[str], object], meaning: str) -> Any:
+    return field(default=default, metadata={"parse": parse, "meaning": meaning})
+
+
+_path = os.path.expanduser
+
+
+@dataclass(frozen=True)
+class Settings:
+    arch: tuple[str, ...] = _variable((), _archs, "target IDs (gfx90a, gfx90a:xnack-, gfx11-generic), or all")
+    num_cu: tuple[int, ...] = _variable((), _counts, "CU counts, in place of the profile's")
+    solver: tuple[str, ...] = _variable((), _words, "build only these solvers")
+    exclude: tuple[str, ...] = _variable((), _words, "leave these solvers out")
+    configs: str = _variable(
+        "tuned", _one_of("tuned", "defaults", "all"), "tuned (with the defaults), defaults, or all"
+    )
+    format: tuple[str, ...] = _variable(
+        ("kbake",), lambda text: tuple(map(_one_of(*FORMATS), _words(text))), f"any of {', '.join(FORMATS)}"
+    )
+    version: str = _variable("", str, "the package's version, in place of the SConstruct's")
+    source_dirs: tuple[str, ...] = _variable(
+        (),
+        lambda text: tuple(_path(each) for each in text.split(os.pathsep) if each),
+        "where else to look for sources, as DIR:DIR",
+    )
+    clang: str = _variable("", _path, "the compiler, or zig for the `toolchain` extra's")
+    lld: str = _variable("", _path, "the linker, in place of the compiler's own")
+    device_libs: str = _variable("", _path, "the folder of ROCm's device libraries, or none")
+    code_object_version: int = _variable(
+        0,
+        lambda text: int(_one_of("4", "5", "6")(text)),
+        "4, 5 or 6; by default 5, and 6 for generic targets",
+    )
+    pass_env: tuple[str, ...] = _variable((), _words, "further environment variables for the compiler")
+    build_dir: str = _variable("build", _path, "where the store and report.json go")
+    dist_dir: str = _variable("dist", _path, "where packages go")
+    cache: str = _variable("", _path, "a store to share with other trees")
+    timeout: float = _variable(1800.0, parse_seconds, "seconds for one compile; by default 1800")
+    job_memory: int = _variable(1 << 30, parse_bytes, "memory to set aside for one compile; by default 1G")
+
+    @property
+    def tools(self) -> Choices:
+        return Choices(self.clang, self.lld, self.device_libs, self.code_object_version, self.pass_env)
+
+    @property
+    def narrowed(self) -> dict[str, object]:
+        return {
+            "solver": sorted(self.solver),
+            "exclude": sorted(self.exclude),
+            "configs": self.configs,
+            "num_cu": self.num_cu,
+        }
+
+
+def parse_settings(arguments: Mapping[str, str], *, strict: bool) -> Settings:
+    """An empty value means the default. Unless `strict`, unknown variables are somebody else's."""
+    parsers = {each.name: each.metadata["parse"] for each in fields(Settings)}
+    values = {}
+    mistakes = Mistakes()
+    for name, text in arguments.items():
+        with mistakes.at(f"{name}={text[:100]}"):
+            if name in parsers and text.strip(" ,;"):
+                values[name] = parsers[name](text.strip())
+            elif name not in parsers and strict:
+                raise KbakeError(f"unknown variable; {suggest(name, parsers)}")
+    mistakes.check()
+    return Settings(**values)
+
+
+def help_text() -> str:
+    return "".join(f"  {each.name + '=':22}{each.metadata['meaning']}\n" for each in fields(Settings))

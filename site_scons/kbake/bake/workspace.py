@@ -1,0 +1,139 @@
+"""What all the packages of one build share: the build folder, the tools and the report."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NamedTuple
+
+from kbake.bake.progress import Progress
+from kbake.bake.report import Report
+from kbake.bake.settings import Settings
+from kbake.model.digest import digest
+from kbake.model.errors import MOST_SHOWN, KbakeError
+from kbake.model.target import TargetId
+from kbake.store.atomic import WriteError
+from kbake.store.lock import lock_until_exit
+from kbake.store.memo import Memo
+from kbake.store.results import Store
+from kbake.store.snapshot import Snapshot
+from kbake.toolchain.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from kbake.run.processes import Processes
+    from kbake.run.runner import Runner
+
+
+class Mode(NamedTuple):
+    jobs: int
+    read_only: bool
+    """Nothing is written: -n, -q, -c, -h and `list`."""
+    keep_going: bool
+    silent: bool
+
+
+class Workspace:
+    def __init__(self, root: str, settings: Settings, mode: Mode, host: Mapping[str, str]) -> None:
+        self.root = root
+        self.settings = settings
+        self.mode = mode
+        self.host = host
+        self.progress = Progress(silent=mode.silent)
+        self.report = Report()
+        self.build_dir = os.path.normpath(os.path.join(root, settings.build_dir))
+        self.dist_dir = os.path.normpath(os.path.join(root, settings.dist_dir))
+        if not mode.read_only:
+            waiting = f"kbake: waiting for another build in {self.shown(self.build_dir)}"
+            lock_until_exit(self.build_dir, lambda: self.progress.complain(waiting))
+        self.snapshot = Snapshot(root, f"{self.build_dir}/state/hashes")
+        self.memo = Memo(f"{self.build_dir}/state", self.snapshot, read_only=mode.read_only)
+        self.store = Store(f"{self.build_dir}/store", read_only=mode.read_only)
+        self.toolbox = Toolbox(settings.tools, host, self.memo.remember)
+        self.on_close: list[Callable[[], None]] = []
+        """Saves what the build has learnt, however far it got."""
+        self.cancelled = False
+        self._lock = threading.RLock()
+        self._cleanup = ExitStack()
+        self._scratch = ""
+        self._processes: Processes | None = None
+        self._runner: Runner | None = None
+
+    def shown(self, path: str) -> str:
+        """A path as messages and records give it: relative, if it lies in the project."""
+        return path.removeprefix(os.path.join(self.root, ""))
+
+    def facts(self, language: str, arch: TargetId) -> dict[str, str]:
+        """All that a result depends on besides its job and files."""
+        facts = dict(self.toolbox.compiler(language, arch).facts)
+        if self.settings.cache:
+            facts["cache="] = digest(self.settings.cache)  # so that a new cache is given what was built before it
+        return facts
+
+    def scratch(self) -> str:
+        """A folder that lasts as long as this build."""
+        with self._lock:
+            if not self._scratch:
+                parent = None if self.mode.read_only else f"{self.build_dir}/scratch"
+                try:
+                    if parent:
+                        shutil.rmtree(parent, ignore_errors=True)  # what a killed build left
+                        os.makedirs(parent, exist_ok=True)
+                    self._scratch = tempfile.mkdtemp(prefix="kbake-", dir=parent)
+                except OSError as error:
+                    raise WriteError(parent or "a temporary folder", error) from None
+                self._cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+            return self._scratch
+
+    def runner(self) -> Runner:
+        with self._lock:
+            if self._runner is None:
+                self._runner = self._start_runner()
+            if self.cancelled:
+                self.cancel()
+            return self._runner
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        if self._processes:
+            self._processes.cancel()
+
+    def close(self) -> None:
+        self.progress.stop()
+        self._cleanup.close()
+        progress, report = self.progress, self.report
+        for warning in progress.warnings[:MOST_SHOWN]:
+            progress.complain(f"kbake: warning: {warning}")
+        if self.mode.read_only:
+            return
+        try:
+            for save in self.on_close:
+                save()
+            self.snapshot.save()
+            report.write(f"{self.build_dir}/report.json", progress.warnings)
+        except KbakeError:
+            if not (report.errors or report.failed):  # else the cause has been told already
+                raise
+        if len(report.failed) > 1:
+            progress.complain(report.failures())
+        if report.targets or not report.errors:
+            progress.say(report.last_line())
+
+    def _start_runner(self) -> Runner:
+        from kbake.run.memory import Gate, available_memory
+        from kbake.run.processes import Processes
+        from kbake.run.runner import Runner
+        from kbake.store.shared import SharedCache
+
+        settings, scratch = self.settings, self.scratch()
+        gate = Gate(self.mode.jobs, available_memory(), max(1, settings.job_memory))
+        self._processes = Processes(self.toolbox.environment.variables, settings.timeout or float("inf"), gate)
+        self._cleanup.callback(self._processes.close)
+        cache = None
+        if settings.cache:
+            folder = os.path.join(self.root, settings.cache)
+            cache = SharedCache(folder, self.progress.warn, read_only=self.mode.read_only)
+        return Runner(self.snapshot, self.toolbox, self.store, cache, self._processes, scratch)

@@ -1,0 +1,26 @@
+"""Tables for people, and JSON for programs."""
+
+import argparse
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+from kbake.model.domain import spell
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=1))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    lines = [header, *([str(cell) for cell in row] for row in rows)]
+    widths = [min(60, max(len(line[n]) for line in lines)) for n in range(len(header))]
+    for line in lines:
+        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def pairs(values: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={spell(value)}" for name, value in values.items()) or "-"

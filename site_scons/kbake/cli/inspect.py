@@ -1,0 +1,56 @@
+"""Summarise archives: toolchain, solvers, coverage and sizes."""
+
+import argparse
+import os
+from typing import Any
+
+from kbake.archive.library import archive_paths
+from kbake.archive.listing import summary
+from kbake.archive.reader import Archive
+from kbake.cli.display import add_json_option, print_json, print_table
+from kbake.model.quantity import show_bytes
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="an archive, or a folder of them")
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    archives = [Archive(path) for path in archive_paths(arguments.path)]
+    if arguments.json:
+        summaries = [summary(archive) for archive in archives]
+        print_json(summaries if os.path.isdir(arguments.path) else summaries[0])
+        return
+    for archive in archives:
+        with archive.container.damage("its manifest"):
+            _print(summary(archive))
+
+
+def _print(archive: dict[str, Any]) -> None:
+    package, solvers = archive["package"], archive["solvers"]
+    print(f"{archive['path']} ({show_bytes(archive['size'])})")
+    print(f"  package    {package['name']} {package['version']}, licence {archive['license'] or 'not stated'}")
+    print(f"  arch       {archive['arch']}, num_cu {', '.join(map(str, archive['num_cu']))}")
+    tools = [tool["version"] or name for name, tool in archive["toolchain"].items()]
+    print(f"  toolchain  {'; '.join(tools) or 'none'}")
+    for name, value in archive["narrowed"].items():
+        if value and value != "tuned":
+            print(f"  narrowed   {name}={value if isinstance(value, str) else ','.join(map(str, value))}")
+    counts = ("targets", "objects", "tuned_rows", "borrowed_rows")
+    print_table(
+        ("solver", "coverage", "targets", "objects", "tuned", "borrowed", "size", "packed"),
+        (
+            (
+                name,
+                each["coverage"],
+                *map(each.get, counts),
+                *map(show_bytes, (each["object_bytes"], each["packed_bytes"])),
+            )
+            for name, each in solvers.items()
+        ),
+        indent="  ",
+    )
+    for name, each in solvers.items():
+        if each["reason"]:
+            print(f"  {name}: {each['reason']}")

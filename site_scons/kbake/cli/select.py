@@ -1,0 +1,60 @@
+"""Show the solution that a device and a problem get."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from kbake.archive.library import Library
+from kbake.archive.select import Text
+from kbake.cli.display import add_json_option, pairs, print_json, print_table
+from kbake.model.errors import KbakeError, brief
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="an archive, or a folder of them")
+    parser.add_argument("solver", metavar="SOLVER")
+    parser.add_argument("problem", metavar="FIELD=VALUE", nargs="*", default=[])
+    parser.add_argument("--arch", help="the device's target ID; needed where there are several archives")
+    parser.add_argument("--num-cu", type=int, metavar="N", help="the device's multiprocessor count")
+    parser.add_argument("--config", action="append", metavar="PARAM=VALUE", help="ask for one config; repeat it")
+    parser.add_argument("--name", help="the package, where a folder holds several")
+    parser.add_argument("--version", help="the version, where a folder holds several")
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    solution = Library(arguments.path, name=arguments.name, version=arguments.version).select(
+        arguments.solver,
+        arch=arguments.arch,
+        num_cu=arguments.num_cu,
+        problem=_values(arguments.problem),
+        config=arguments.config and _values(arguments.config),
+    )
+    if arguments.json:
+        data = asdict(solution)
+        for kernel in data["kernels"]:
+            kernel["size"] = len(kernel.pop("code"))
+        print_json(data)
+        return
+    print(f"origin     {solution.origin}")
+    print(f"config     {pairs(solution.config)}")
+    print(f"arch       {solution.arch}, num_cu {solution.num_cu}")
+    print(f"workspace  {solution.workspace_bytes} bytes")
+    print_table(
+        ("entry", "grid", "block", "shared", "sha256"),
+        ((k.entry or "-", _sizes(k.grid), _sizes(k.block), k.shared_bytes, k.sha256) for k in solution.kernels),
+    )
+
+
+def _values(words: Sequence[str]) -> dict[str, Text]:
+    values = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals or name in values:
+            raise KbakeError(f"cannot use {brief(word)}; give each name once, as in m=1024")
+        values[name] = Text(text)
+    return values
+
+
+def _sizes(sizes: Sequence[int] | None) -> str:
+    return "x".join(map(str, sizes or "-"))

@@ -1,0 +1,1 @@
+"""YAML and CSV, turned into checked, frozen values."""

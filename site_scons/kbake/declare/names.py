@@ -1,0 +1,121 @@
+"""The names of one solver, and the checks that an expression uses them rightly."""
+
+import keyword
+from collections.abc import Iterable, Sequence
+
+from kbake.declare.document import Document, Keys
+from kbake.declare.template import Template
+from kbake.model.arch import ATTRIBUTES
+from kbake.model.domain import Domain
+from kbake.model.errors import KbakeError, Mistakes, brief, suggest
+from kbake.model.expression import Expression, ExpressionError, Scope, evaluate, truth
+from kbake.model.lets import check_cost, reads
+from kbake.model.syntax import Node, operands
+
+_RESERVED = ("arch", "num_cu", "time_ms", "true", "false", *keyword.kwlist)
+
+
+class Names:
+    """A faulty expression is recorded in `mistakes` and replaced, so that the others are checked too."""
+
+    def __init__(
+        self, document: Document, problem: Sequence[Domain], params: Sequence[Domain], mistakes: Mistakes
+    ) -> None:
+        self.document = document
+        self._mistakes = mistakes
+        self._params = [name for param in params for name in (param.name, *param.columns)]
+        self._compiler_chooses = document.data.get("default") == "compiler"
+        self._check_distinct()
+        texts = document.data.get("let", {})
+        self._known = [*(field.name for field in problem), *self._params, *texts, "num_cu"]
+        self._known += [f"arch.{attribute}" for attribute in ATTRIBUTES]
+        self.lets: dict[str, Expression] = {}
+        self.lets = {name: self.expression(text, ("let", name)) for name, text in texts.items()}
+        for name, let in self.lets.items():
+            self.lets[name] = self._or_zero(let.text, ("let", name))
+
+    def refuse(self, keys: Keys, message: str) -> None:
+        self._mistakes.add(f"{self.document.place(*keys)}: {message}")
+
+    def expression(self, value: object, keys: Keys) -> Expression:
+        return self._or_zero(str(value), keys)
+
+    def template(self, text: str, keys: Keys) -> Template:
+        with self._mistakes.at(self.document.place(*keys)):
+            return Template(text, self._parse)
+        return Template("", self._parse)
+
+    def condition(self, value: object, keys: Keys) -> Expression:
+        """An expression that is decided before there is a config."""
+        expression = self.expression(value, keys)
+        if used := self.params_behind([expression]):
+            self.refuse(keys, f"{brief(expression.text)} uses the parameter {used[0]!r}; move that to `valid`")
+        return expression
+
+    def guarded(self, value: object, keys: Keys) -> Expression:
+        """An expression that is evaluated for the compiler's own config too."""
+        expression = self.expression(value, keys)
+        self.check_guard(expression, keys)
+        return expression
+
+    def check_guard(self, expression: Expression, keys: Keys) -> None:
+        if not self._compiler_chooses:
+            return
+        if name := self._unguarded(expression.tree, Scope(self.lets, dict.fromkeys(self._params))):
+            self.refuse(
+                keys,
+                f"{brief(expression.text)} uses {name!r}, which is None under `default: compiler`; "
+                f"guard it, as in `64 if {name} is None else {name}`",
+            )
+
+    def params_behind(self, expressions: Iterable[Expression]) -> list[str]:
+        return sorted(reads(expressions, self.lets).intersection(self._params))
+
+    def _or_zero(self, text: str, keys: Keys) -> Expression:
+        with self._mistakes.at(self.document.place(*keys)):
+            return self._parse(text)
+        return Expression("0")
+
+    def _parse(self, text: str) -> Expression:
+        expression = Expression(text.strip())
+        for name in sorted(expression.names.difference(self._known)):
+            raise KbakeError(f"unknown name {name!r} in {brief(text)}; {suggest(name, self._known)}")
+        check_cost(expression, self.lets)
+        return expression
+
+    def _check_distinct(self) -> None:
+        seen: dict[str, str] = {}
+        for section in ("problem", "params", "let"):
+            for name in self.document.data.get(section, {}):
+                if name in _RESERVED:
+                    self.refuse((section, name), f"{name!r} is a reserved word; choose another name")
+                elif seen.setdefault(name, section) != section:
+                    self.refuse((section, name), f"{name!r} is also under `{seen[name]}`; rename one")
+
+    def _unguarded(self, node: Node, scope: Scope) -> str | None:
+        """A parameter that evaluation could reach other than through `is None`."""
+        kind, reached = node[0], operands(node)
+        if kind == "name":
+            if node[1] in self.lets:
+                return self._unguarded(self.lets[node[1]].tree, scope)
+            return node[1] if node[1] in self._params else None
+        if kind == "is None":
+            tested = node[1]
+            while tested[0] == "name" and tested[1] in self.lets:
+                tested = self.lets[tested[1]].tree
+            reached = () if tested[0] == "name" else (tested,)
+        elif kind == "if" and (test := _truth(node[1], scope)) is not None:
+            reached = (node[1], node[2 if test else 3])
+        for operand in reached:
+            if name := self._unguarded(operand, scope):
+                return name
+            if kind in ("and", "or") and _truth(operand, scope) is (kind == "or"):
+                break
+        return None
+
+
+def _truth(node: Node, scope: Scope) -> bool | None:
+    try:
+        return truth(evaluate(node, scope))
+    except (ArithmeticError, TypeError, ExpressionError):
+        return None

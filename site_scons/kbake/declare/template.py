@@ -1,0 +1,31 @@
+"""Text in which `${expression}` is replaced. `$${` stands for a literal `${`."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from kbake.model.errors import KbakeError, brief
+from kbake.model.expression import Expression
+
+_PLACEHOLDER = re.compile(r"""\$\$\{|\$\{(?:((?:[^}'"]|'[^']*'|"[^"]*")*+)\})?""")
+
+
+class Template:
+    def __init__(self, text: str, parse: Callable[[str], Expression]) -> None:
+        self.text = text
+        self._parts: list[str | Expression] = []
+        position = 0
+        for match in _PLACEHOLDER.finditer(text):
+            if match[0] == "${":
+                raise KbakeError(
+                    f"{brief(text)} has a ${{ with no }}; close it, and inside a YAML [list] put it in quotes"
+                )
+            self._parts += [text[position : match.start()], "${" if match[1] is None else parse(match[1])]
+            position = match.end()
+        self._parts.append(text[position:])
+        self.expressions = tuple(part for part in self._parts if isinstance(part, Expression))
+
+    def render(self, values: Mapping[str, str]) -> str:
+        """`values` holds each expression's value, by its text."""
+        if len(self._parts) == 1:
+            return self.text
+        return "".join([part if isinstance(part, str) else values[part.text] for part in self._parts])

@@ -1,0 +1,1 @@
+"""Solvers, target IDs and expressions: what the planner and the reader share."""

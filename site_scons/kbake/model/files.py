@@ -1,0 +1,27 @@
+"""How a build looks at its inputs."""
+
+from typing import Protocol
+
+from kbake.model.errors import KbakeError
+
+
+class Files(Protocol):
+    """A view of the file system that remembers all it was asked, the answers "no" included.
+
+    Paths are absolute, or relative to the project.
+    """
+
+    def is_file(self, path: str) -> bool: ...
+
+    def read(self, path: str, limit: int) -> bytes: ...
+
+    def names(self, folder: str) -> list[str]:
+        """The sorted entries of a folder; none if it is missing."""
+
+
+def refuse_placeholder(path: str, data: bytes) -> None:
+    """Refuses what a checkout leaves in place of a file that it could not fetch."""
+    if data.startswith(b"version https://git-lfs."):
+        raise KbakeError(f"{path}: this is a Git LFS pointer, not the file; run `git lfs pull`")
+    if not data.strip():
+        raise KbakeError(f"{path}: the file is empty; restore it, or remove it from the project")

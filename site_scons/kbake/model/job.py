@@ -1,0 +1,23 @@
+"""One distinct compile."""
+
+import os
+from typing import NamedTuple
+
+from kbake.model.target import TargetId
+
+LANGUAGES = {".hip": "hip", ".cpp": "hip", ".cl": "opencl", ".s": "assembly"}
+
+
+class Job(NamedTuple):
+    arch: TargetId
+    folder: str
+    """Where the compiler runs, relative to the project. The other paths start there, or are absolute."""
+    language: str
+    sources: tuple[str, ...]
+    includes: tuple[str, ...]
+    defines: tuple[tuple[str, str], ...]
+    options: tuple[str, ...]
+
+    def path(self, name: str) -> str:
+        """A path that the compiler sees, as the project sees it. `..` stays, because of symbolic links."""
+        return os.path.join(self.folder, name)

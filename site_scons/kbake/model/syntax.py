@@ -1,0 +1,112 @@
+"""Turns the text of an expression into a tree of tuples: (operator, *operands).
+
+Python's parser reads the text; only the forms listed here get past `_convert`.
+"""
+
+import ast
+from collections.abc import Iterator
+from typing import Any
+
+from kbake.model.errors import KbakeError, brief, suggest
+
+Node = tuple[Any, ...]
+
+MAX_LENGTH = 4096
+MAX_DEPTH = 64
+MAX_NODES = 10_000
+INT_RANGE = range(-(2**63), 2**63)
+
+# Function: (fewest, most) arguments.
+FUNCTIONS = {"min": (1, 64), "max": (1, 64), "abs": (1, 1), "ceil_div": (2, 2), "startswith": (2, 2)}
+_OPERATORS: dict[type, str] = {
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%", ast.BitAnd: "&",
+    ast.BitOr: "|", ast.LShift: "<<", ast.RShift: ">>", ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<",
+    ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.In: "in", ast.NotIn: "not in",
+}  # fmt: skip
+
+
+def parse(text: str) -> Node:
+    if len(text) > MAX_LENGTH:
+        raise KbakeError(f"{brief(text)} is over {MAX_LENGTH} characters; split it with `let`")
+    try:
+        tree = ast.parse(text.strip().replace("\n", " "), mode="eval")
+        return _convert(tree.body, 0, iter(range(MAX_NODES)))
+    except (SyntaxError, ValueError) as error:
+        raise KbakeError(f"cannot read {brief(text)}: {_advice(text, error)}") from None
+    except (RecursionError, MemoryError):
+        raise KbakeError(f"{brief(text)} nests over {MAX_DEPTH} deep; simplify it") from None
+
+
+def operands(node: Node) -> Node:
+    return () if node[0] in ("const", "name") else node[1:]
+
+
+def _advice(text: str, error: Exception) -> str:
+    if "${" in text:
+        return "this field is already an expression; drop the ${ }"
+    if text.count("(") != text.count(")"):
+        return "the brackets do not match; in a YAML [list], put quotes round an item that has a comma"
+    if "&&" in text or "||" in text:
+        return "write `and` and `or`"
+    return error.msg if isinstance(error, SyntaxError) else str(error)
+
+
+def _convert(tree: ast.expr, depth: int, budget: Iterator[int]) -> Node:
+    if depth > MAX_DEPTH or next(budget, None) is None:
+        raise ValueError(f"it nests over {MAX_DEPTH} deep or has over {MAX_NODES} terms; simplify it")
+
+    def apply(operator: str, *children: ast.expr) -> Node:
+        return (operator, *(_convert(child, depth + 1, budget) for child in children))
+
+    def compare(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
+        if type(operator) in _OPERATORS:
+            return apply(_OPERATORS[type(operator)], left, right)
+        if not (isinstance(right, ast.Constant) and right.value is None):
+            raise ValueError("`is` compares only with None; use ==")
+        test = apply("is None", left)
+        return test if isinstance(operator, ast.Is) else ("not", test)
+
+    match tree:
+        case ast.UnaryOp(ast.USub(), ast.Constant(int(number))) if -number in INT_RANGE:
+            return ("const", -number)
+        case ast.Constant(int(number)) if number not in INT_RANGE:
+            raise ValueError("the number does not fit in 64 bits")
+        case ast.Constant(int() | str() | None as value):
+            return ("const", value)
+        case ast.Name("true" | "false" as word):
+            return ("const", word == "true")
+        case ast.Name(name):
+            return ("name", name)
+        case ast.Attribute(ast.Name(owner), attribute):
+            return ("name", f"{owner}.{attribute}")
+        case ast.List(items) | ast.Tuple(items):
+            return apply("list", *items)
+        case ast.UnaryOp(ast.Not(), operand):
+            return apply("not", operand)
+        case ast.UnaryOp(ast.USub(), operand):
+            return apply("-", ast.Constant(0), operand)
+        case ast.BoolOp(operator, values):
+            return apply("and" if isinstance(operator, ast.And) else "or", *values)
+        case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+            return apply(_OPERATORS[type(operator)], left, right)
+        case ast.BinOp(_, ast.Div(), _):
+            raise ValueError("there are no fractions; use // or ceil_div")
+        case ast.Compare(left, operators, rights):
+            tests = [compare(*each) for each in zip([left, *rights], operators, rights, strict=False)]
+            return tests[0] if len(tests) == 1 else ("and", *tests)
+        case ast.IfExp(test, body, otherwise):
+            return apply("if", test, body, otherwise)
+        case ast.Call(ast.Attribute(owner, "startswith"), [prefix], []):
+            return apply("startswith", owner, prefix)
+        case ast.Call(ast.Name(function), arguments, []):
+            if function not in FUNCTIONS:
+                raise ValueError(f"unknown function {function!r}; {suggest(function, FUNCTIONS)}")
+            fewest, most = FUNCTIONS[function]
+            if not fewest <= len(arguments) <= most:
+                count = fewest if fewest == most else f"{fewest} to {most}"
+                raise ValueError(f"{function} takes {count} arguments, not {len(arguments)}")
+            return apply(function, *arguments)
+    raise ValueError(
+        f"{brief(ast.unparse(tree))} is not allowed; expressions have integers, strings, lists, "
+        f"+ - * // % & | << >>, comparisons, and/or/not, conditionals and {', '.join(FUNCTIONS)}"
+    )

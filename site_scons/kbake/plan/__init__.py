@@ -1,0 +1,1 @@
+"""Solvers and archs, expanded into targets and jobs."""

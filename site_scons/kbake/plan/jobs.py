@@ -1,0 +1,63 @@
+"""Turns a kernel's variants into jobs, one for each distinct compile."""
+
+from kbake.declare.solver import Declaration
+from kbake.model.errors import DeclarationError, KbakeError, Mistakes, brief
+from kbake.model.job import Job
+from kbake.plan.plan import Plan, Target, Variant
+from kbake.plan.sources import Sources, language_of
+
+
+class JobMaker:
+    def __init__(self, declaration: Declaration, sources: Sources, plan: Plan) -> None:
+        self._declaration = declaration
+        self._sources = sources
+        self._plan = plan
+        self._numbers: dict[Job, int] = {}
+        self._located: dict[tuple[int, tuple[str, ...]], tuple[str, tuple[str, ...], tuple[str, ...]]] = {}
+
+    def check_fixed_sources(self, mistakes: Mistakes) -> None:
+        """A missing source is a mistake even where nothing on this arch asks for it."""
+        for number, kernel in enumerate(self._declaration.kernels):
+            if not any(source.expressions for source in kernel.sources):
+                with mistakes.at():
+                    self._locate(number, tuple(source.render({}) for source in kernel.sources))
+
+    def job_for(self, target: Target, variant: Variant) -> int:
+        plan = self._plan
+        if variant in plan.variants:
+            return plan.variants[variant][0]
+        kernel = self._declaration.kernels[variant.kernel]
+        placeholders = plan.solver.kernels[variant.kernel].placeholders(target.config)
+        values = {each.text: value for each, value in zip(placeholders, variant.values, strict=True)}
+        flags = kernel.flags if target.config else kernel.untuned_flags
+        defines = tuple([(name, template.render(values)) for name, template in flags.defines])
+        for name, value in defines:
+            if "\n" in value.strip():
+                raise KbakeError(f"the define {name} is {brief(value)}; a compiler reads only its first line")
+        job = Job(
+            plan.arch.target,
+            self._declaration.folder,
+            *self._locate(variant.kernel, tuple([source.render(values) for source in kernel.sources])),
+            defines,
+            tuple([text for option in flags.options if (text := option.render(values))]),
+        )
+        number = self._numbers.setdefault(job, len(plan.jobs))
+        if number == len(plan.jobs):
+            plan.jobs.append(job)
+            plan.first_use.append((target, variant))
+        plan.variants[variant] = (number, kernel.entry.render(values))
+        return number
+
+    def _locate(self, number: int, names: tuple[str, ...]) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+        """A kernel's language, sources and include folders."""
+        if (number, names) not in self._located:
+            kernel = self._declaration.kernels[number]
+            try:
+                paths, elsewhere = zip(*map(self._sources.find, names), strict=True)
+                language = kernel.language or language_of(paths[-1])
+            except KbakeError as error:
+                raise DeclarationError(f"{kernel.place}: {error}") from None
+            includes = tuple(map(self._sources.movable, kernel.includes))
+            includes += self._sources.source_dirs if any(elsewhere) else ()
+            self._located[number, names] = (language, paths, includes)
+        return self._located[number, names]

@@ -1,0 +1,64 @@
+"""What one solver needs built for one arch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kbake.model.arch import Arch
+from kbake.model.job import Job
+from kbake.model.naming import target_name
+from kbake.model.solver import Config, Pattern, Solver
+from kbake.model.tuning import Tuned
+from kbake.plan.coverage import Coverage
+
+
+class Target(NamedTuple):
+    """The targets of a config and problem that need the same jobs: one for each count."""
+
+    config: Config
+    problem: Pattern
+    """The values that reach the compiler."""
+    counts: tuple[int, ...]
+    jobs: list[int]
+    origin: str
+    """What asks for it, in the user's terms."""
+
+
+class Variant(NamedTuple):
+    """A kernel with its `${...}` filled in."""
+
+    kernel: int
+    values: tuple[str, ...]
+
+
+@dataclass
+class Plan:
+    solver: Solver
+    description: str
+    arch: Arch
+    coverage: Coverage
+    counts: tuple[int, ...]
+    rows: list[Tuned] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    first_use: list[tuple[Target, Variant]] = field(default_factory=list)
+    """For each job, what first asked for it."""
+    variants: dict[Variant, tuple[int, str]] = field(default_factory=dict)
+    """Each variant's job and entry point."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def target_count(self) -> int:
+        return sum(len(target.counts) for target in self.targets)
+
+    def name(self, target: Target, num_cu: int) -> str:
+        config, problem = self.solver.named(target.config), self.solver.known_fields(target.problem)
+        return target_name(self.solver.name, self.arch.target, num_cu, config, problem)
+
+    def named_targets(self) -> Iterator[tuple[str, Target]]:
+        return ((self.name(target, count), target) for target in self.targets for count in target.counts)
+
+    def job_name(self, job: int) -> str:
+        """The name of a target that builds the job."""
+        target = self.first_use[job][0]
+        return self.name(target, target.counts[0])

@@ -1,0 +1,1 @@
+"""Runs jobs: processes, and their time and memory limits."""

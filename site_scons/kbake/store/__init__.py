@@ -1,0 +1,1 @@
+"""Results by content, and what is still fresh."""

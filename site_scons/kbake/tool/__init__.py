@@ -1,0 +1,1 @@
+"""Builders and aliases: the only code that imports SCons."""

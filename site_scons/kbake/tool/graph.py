@@ -1,0 +1,148 @@
+"""Declares one package's nodes and aliases."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from SCons.Script import GetOption
+
+from kbake.bake.exports import Delivery, declare_exports
+from kbake.bake.output import Output
+from kbake.bake.pack import Pack
+from kbake.bake.project import Project
+from kbake.bake.survey import count, find_target, survey, target_names
+from kbake.bake.unit import Unit
+from kbake.model.arch import Arch
+from kbake.model.errors import KbakeError
+from kbake.model.naming import split_target_name
+from kbake.tool.builders import Builders
+from kbake.tool.session import cancel_on_interrupt
+
+_ALIASES = ("package", "compile", "list")
+
+
+class Graph:
+    def __init__(self, env: Any, project: Project, prefix: str) -> None:
+        self._env = env
+        self._project = project
+        self._workspace = project.workspace
+        self._prefix = prefix
+        self._builders = Builders(env, project.workspace, dry_run=bool(GetOption("no_exec")))
+        self._units: dict[tuple[str, Arch], Unit] = {}
+        self._job_nodes: dict[Unit, list[Any]] = {}
+
+    def declare(self, requested: Sequence[str]) -> list[Any]:
+        """Returns the archives' nodes. Only what the command line could need is planned."""
+        if GetOption("help"):
+            return []
+        prefix, project = self._prefix, self._project
+        if not prefix:
+            self._env.Default(self._alias("package", []))
+        ours = [word.removeprefix(prefix) for word in requested if word.startswith(prefix)]
+        names = [word for word in ours if split_target_name(word)]
+        archives = []
+        if GetOption("clean"):
+            return self._declare_cleaning(names)
+        if not self._workspace.settings.arch:
+            for alias in _ALIASES:
+                self._alias(alias, [self._builders.task(prefix + alias, _ask_for_arch)])
+        else:
+            archs = project.archs(self._workspace.settings.arch)
+            if "list" in ours:
+                text = "\n".join(prefix + name for name in target_names(project, archs))
+                self._alias("list", [self._builders.task("list the targets", partial(print, text))])
+            if not requested or len(names) + ours.count("list") < len(requested):
+                archives = self._declare_packages(archs)
+        self._declare_named(names)
+        if self._workspace.progress.total and not self._workspace.mode.read_only:
+            cancel_on_interrupt(self._workspace)
+        return archives
+
+    def _alias(self, name: str, nodes: Sequence[Any]) -> Any:
+        return self._env.Alias(self._prefix + name, list(nodes))
+
+    def _declare_packages(self, archs: Sequence[Arch]) -> list[Any]:
+        project = self._project
+        exports = declare_exports(project, [arch.target for arch in archs])
+        packs = survey(project, archs)
+        archives: dict[Pack, Any] = {}
+        for pack in packs:
+            for unit in pack.units:
+                self._units[unit.solver, unit.arch] = unit
+                self._job_nodes[unit] = self._builders.compile(unit, list(unit.stale)) if unit.stale else []
+            archives[pack] = self._file(pack, [node for unit in pack.units for node in self._job_nodes[unit]])
+        deliveries = [Delivery(project, export, packs) for export in exports]
+        files = [self._file(each, [archives[pack] for pack in each.packs]) for each in deliveries]
+        finishing = [
+            self._builders.task(f"index {unit.solver} for {unit.arch.target}", partial(_finish, unit), nodes)
+            for unit, nodes in self._job_nodes.items()
+            if nodes
+        ]
+        self._alias("compile", finishing)
+        self._alias("package", [*archives.values(), *files])
+        return list(archives.values())
+
+    def _file(self, product: Pack | Delivery, after: Sequence[Any]) -> Any:
+        """A fresh file gets no builder, so SCons needs no record of its own to leave it alone."""
+        if product.is_fresh():
+            return self._env.fs.File(product.output.path)
+        return self._builders.file(product.output.path, product.write, after)
+
+    def _declare_named(self, names: Sequence[str]) -> None:
+        found = {name: find_target(self._project, name, self._units) for name in names}
+        for unit in dict.fromkeys(unit for unit, _ in found.values() if unit not in self._job_nodes):
+            targets = [target for each, target in found.values() if each is unit]
+            jobs = sorted({job for target in targets for job in target.jobs})
+            count(unit, len(targets), len(jobs), (job for job in jobs if job in unit.stale))
+            self._job_nodes[unit] = self._builders.compile(unit, [job for job in jobs if job in unit.stale])
+        for name, (unit, target) in found.items():
+            self._alias(name, [self._object(name, n, unit, job) for n, job in enumerate(target.jobs)])
+
+    def _object(self, name: str, number: int, unit: Unit, job: int) -> Any:
+        """A named target's object, as a file to look at."""
+        output = Output(self._workspace, f"{self._workspace.build_dir}/targets/{name}/{number}.co")
+        expansion = unit.expand()
+
+        def context() -> str | None:
+            result = expansion.ledger.results[job]
+            return result and result.sha256
+
+        def copy(path: str) -> None:
+            code = expansion.code(job)
+            with open(path, "wb") as file:
+                file.write(code)
+
+        if context() and output.is_fresh(context()):
+            return self._env.fs.File(output.path)
+        return self._builders.file(output.path, lambda: output.write(context(), copy), self._job_nodes[unit])
+
+    def _declare_cleaning(self, names: Sequence[str]) -> list[Any]:
+        """-c removes what was delivered, and keeps the store. Without arch=, it covers every arch."""
+        workspace, package, fs = self._workspace, self._project.package, self._env.fs
+        built = [name for name in workspace.settings.arch if name != "all"]
+        if not built or "all" in workspace.settings.arch:
+            start, end = package.archive_name("/").split("/")
+            folders = (workspace.dist_dir, f"{workspace.build_dir}/archives")
+            files = [name for folder in folders for name in workspace.snapshot.names(folder)]
+            built = [name[len(start) : -len(end)] for name in files if name.startswith(start) and name.endswith(end)]
+            built = [name for name in built if name.partition(":")[0] in self._project.profiles]
+        archs = self._project.archs(built)
+        archives = [fs.File(Pack(self._project, arch, ()).output.path) for arch in archs]
+        exports = declare_exports(self._project, [arch.target for arch in archs]) if archs else []
+        others = [fs.File(os.path.join(workspace.dist_dir, export.path)) for export in exports]
+        others += [fs.File(f"{workspace.build_dir}/report.json"), fs.Dir(f"{workspace.build_dir}/targets")]
+        for alias in _ALIASES:
+            self._alias(alias, [])
+        self._env.Clean(self._alias("package", []), [*archives, *others])
+        for name in names:
+            self._env.Clean(self._alias(name, []), fs.Dir(f"{workspace.build_dir}/targets/{name}"))
+        return archives
+
+
+def _finish(unit: Unit) -> None:
+    unit.finish()
+
+
+def _ask_for_arch() -> None:
+    raise KbakeError("no arch is named, and kbake never probes a device; add arch=gfx90a, a list, or arch=all")

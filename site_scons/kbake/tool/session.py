@@ -1,0 +1,76 @@
+"""Joins one SCons run to one workspace."""
+
+import atexit
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from SCons import Script
+
+from kbake.bake.settings import help_text, parse_settings
+from kbake.bake.workspace import Mode, Workspace
+from kbake.model.errors import KbakeError
+from kbake.tool.signatures import Signatures
+
+_TARGETS = """\
+  package               compile what is stale, and write the packages (the default)
+  compile               only compile
+  list                  print every target's name
+  NAME                  compile that one target
+"""
+
+
+def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
+    """The run's workspace. The first package opens it, and it closes as SCons exits."""
+    top = env.Dir("#")
+    workspace: Workspace | None = getattr(top.attributes, "kbake", None)
+    if workspace:
+        return workspace
+    if standalone:
+        Script.SetOption("num_jobs", len(os.sched_getaffinity(0)))
+    if Script.GetOption("help"):
+        Script.Help(f"\nkbake's targets:\n{_TARGETS}\nkbake's variables:\n{help_text()}", append=not standalone)
+    settings = parse_settings(Script.ARGUMENTS, strict=standalone)
+    mode = Mode(
+        jobs=Script.GetOption("num_jobs"),
+        read_only=listing or any(map(Script.GetOption, ("no_exec", "question", "clean", "help"))),
+        keep_going=bool(Script.GetOption("keep_going") or Script.GetOption("ignore_errors")),
+        silent=bool(Script.GetOption("silent")),
+    )
+    workspace = top.attributes.kbake = Workspace(top.abspath, settings, mode, dict(os.environ))
+    if standalone:
+        path = f"{workspace.build_dir}/state/signatures"
+        # SConsignFile creates the folder of the name that it is given, so it is given one that exists.
+        env.SConsignFile(".sconsign", Signatures(path, read_only=mode.read_only))
+    atexit.register(_close, workspace)
+    return workspace
+
+
+def requested_targets() -> Sequence[str]:
+    return list(Script.COMMAND_LINE_TARGETS)
+
+
+def cancel_on_interrupt(workspace: Workspace) -> None:
+    """SCons takes Ctrl-C over and then waits for its actions, so signals are overheard instead."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+
+    def listen() -> None:
+        while os.read(reading, 1)[0] not in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            pass
+        workspace.cancel()
+
+    threading.Thread(target=listen, daemon=True).start()
+
+
+def _close(workspace: Workspace) -> None:
+    try:
+        workspace.close()
+    except KbakeError as error:
+        workspace.progress.complain(f"kbake: {error}")
+        sys.stderr.flush()
+        os._exit(2)  # an exit handler has no other way to change the status

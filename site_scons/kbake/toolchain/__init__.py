@@ -1,0 +1,1 @@
+"""Finds and fingerprints compilers, writes their commands and checks their objects."""

@@ -1,0 +1,23 @@
+"""The environment that compilers run in. Nothing else of the user's reaches them."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+# These find programs, libraries and scratch space; what they find is fingerprinted instead.
+_UNKEYED = ("PATH", "TMPDIR", "LD_LIBRARY_PATH", "NIX_BUILD_TOP", "NIX_BUILD_CORES", "NIX_LOG_FD")
+
+
+class Environment(NamedTuple):
+    variables: dict[str, str]
+    keyed: dict[str, str]
+    """Those that may affect the output."""
+
+
+def compiler_environment(host: Mapping[str, str], listed: Collection[str]) -> Environment:
+    passed = {
+        name: value
+        for name, value in sorted(host.items())
+        if name in _UNKEYED or name in listed or name.startswith("NIX_")
+    }
+    keyed = {name: value for name, value in passed.items() if name not in _UNKEYED}
+    return Environment({"LC_ALL": "C", **passed}, keyed)

@@ -1,0 +1,16 @@
+"""Device-only HIP."""
+
+from kbake.toolchain.clang import Clang
+from kbake.toolchain.find import Install
+
+
+class Hip(Clang):
+    def language_flags(self, install: Install) -> list[str]:
+        return [
+            *("-x", "hip", f"--offload-arch={self.arch}", "--cuda-device-only", "--no-gpu-bundle-output"),
+            # Otherwise the driver links by itself, through any program named lld that it can find.
+            "-fhip-emit-relocatable",
+            # Otherwise a symbol is made from the source and output paths.
+            "-fuse-cuid=none",
+            f"--rocm-path={install.rocm}" if install.rocm else "-nogpuinc",
+        ]

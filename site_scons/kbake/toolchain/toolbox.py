@@ -1,0 +1,72 @@
+"""Hands out the compiler for a language and arch, looking for its tools on first use."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from kbake.model.errors import KbakeError
+from kbake.model.target import TargetId
+from kbake.toolchain.assembly import Assembly
+from kbake.toolchain.compiler import Compiler
+from kbake.toolchain.environment import compiler_environment
+from kbake.toolchain.find import HOST_VARIABLES, Install, Request, find_install, installed_zig
+from kbake.toolchain.hip import Hip
+from kbake.toolchain.opencl import OpenCl
+from kbake.toolchain.programs import HashedFiles, Probe
+
+Remember = Callable[[str, object, Callable[[HashedFiles], Any]], Any]
+"""Computes a named answer, unless it is known for that context and its files are unchanged."""
+
+_CLANG_LANGUAGES: dict[str, Callable[..., Compiler]] = {"hip": Hip, "opencl": OpenCl, "assembly": Assembly}
+
+
+class Choices(NamedTuple):
+    """The variables that choose tools; empty where they were left open."""
+
+    clang: str = ""
+    lld: str = ""
+    device_libs: str = ""
+    code_object_version: int = 0
+    pass_env: tuple[str, ...] = ()
+
+
+class Toolbox:
+    def __init__(self, choices: Choices, host: Mapping[str, str], remember: Remember) -> None:
+        self.environment = compiler_environment(host, choices.pass_env)
+        self._choices = choices
+        self._host = host
+        self._remember = remember
+        self._compilers: dict[tuple[str, TargetId], Compiler] = {}
+
+    def compiler(self, language: str, arch: TargetId) -> Compiler:
+        if (language, arch) not in self._compilers:
+            if objection := self._objection(arch):
+                raise KbakeError(f"arch={arch}: {objection}")
+            kind = _CLANG_LANGUAGES[language]
+            version = self._choices.code_object_version or (6 if arch.is_generic else 5)
+            self._compilers[language, arch] = kind(self._install, arch, version, self.environment.keyed)
+        return self._compilers[language, arch]
+
+    def accepts(self, arch: TargetId) -> bool:
+        """Whether `arch=all` includes the arch."""
+        if self._objection(arch):
+            return False
+        install = self._install
+        isa = f"{install.device_libs}/oclc_isa_version_{arch.processor.removeprefix('gfx')}.bc"
+        return not install.device_libs or isa in install.programs
+
+    def _objection(self, arch: TargetId) -> str | None:
+        if arch.processor not in self._install.processors:
+            return f"{self._install.version} does not know this processor; name a newer one with clang="
+        if arch.is_generic and self._choices.code_object_version in (4, 5):
+            return "a generic target needs code object version 6; raise or drop code_object_version="
+        return None
+
+    @cached_property
+    def _install(self) -> Install:
+        choices, variables = self._choices, self.environment.variables
+        host = {name: self._host[name] for name in HOST_VARIABLES if self._host.get(name)}
+        request = Request(choices.clang, choices.lld, choices.device_libs, host, installed_zig())
+        context = (request, variables.get("PATH"), variables.get("LD_LIBRARY_PATH"), self.environment.keyed)
+        found = self._remember("clang", context, lambda files: find_install(request, Probe(files, variables)))
+        return Install(*found)
