@@ -1,0 +1,32 @@
+import shutil
+
+import pytest
+
+import needs
+from harness import REPOSITORY, Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def scale(project):
+    return project.with_scale()
+
+
+@pytest.fixture(params=["debian_clang", "zig"])
+def clang(request):
+    """Each of the real toolchains in turn."""
+    return getattr(needs, request.param)()
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    """The library in kernels/, built for gfx90a and gfx1010. Tests must not change it."""
+    built = Project(tmp_path_factory.mktemp("library"))
+    shutil.copytree(REPOSITORY / "kernels", built.root / "kernels")
+    built.variables["arch"] = "gfx90a,gfx1010"
+    built.build()
+    return built

@@ -1,0 +1,66 @@
+"""The import rules of docs/architecture.md."""
+
+import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+
+from harness import REPOSITORY, environment
+
+PACKAGE = REPOSITORY / "site_scons/kbake"
+LAYERS = ["model", "declare", "plan", "toolchain", "store", "run", "archive", "formats", "bake", "tool", "cli"]
+
+
+def imports():
+    """Each module of a layer, with all that it imports, at any depth of its code."""
+    found = {}
+    for path in PACKAGE.glob("*/**/*.py"):
+        names = found[".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)] = set()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{path} has a relative import"
+                names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+    return found
+
+
+def test_a_layer_imports_only_those_above_it():
+    for module, names in imports().items():
+        allowed = LAYERS[: LAYERS.index(module.split(".")[1]) + 1]
+        assert {name.split(".")[1] for name in names if name.startswith("kbake.")} <= set(allowed), module
+
+
+def test_imports_form_no_cycle():
+    graph = imports()
+    assert set(graph) <= set(TopologicalSorter(graph).static_order())
+
+
+def test_only_the_tool_imports_scons():
+    users = {module for module, names in imports().items() if any(name.startswith("SCons") for name in names)}
+    assert {module.split(".")[1] for module in users} == {"tool"}
+
+
+def test_the_model_needs_only_the_standard_library():
+    for module, names in imports().items():
+        if module.startswith("kbake.model."):
+            assert {name.split(".")[0] for name in names} <= {*sys.stdlib_module_names, "kbake"}, module
+
+
+def test_reading_loads_neither_scons_nor_yaml_nor_jsonschema(library):
+    program = (
+        "import kbake, sys\n"
+        "kbake.open('dist').select('saxpy', arch='gfx90a', problem={'count': 1})\n"
+        "print(*{name.split('.')[0] for name in sys.modules})"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], cwd=library.root, env=environment(), text=True)
+    assert "zstandard" in loaded.split()
+    assert not {"SCons", "yaml", "jsonschema", "rich"} & set(loaded.split())
+
+
+def test_an_idle_build_loads_neither_yaml_nor_jsonschema_nor_the_planner(scale):
+    scale.build()
+    scale.append("SConstruct", "import atexit, sys\natexit.register(lambda: print(*sys.modules))\n")
+    loaded = set(scale.build().stdout.split())
+    assert "kbake.bake.unit" in loaded
+    assert not {"yaml", "jsonschema", "rich", "kbake.plan.expand"} & loaded
