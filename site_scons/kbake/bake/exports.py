@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from importlib import import_module
 
 from kbake.bake.output import Output
 from kbake.bake.pack import Pack
 from kbake.bake.project import Project
-
-if TYPE_CHECKING:
-    from kbake.formats.export import Export
-    from kbake.model.target import TargetId
+from kbake.formats.export import Export, Order
+from kbake.model.arch import Arch
 
 
-def declare_exports(project: Project, archs: Sequence[TargetId]) -> list[Export]:
+def declare_exports(project: Project, archs: Sequence[Arch]) -> list[Export]:
     """Raises, before any compile, if a format lacks its tool or cannot hold these archs."""
-    exports: list[Export] = []
-    return exports
+    settings = project.workspace.settings
+    order = Order(project.package, archs, settings.kdb_names, project.workspace.host)
+    modules = [import_module(f"kbake.formats.{name}") for name in settings.format if name != "kbake"]
+    return [export for module in modules for export in module.exports(order)]
 
 
 class Delivery:

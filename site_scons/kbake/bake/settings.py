@@ -11,7 +11,8 @@ from kbake.model.quantity import parse_bytes, parse_seconds
 from kbake.model.target import TargetId
 from kbake.toolchain.toolbox import Choices
 
-FORMATS = ("kbake",)
+FORMATS = ("kbake", "kdb", "kpack", "deb", "rpm", "wheel")
+_ARCH_LISTS = ("GPU_TARGETS", "AMDGPU_TARGETS")
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -47,7 +48,9 @@ _path = os.path.expanduser
 
 @dataclass(frozen=True)
 class Settings:
-    arch: tuple[str, ...] = _variable((), _archs, "target IDs (gfx90a, gfx90a:xnack-, gfx11-generic), or all")
+    arch: tuple[str, ...] = _variable(
+        (), _archs, "target IDs (gfx90a, gfx90a:xnack-, gfx11-generic), or all; else GPU_TARGETS"
+    )
     num_cu: tuple[int, ...] = _variable((), _counts, "CU counts, in place of the profile's")
     solver: tuple[str, ...] = _variable((), _words, "build only these solvers")
     exclude: tuple[str, ...] = _variable((), _words, "leave these solvers out")
@@ -57,6 +60,8 @@ class Settings:
     format: tuple[str, ...] = _variable(
         ("kbake",), lambda text: tuple(map(_one_of(*FORMATS), _words(text))), f"any of {', '.join(FORMATS)}"
     )
+    kdb_names: str = _variable("arch", _one_of("arch", "per-cu"), "name kernel DBs by arch, or per-cu")
+    size_budget: int = _variable(0, parse_bytes, "fail if an archive would be larger, such as 200M")
     version: str = _variable("", str, "the package's version, in place of the SConstruct's")
     source_dirs: tuple[str, ...] = _variable(
         (),
@@ -66,6 +71,8 @@ class Settings:
     clang: str = _variable("", _path, "the compiler, or zig for the `toolchain` extra's")
     lld: str = _variable("", _path, "the linker, in place of the compiler's own")
     device_libs: str = _variable("", _path, "the folder of ROCm's device libraries, or none")
+    mlir: str = _variable("", _path, "mlir-opt, or the folder that holds it")
+    nvcc: str = _variable("", _path, "NVIDIA's compiler, or nvrtc for the `cuda` extra's")
     code_object_version: int = _variable(
         0,
         lambda text: int(_one_of("4", "5", "6")(text)),
@@ -77,10 +84,13 @@ class Settings:
     cache: str = _variable("", _path, "a store to share with other trees")
     timeout: float = _variable(1800.0, parse_seconds, "seconds for one compile; by default 1800")
     job_memory: int = _variable(1 << 30, parse_bytes, "memory to set aside for one compile; by default 1G")
+    DESTDIR: str = _variable("", _path, "for install: a staging folder to put before every path")
+    PREFIX: str = _variable("/usr/local", _path, "for install: by default /usr/local")
+    DATADIR: str = _variable("", _path, "for install: by default PREFIX/share")
 
     @property
     def tools(self) -> Choices:
-        return Choices(self.clang, self.lld, self.device_libs, self.code_object_version, self.pass_env)
+        return Choices(*(getattr(self, name) for name in Choices._fields))
 
     @property
     def narrowed(self) -> dict[str, object]:
@@ -92,7 +102,7 @@ class Settings:
         }
 
 
-def parse_settings(arguments: Mapping[str, str], *, strict: bool) -> Settings:
+def parse_settings(arguments: Mapping[str, str], host: Mapping[str, str], *, strict: bool) -> Settings:
     """An empty value means the default. Unless `strict`, unknown variables are somebody else's."""
     parsers = {each.name: each.metadata["parse"] for each in fields(Settings)}
     values = {}
@@ -101,8 +111,12 @@ def parse_settings(arguments: Mapping[str, str], *, strict: bool) -> Settings:
         with mistakes.at(f"{name}={text[:100]}"):
             if name in parsers and text.strip(" ,;"):
                 values[name] = parsers[name](text.strip())
-            elif name not in parsers and strict:
-                raise KbakeError(f"unknown variable; {suggest(name, parsers)}")
+            elif name not in (*parsers, *_ARCH_LISTS) and strict:
+                raise KbakeError(f"unknown variable; {suggest(name, [*parsers, *_ARCH_LISTS])}")
+    for name, text in ((name, source.get(name, "")) for source in (arguments, host) for name in _ARCH_LISTS):
+        if not values.get("arch"):
+            with mistakes.at(f"{name}={text[:100]}"):
+                values["arch"] = _archs(text)
     mistakes.check()
     return Settings(**values)
 

@@ -2,28 +2,24 @@
 
 import argparse
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 import kbake
-from kbake.cli import extract, gc, inspect, listing, select, verify
+import kbake.cli.commands
 from kbake.model.errors import KbakeError, describe_os_error
-
-COMMANDS = {
-    "inspect": inspect,
-    "list": listing,
-    "select": select,
-    "extract": extract,
-    "verify": verify,
-    "gc": gc,
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Each module of `commands` is one command. A trailing underscore lets a keyword be its name.
+    names = [each.name for each in pkgutil.iter_modules(kbake.cli.commands.__path__)]
+    modules = {name.rstrip("_"): import_module(f"kbake.cli.commands.{name}") for name in names}
     parser = argparse.ArgumentParser(prog="kbake", description="Reads kernel archives. SCons builds them.")
     parser.add_argument("--version", action="version", version=f"kbake {kbake.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
+    for name, module in modules.items():
         summary = str(module.__doc__).partition("\n")[0]
         module.configure(commands.add_parser(name, help=summary, description=module.__doc__))
     arguments, rest = parser.parse_known_args(argv)
@@ -33,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     elif rest:
         commands.choices[arguments.command].error(f"unrecognized arguments: {' '.join(rest)}")
     try:
-        status: int | None = COMMANDS[arguments.command].run(arguments)
+        status: int | None = modules[arguments.command].run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

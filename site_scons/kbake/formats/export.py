@@ -1,9 +1,21 @@
 """What `format=` can ask for besides archives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from kbake.model.arch import Arch
+from kbake.model.package import Package
 from kbake.model.target import TargetId
+
+
+class Order(NamedTuple):
+    """What a format's module is given. Its `exports(order)` raises if a tool is missing or the archs clash."""
+
+    package: Package
+    archs: Sequence[Arch]
+    kdb_names: str
+    host: Mapping[str, str]
+    """The environment."""
 
 
 class Export(NamedTuple):

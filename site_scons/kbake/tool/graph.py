@@ -64,7 +64,7 @@ class Graph:
 
     def _declare_packages(self, archs: Sequence[Arch]) -> list[Any]:
         project = self._project
-        exports = declare_exports(project, [arch.target for arch in archs])
+        exports = declare_exports(project, archs)
         packs = survey(project, archs)
         archives: dict[Pack, Any] = {}
         for pack in packs:
@@ -129,7 +129,7 @@ class Graph:
             built = [name for name in built if name.partition(":")[0] in self._project.profiles]
         archs = self._project.archs(built)
         archives = [fs.File(Pack(self._project, arch, ()).output.path) for arch in archs]
-        exports = declare_exports(self._project, [arch.target for arch in archs]) if archs else []
+        exports = declare_exports(self._project, archs) if archs else []
         others = [fs.File(os.path.join(workspace.dist_dir, export.path)) for export in exports]
         others += [fs.File(f"{workspace.build_dir}/report.json"), fs.Dir(f"{workspace.build_dir}/targets")]
         for alias in _ALIASES:

@@ -18,6 +18,7 @@ from kbake.tool.signatures import Signatures
 _TARGETS = """\
   package               compile what is stale, and write the packages (the default)
   compile               only compile
+  install               package, then copy under DESTDIR and PREFIX
   list                  print every target's name
   NAME                  compile that one target
 """
@@ -33,7 +34,7 @@ def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
         Script.SetOption("num_jobs", len(os.sched_getaffinity(0)))
     if Script.GetOption("help"):
         Script.Help(f"\nkbake's targets:\n{_TARGETS}\nkbake's variables:\n{help_text()}", append=not standalone)
-    settings = parse_settings(Script.ARGUMENTS, strict=standalone)
+    settings = parse_settings(Script.ARGUMENTS, os.environ, strict=standalone)
     mode = Mode(
         jobs=Script.GetOption("num_jobs"),
         read_only=listing or any(map(Script.GetOption, ("no_exec", "question", "clean", "help"))),

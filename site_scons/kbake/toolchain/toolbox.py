@@ -26,6 +26,8 @@ class Choices(NamedTuple):
     clang: str = ""
     lld: str = ""
     device_libs: str = ""
+    mlir: str = ""
+    nvcc: str = ""
     code_object_version: int = 0
     pass_env: tuple[str, ...] = ()
 
