@@ -48,9 +48,7 @@ _path = os.path.expanduser
 
 @dataclass(frozen=True)
 class Settings:
-    arch: tuple[str, ...] = _variable(
-        (), _archs, "target IDs (gfx90a, gfx90a:xnack-, gfx11-generic), or all; else GPU_TARGETS"
-    )
+    arch: tuple[str, ...] = _variable((), _archs, "target IDs such as gfx90a:xnack-, or all; by default GPU_TARGETS")
     num_cu: tuple[int, ...] = _variable((), _counts, "CU counts, in place of the profile's")
     solver: tuple[str, ...] = _variable((), _words, "build only these solvers")
     exclude: tuple[str, ...] = _variable((), _words, "leave these solvers out")

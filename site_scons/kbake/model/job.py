@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kbake.model.target import TargetId
 
-LANGUAGES = {".hip": "hip", ".cpp": "hip", ".cl": "opencl", ".s": "assembly"}
+LANGUAGES = {".hip": "hip", ".cpp": "hip", ".cl": "opencl", ".s": "assembly", ".mlir": "mlir", ".cu": "cuda"}
 
 
 class Job(NamedTuple):
@@ -17,6 +17,10 @@ class Job(NamedTuple):
     includes: tuple[str, ...]
     defines: tuple[tuple[str, str], ...]
     options: tuple[str, ...]
+    values: tuple[tuple[str, str], ...] = ()
+    """For MLIR: each `${...}` of the source, with its value."""
+    pipeline: str = ""
+    """For MLIR: the passes, where they are not the default."""
 
     def path(self, name: str) -> str:
         """A path that the compiler sees, as the project sees it. `..` stays, because of symbolic links."""
