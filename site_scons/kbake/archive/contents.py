@@ -47,7 +47,7 @@ class Contents:
             "targets": _pack([(configs[t.config], t.problem, t.counts, t.jobs) for t in plan.targets]),
             "jobs": _pack(
                 [
-                    (objects[n], job.language, job.sources, job.defines, job.options, recipes[n])
+                    (objects[n], job.language, job.sources, job.defines, job.options, recipes[n], job.key)
                     for n, job in enumerate(jobs)
                 ]
             ),
@@ -67,4 +67,4 @@ def _pack(value: object) -> bytes:
 
 def _kinship(job: Job) -> Any:
     """Sorts like jobs next to each other, 32 before 128."""
-    return (job.sources, job.options, [(len(value), value) for _, value in job.defines])
+    return (job.sources, job.options, [(len(value), value) for _, value in job.defines + job.values])

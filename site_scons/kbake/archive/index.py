@@ -33,6 +33,8 @@ class StoredJob(NamedTuple):
     defines: tuple[tuple[str, str], ...]
     options: tuple[str, ...]
     recipe: bytes
+    key: tuple[str, str] | None
+    """Its name and arguments in MIOpen's kernel DB, where it came from a key list."""
 
     @property
     def steps(self) -> list[dict[str, Any]]:
@@ -82,7 +84,7 @@ class Index:
 
     @cached_property
     def jobs(self) -> list[StoredJob]:
-        return [StoredJob(*each[:6]) for each in _unpack(self._parts["jobs"])]
+        return [StoredJob(*each[:7]) for each in _unpack(self._parts["jobs"])]
 
     def _row(self, number: int) -> Tuned:
         donor, num_cu, problem, config = self._parts["rows"][number]

@@ -1,14 +1,17 @@
 """Selection within one archive."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from kbake.archive.reader import Archive
 from kbake.model.domain import Domain
 from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
 from kbake.model.expression import Expression, Scope, Value
+from kbake.model.nearest import Nearest
 from kbake.model.solution import Kernel, Solution
 from kbake.model.solver import Config
 from kbake.model.target import TargetId
+from kbake.model.tuning import Tuned
 
 
 class Text(str):
@@ -77,8 +80,24 @@ class Request:
         # A generic archive prefers the rows that were tuned on this very processor.
         rows.sort(key=lambda r: (bool(r.donor), r.donor != self._device.processor, r.distance(self._num_cu)))
         yield from (("borrowed" if row.donor else "tuned", row.config) for row in rows)
+        if self._solver.nearest:
+            yield from (("nearest", config) for config in self._nearest_configs(self._solver.nearest))
         scope = Scope(self._solver.lets, self._known)
         yield from (("default", rule.config) for rule in self._solver.defaults if rule.when.holds(scope))
+
+    def _nearest_configs(self, nearest: Nearest) -> Iterable[Config]:
+        """The configs of the rows that differ only in the named fields: the arch's own first, the nearest first."""
+        values: list[Any] = [self._problem[field.name] for field in self._solver.problem]
+        measured = [n for n, field in enumerate(self._solver.problem) if field.name in nearest.fields]
+        equal = [n for n in range(len(values)) if n not in measured]
+
+        def rank(row: Tuned) -> Any:
+            cells: Any = row.problem
+            gap = nearest.between((cells[n], values[n]) for n in measured if cells[n] is not None)
+            return (bool(row.donor), gap, row.donor != self._device.processor, row.distance(self._num_cu))
+
+        rows = [row for row in self._index.rows() if all(row.problem[n] in (None, values[n]) for n in equal)]
+        return dict.fromkeys(row.config for row in sorted(rows, key=rank))
 
     def _solution(self, origin: str, config: Config, codes: dict[str, bytes] | None = None) -> Solution | None:
         """None unless the config is valid and every kernel that it needs is here."""

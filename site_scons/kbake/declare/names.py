@@ -41,7 +41,10 @@ class Names:
         return self._or_zero(str(value), keys)
 
     def template(self, text: str, keys: Keys) -> Template:
-        with self._mistakes.at(self.document.place(*keys)):
+        return self.template_at(text, self.document.place(*keys))
+
+    def template_at(self, text: str, place: str) -> Template:
+        with self._mistakes.at(place):
             return Template(text, self._parse)
         return Template("", self._parse)
 

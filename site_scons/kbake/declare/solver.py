@@ -7,6 +7,7 @@ from typing import Any
 
 from kbake.declare.document import Document, Keys, load_document
 from kbake.declare.kernels import KernelSource, load_kernel
+from kbake.declare.keys import Key, load_keys
 from kbake.declare.names import Names
 from kbake.declare.schema import check_schema, load_schema
 from kbake.declare.tables import Row, load_instances, load_problems, load_tuning
@@ -14,7 +15,8 @@ from kbake.model.domain import Domain, spell
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.expression import Expression
 from kbake.model.files import Files
-from kbake.model.solver import Config, Pattern, Rule, Solver
+from kbake.model.nearest import Nearest
+from kbake.model.solver import Config, Launch, Pattern, Rule, Solver
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,18 @@ class Declaration:
     rows: Sequence[Row]
     problems: Sequence[Pattern]
     """The rows of problems.csv."""
+    keys: Sequence[Key] = ()
+    """For a solver that is a list of MIOpen's keys."""
 
 
 def load_solver(files: Files, folder: str, processors: Collection[str], mistakes: Mistakes) -> Declaration:
     """Faults in the tables go to `mistakes`, so that planning can add its own. Others are raised."""
     document = load_document(files, f"{folder}/solver.yaml")
-    check_schema(load_schema("solver"), document.data, document.place)
+    schema = load_schema("solver")
+    is_key_list = isinstance(document.data, dict) and "keys" in document.data
+    check_schema({**schema["then" if is_key_list else "else"], "$defs": schema["$defs"]}, document.data, document.place)
+    if is_key_list:
+        return _read_key_list(files, document, folder)
     solver, kernels = _read_solver(files, document, folder)
     rows: list[Row] = []
     problems: list[Pattern] = []
@@ -41,6 +49,17 @@ def load_solver(files: Files, folder: str, processors: Collection[str], mistakes
         with mistakes.at():
             problems = load_problems(files, path, solver)
     return Declaration(solver, folder, document, kernels, rows, problems)
+
+
+def _read_key_list(files: Files, document: Document, folder: str) -> Declaration:
+    """To selection, a key is a problem whose two fields are compiled in."""
+    if not files.is_file(path := os.path.join(folder, document.data["keys"])):
+        raise KbakeError(f"{document.place('keys')}: no file {brief(path)}; write it with `kbake import keys`")
+    always, zero = Expression("True"), Expression("0")
+    fields = (Domain("name", "str"), Domain("args", "str"))
+    launch = Launch(always, tuple(Expression(field.name) for field in fields), (), (), (), zero)
+    solver = Solver(os.path.basename(folder), fields, (), {}, always, (), (Rule(always, ()),), zero, (launch,))
+    return Declaration(solver, folder, document, (), (), (), load_keys(files, path))
 
 
 def _read_solver(files: Files, document: Document, folder: str) -> tuple[Solver, tuple[KernelSource, ...]]:
@@ -54,7 +73,7 @@ def _read_solver(files: Files, document: Document, folder: str) -> tuple[Solver,
     mistakes.check()
     problem, params = tuple(domains["problem"]), tuple(domains["params"])
     names = Names(document, problem, params, mistakes)
-    kernels = [load_kernel(kernel, ("kernels", n), names) for n, kernel in enumerate(data["kernels"])]
+    kernels = [load_kernel(kernel, ("kernels", n), names, files) for n, kernel in enumerate(data["kernels"])]
     valid = data.get("valid", [])
     solver = Solver(
         os.path.basename(folder),
@@ -69,6 +88,7 @@ def _read_solver(files: Files, document: Document, folder: str) -> tuple[Solver,
         _defaults(data.get("default"), params, names),
         names.guarded(data.get("workspace", 0), ("workspace",)),
         tuple(launch for launch, _ in kernels),
+        _nearest(data["nearest"], problem, names) if "nearest" in data else None,
     )
     mistakes.check()
     return solver, tuple(source for _, source in kernels)
@@ -82,6 +102,14 @@ def _domain(files: Files, folder: str, name: str, declared: Any) -> Domain:
     if min(len(set(declared)), len(set(map(spell, declared)))) < len(declared):
         raise KbakeError(f"{brief(declared)} lists a value twice; remove one")
     return Domain(name, "list", tuple(declared))
+
+
+def _nearest(declared: Any, problem: Sequence[Domain], names: Names) -> Nearest:
+    numeric = [each.name for each in problem if each.kind != "str" and all(type(v) is int for v in each.values)]
+    for n, name in enumerate(declared["fields"]):
+        if name not in numeric:
+            names.refuse(("nearest", "fields", n), f"{brief(name)} is no integer field; {suggest(name, numeric)}")
+    return Nearest(tuple(dict.fromkeys(declared["fields"])), declared.get("distance", "euclidean"))
 
 
 def _defaults(declared: Any, params: Sequence[Domain], names: Names) -> tuple[Rule, ...]:

@@ -1,12 +1,10 @@
-"""Text in which `${expression}` is replaced. `$${` stands for a literal `${`."""
+"""Text in which `${expression}` is replaced."""
 
-import re
 from collections.abc import Callable, Mapping
 
 from kbake.model.errors import KbakeError, brief
 from kbake.model.expression import Expression
-
-_PLACEHOLDER = re.compile(r"""\$\$\{|\$\{(?:((?:[^}'"]|'[^']*'|"[^"]*")*+)\})?""")
+from kbake.model.placeholders import PLACEHOLDER
 
 
 class Template:
@@ -14,7 +12,7 @@ class Template:
         self.text = text
         self._parts: list[str | Expression] = []
         position = 0
-        for match in _PLACEHOLDER.finditer(text):
+        for match in PLACEHOLDER.finditer(text):
             if match[0] == "${":
                 raise KbakeError(
                     f"{brief(text)} has a ${{ with no }}; close it, and inside a YAML [list] put it in quotes"

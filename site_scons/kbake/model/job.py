@@ -21,6 +21,8 @@ class Job(NamedTuple):
     """For MLIR: each `${...}` of the source, with its value."""
     pipeline: str = ""
     """For MLIR: the passes, where they are not the default."""
+    key: tuple[str, str] | None = None
+    """For a job from a key list: its name and arguments in MIOpen's kernel DB."""
 
     def path(self, name: str) -> str:
         """A path that the compiler sees, as the project sees it. `..` stays, because of symbolic links."""

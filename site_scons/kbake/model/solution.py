@@ -26,7 +26,7 @@ class Solution:
 
     solver: str
     origin: str
-    """Why this config: "tuned", "borrowed", "default", or "packaged" for one that nothing prefers."""
+    """Why this config: "tuned", "borrowed", "nearest", "default", or "packaged" for one that nothing prefers."""
     config: dict[str, int | str | bool]
     workspace_bytes: int
     arch: str

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from kbake.model.domain import Domain
 from kbake.model.expression import Expression, Scope, Value
 from kbake.model.lets import check_cost, reads
+from kbake.model.nearest import Nearest
 
 Config = tuple[Value, ...]
 """A value for each parameter, in declared order; empty where the compiler chooses."""
@@ -53,6 +54,7 @@ class Solver:
     defaults: tuple[Rule, ...]
     workspace: Expression
     kernels: tuple[Launch, ...]
+    nearest: Nearest | None = None
 
     def scope(self, known: Mapping[str, Any], config: Config) -> Scope:
         scope = Scope(self.lets, known)
@@ -129,6 +131,7 @@ class Solver:
             "valid": plain(self.valid),
             "defaults": [(rule.when.text, rule.config) for rule in self.defaults],
             "workspace": self.workspace.text,
+            "nearest": self.nearest,
             "kernels": [{name: plain(part) for name, part in k._asdict().items()} for k in self.kernels],
         }
 
@@ -152,6 +155,7 @@ class Solver:
             tuple(Rule(Expression(when), tuple(config)) for when, config in data["defaults"]),
             Expression(data["workspace"]),
             tuple(Launch(*(parsed(kernel[name]) for name in Launch._fields)) for kernel in data["kernels"]),
+            data["nearest"] and Nearest(*data["nearest"]),
         )
         for expression in solver._expressions():
             check_cost(expression, solver.lets)

@@ -15,6 +15,7 @@ from kbake.model.tuning import Tuned
 from kbake.plan.checks import broken_clause, finite_combinations, show
 from kbake.plan.coverage import Coverage, assess
 from kbake.plan.jobs import JobMaker
+from kbake.plan.keys import expand_keys
 from kbake.plan.plan import Plan, Target, Variant
 from kbake.plan.rows import winning_rows
 from kbake.plan.sources import Sources
@@ -25,6 +26,8 @@ MAX_TARGETS = 1_000_000
 def expand(declaration: Declaration, arch: Arch, configs: str, sources: Sources, *, sound: bool) -> Plan:
     """A declaration that is not `sound` is expanded only to find its other mistakes."""
     solver, document = declaration.solver, declaration.document
+    if "keys" in document.data:
+        return expand_keys(declaration, arch, sources)
     mistakes = Mistakes()
     coverage, rows = Coverage("complete"), []
     with mistakes.at(document.place("default")):

@@ -40,6 +40,8 @@ class JobMaker:
             *self._locate(variant.kernel, tuple([source.render(values) for source in kernel.sources])),
             defines,
             tuple([text for option in flags.options if (text := option.render(values))]),
+            tuple([(each.text, values[each.text]) for each in kernel.text.expressions]),
+            kernel.pipeline.render(values).strip(),
         )
         number = self._numbers.setdefault(job, len(plan.jobs))
         if number == len(plan.jobs):

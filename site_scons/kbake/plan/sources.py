@@ -25,6 +25,9 @@ class Sources:
             return os.path.relpath(path, os.path.join(self._root, self._folder))
         return path
 
+    def names(self, folder: str) -> list[str]:
+        return self._files.names(os.path.join(self._folder, folder))
+
     def find(self, name: str) -> tuple[str, bool]:
         """The source's path, and whether it lies in one of `source_dirs`."""
         for base in ("", *self.source_dirs):
@@ -32,7 +35,7 @@ class Sources:
             if self._files.is_file(path := os.path.join(self._folder, found)):
                 refuse_placeholder(path, self._files.read(path, MAX_SOURCE_BYTES))
                 return (f"./{found}" if found.startswith(("-", "@")) else found), bool(base)
-        near = self._files.names(os.path.dirname(os.path.join(self._folder, name)))
+        near = self.names(os.path.dirname(name))
         guess = suggest(os.path.basename(name), near)
         remedy = guess if guess.startswith("did") else "correct the path, or name its folder in source_dirs="
         raise KbakeError(f"no file {brief(name)} in {', '.join([self._folder, *self.source_dirs])}; {remedy}")

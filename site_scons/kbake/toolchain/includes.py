@@ -37,7 +37,7 @@ class Includes:
         scan = self._lookups[key]
         code = preprocessed.code_of(output.stdout)
         text = None if preprocessed.sees_positions(job.options) else preprocessed.text_hash(output.stdout, code)
-        others = _named_in_options(job, files)
+        others = named_in_options(job, files)
         if re.search(rb"\.inc(lude|bin)", code, re.IGNORECASE):  # inline assembly
             names = _assembler_names(code.replace(b'\\"', b'"').replace(b"\\n", b"\n"))
             others = _merged(others, self._follow(job, files, names or [b"\\"], job.includes))
@@ -52,7 +52,7 @@ class Includes:
         more = [b if a == "-I" else a[2:] for a, b in zip(words, [*words[1:], ""], strict=False) if a[:2] == "-I"]
         sources = [os.fsencode(source) for source in job.sources]
         scan = self._follow(job, files, sources, [*source_folders, *job.includes, *more])
-        return _merged(scan, _named_in_options(job, files))
+        return _merged(scan, named_in_options(job, files))
 
     def _follow(self, job: Job, files: Files, names: list[bytes], folders: Sequence[str]) -> Scan:
         """Every file of each name counts as read, so the order of the search cannot mislead."""
@@ -109,7 +109,7 @@ def _tidy(path: str) -> str:
     return re.sub(r"^(\./+)+", "", re.sub("//+", "/", path))
 
 
-def _named_in_options(job: Job, files: Files) -> Scan:
+def named_in_options(job: Job, files: Files) -> Scan:
     """Files that options name and no depfile lists: response files, bitcode, plug-ins."""
     options = [option for option in job.options if not option.startswith(("-D", "-U", "-Wa,-defsym"))]
     words = [word for option in options for word in re.split("[=,@]", option) if word[:1] not in ("", "-")]

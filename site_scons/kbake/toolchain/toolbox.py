@@ -1,7 +1,7 @@
 """Hands out the compiler for a language and arch, looking for its tools on first use."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from kbake.model.errors import KbakeError
@@ -44,7 +44,7 @@ class Toolbox:
         if (language, arch) not in self._compilers:
             if objection := self._objection(arch):
                 raise KbakeError(f"arch={arch}: {objection}")
-            kind = _CLANG_LANGUAGES[language]
+            kind = self._mlir() if language == "mlir" else _CLANG_LANGUAGES[language]
             version = self._choices.code_object_version or (6 if arch.is_generic else 5)
             self._compilers[language, arch] = kind(self._install, arch, version, self.environment.keyed)
         return self._compilers[language, arch]
@@ -56,6 +56,14 @@ class Toolbox:
         install = self._install
         isa = f"{install.device_libs}/oclc_isa_version_{arch.processor.removeprefix('gfx')}.bc"
         return not install.device_libs or isa in install.programs
+
+    def _mlir(self) -> Callable[..., Compiler]:
+        from kbake.toolchain.mlir import Mlir, MlirOpt, find_mlir_opt
+
+        named, variables = self._choices.mlir, self.environment.variables
+        context = (named, variables.get("PATH"), variables.get("LD_LIBRARY_PATH"))
+        found = self._remember("mlir", context, lambda files: find_mlir_opt(named, Probe(files, variables)))
+        return partial(Mlir, MlirOpt(*found))
 
     def _objection(self, arch: TargetId) -> str | None:
         if arch.processor not in self._install.processors:

@@ -1,0 +1,93 @@
+"""A list of MIOpen's kernel DB keys: one JSON object a line, with `kernel_name` and `kernel_args`."""
+
+import json
+import re
+from typing import NamedTuple
+
+from kbake.declare.sheet import MAX_BYTES, MAX_MISTAKES
+from kbake.declare.text import read_text
+from kbake.model.errors import KbakeError, Mistakes, brief
+from kbake.model.expression import MAX_TEXT
+from kbake.model.files import Files
+
+# A list is data, often somebody else's. So options are admitted by name: any other could load a
+# plug-in, run a program or write a file.
+_OPTION = re.compile(
+    r"""-[DU][A-Za-z_]\S*
+    | -Wa,-defsym,[A-Za-z_.$][\w.$]*=[^,\s]*
+    | -O[0-3sz]? | -w | -W[a-z0-9+][a-z0-9+=#-]* | -g(line-tables-only|0)?
+    | --?std=[a-z0-9+]+ | -cl-[a-z0-9-]+ | -cl-std=[A-Za-z0-9.+]+
+    | -m(no-)?(cumode|wavefrontsize64|tgsplit|unsafe-fp-atomics|amdgpu-ieee) | -mcode-object-version=[0-9]
+    | -f(no-)?(fast-math|finite-math-only|unsafe-math-optimizations|signed-zeros|unroll-loops|strict-aliasing
+        |gpu-rdc|gpu-flush-denormals-to-zero|offload-uniform-block|exceptions|rtti|slp-vectorize|vectorize)
+    | -ffp-contract=[a-z-]+ | -f(template|constexpr|bracket)-(depth|steps|backtrace-limit)=[0-9]+""",
+    re.VERBOSE | re.ASCII,
+)
+_LLVM_OPTION = re.compile(
+    r"(?!.*(dump|print|output|file|log|view|dot))--?(amdgpu|unroll|pragma-unroll|inline|enable-post|greedy|lsr)"
+    r"[a-z0-9-]*(=([0-9]+|true|false))?"
+)
+
+
+class Key(NamedTuple):
+    name: str
+    args: str
+    processor: str
+    """From the `-mcpu=` that MIOpen appends; empty for the keys of rocMLIR, which have no source."""
+    options: tuple[str, ...]
+    place: str
+
+    @property
+    def source(self) -> str:
+        return self.name.rpartition(".")[0]
+
+
+def load_keys(files: Files, path: str) -> list[Key]:
+    """The distinct keys, sorted."""
+    keys: dict[tuple[str, str], Key] = {}
+    mistakes = Mistakes()
+    for number, line in enumerate(re.split("\r\n|\r|\n", read_text(files, path, MAX_BYTES)), 1):
+        if line.strip() and len(mistakes) < MAX_MISTAKES:
+            with mistakes.at(place := f"{path}:{number}"):
+                key = _key(line, place)
+                keys.setdefault(key[:2], key)
+    mistakes.check()
+    return sorted(keys.values())
+
+
+def _key(line: str, place: str) -> Key:
+    try:
+        data = json.loads(line) if len(line) <= MAX_TEXT else None
+        name, args = data["kernel_name"], data["kernel_args"]  # type: ignore[index]
+        (name + args).encode()
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise KbakeError(
+            f"cannot read {brief(line)}; each line, of up to {MAX_TEXT} characters, is a JSON object "
+            "with kernel_name and kernel_args, as `kbake import keys` writes it"
+        ) from None
+    if not re.fullmatch(r"\w[\w.+-]*\.(s|cl|cpp|mlir)\.o(bj)?", name, re.ASCII):
+        raise KbakeError(f"kernel_name {brief(name)} is not a bare file name like conv.s.o, conv.cl.o or conv.cpp.o")
+    if ".mlir.o" in name:
+        return Key(name, args, "", (), place)
+    words = [word for word in args.split(" ") if word]
+    processors = {word.removeprefix("-mcpu=").partition(":")[0] for word in words if word.startswith("-mcpu=")}
+    if len(processors) != 1:
+        raise KbakeError(f"kernel_args {brief(args)} must name one processor, as in -mcpu=gfx942")
+    options = [word for word in words if not word.startswith("-mcpu=")]
+    _check_options(options)
+    return Key(name, args, processors.pop(), tuple(options), place)
+
+
+def _check_options(options: list[str]) -> None:
+    words = iter(options)
+    for word in words:
+        if word == "-mllvm":
+            word += f" {(value := next(words, ''))}"
+            admitted = _LLVM_OPTION.fullmatch(value)
+        else:
+            admitted = _OPTION.fullmatch(word + next(words, "") if word in ("-D", "-U") else word)
+        if not admitted or not word.isprintable():
+            raise KbakeError(
+                f"the option {brief(word)} is refused: a key list may set only macros, symbols, warnings and "
+                "code generation; remove the key, or put the option under `options` in solver.yaml"
+            )
