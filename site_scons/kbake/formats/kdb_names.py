@@ -1,0 +1,22 @@
+"""The names under which MIOpen looks for a device's kernel DB."""
+
+import re
+
+from kbake.model.target import PROCESSORS, TargetId
+
+
+def stem(target: TargetId, num_cu: int | None = None) -> str:
+    """gfx90a, gfx90a_xnack, and with a count gfx906_60 or, above 64 and in hexadecimal, gfx90a68."""
+    device = target.processor + ("_xnack" if target.xnack == "+" else "")
+    if num_cu is None:
+        return device
+    return f"{device}_{num_cu}" if num_cu <= 64 else f"{device}{num_cu:x}"
+
+
+def parse_stem(text: str) -> tuple[TargetId, int | None] | None:
+    """The target and count of a name that `stem` could have made; None for any other."""
+    for processor in sorted(PROCESSORS, key=len, reverse=True):
+        if match := re.fullmatch(f"{processor}(_xnack)?(?:_([0-9]{{1,2}})|([0-9a-f]{{2,5}}))?", text):
+            num_cu = int(match[2]) if match[2] else int(match[3], 16) if match[3] else None
+            return TargetId(processor, xnack="+" if match[1] else ""), num_cu
+    return None
