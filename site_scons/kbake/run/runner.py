@@ -17,6 +17,7 @@ from kbake.store.atomic import WriteError
 from kbake.store.results import Store
 from kbake.store.shared import SharedCache
 from kbake.store.snapshot import InputChanged, Snapshot, Watch
+from kbake.toolchain.advice import with_advice
 from kbake.toolchain.compiler import OBJECT, Compiler, Scan, external_folders, portable_path, shell_line
 from kbake.toolchain.toolbox import Toolbox
 
@@ -103,11 +104,8 @@ class Runner:
         except (Cancelled, WriteError):
             raise
         except KbakeError as error:
-            message = str(error)
-            if "undefined" in message and "symbol" in message and "device_libs" not in compiler.tools:
-                message += "\nIf that is a built-in function, name the device libraries with device_libs=."
             steps = compiler.steps(job, tempfile.gettempdir())
-            raise JobFailed(message, shell_line(self._folder(job), steps)) from None
+            raise JobFailed(with_advice(str(error), steps[0].argv), shell_line(self._folder(job), steps)) from None
 
     @contextmanager
     def _alone(self, key: str) -> Iterator[None]:

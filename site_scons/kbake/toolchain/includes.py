@@ -100,7 +100,8 @@ def _lookups(job: Job, files: Files, paths: Iterable[str], searched: Sequence[st
                 names.append(os.fsdecode(name))
             elif not _NOT_A_LOOKUP.search(text[text.rfind(b"\n", 0, match.start()) + 1 : match.start()]):
                 volatile = True  # the name comes from a macro
-    places = dict.fromkeys(os.path.join(folder, name) for name in dict.fromkeys(names) for folder in folders)
+    names = sorted(set(names), key=lambda name: (len(name), name))  # the plainest spelling explains a rebuild
+    places = dict.fromkeys(os.path.join(folder, name) for name in names for folder in folders)
     known = set(read)
     return Scan(read, tuple(place for place in places if place not in known), volatile=volatile)
 

@@ -1,0 +1,110 @@
+"""After any history of edits, the archives equal a clean build's.
+
+KBAKE_TEST_STEPS and KBAKE_TEST_SEED choose a longer or another history.
+"""
+
+import os
+import random
+import shutil
+
+from harness import assembly, hip, opencl
+
+STEPS = int(os.environ.get("KBAKE_TEST_STEPS", 25))
+SEED = int(os.environ.get("KBAKE_TEST_SEED", 1))
+
+
+def declaration(default=1, option="-O1", extra="", workspace=0):
+    return (
+        f"problem: {{n: int}}\nparams: {{factor: [1, 2, 3], split: [1, 2]}}\ndefault: {{factor: {default}, split: 1}}\n"
+        f"workspace: {workspace} * split\nkernels:\n- {{source: k.hip, include: [../first, ../include], "
+        f"options: [{option}], defines: {{FACTOR: '${{factor}}'{extra}}}}}\n"
+        "- {source: ../include/shared.cl, when: split > 1}\n"
+    )
+
+
+def rows(*lines):
+    return "\n".join(["arch,num_cu,n,factor,split", *lines, ""])
+
+
+def profile(counts, more=""):
+    return f"num_cu: {counts}\nwave_size: 64\nlds_bytes: 65536\n{more}"
+
+
+INCLUDES = '#include "a.h"\n#if __has_include("maybe.h")\n#include "maybe.h"\n#else\n#define M 0\n#endif\n'
+
+# Each file's possible contents, the first to start with. None means that it is absent.
+FILES = {
+    "kernels/k/solver.yaml": [
+        *(declaration(), declaration(default=2), declaration(option="-g"), declaration(workspace=8)),
+        *(declaration(extra=", UNUSED: 1"), declaration(extra=", CU: '${num_cu}'")),
+    ],
+    "kernels/k/k.hip": [
+        hip("k", value, top + INCLUDES)
+        for value in ("FACTOR + A + M", "FACTOR * A + M", "A + __builtin_LINE()")
+        for top in ("", "// a comment\n", "#if FACTOR == 3\n#define out other\n#endif\n")
+    ],
+    "kernels/include/a.h": ['#include "b.h"\n#define A B\n', '/* x */\n#include "b.h"\n#define A B\n', "#define A 5\n"],
+    "kernels/include/b.h": ["#define B 1\n", "#define B 2\n", "#define B 1\n#define C 1\n", "#error broken\n"],
+    "kernels/first/a.h": [None, None, "#define A 7\n"],
+    "kernels/k/a.h": [None, None, "#define A 8\n"],
+    "kernels/include/maybe.h": [None, "#define M 1\n", "#define M 2\n"],
+    "kernels/include/shared.cl": [opencl("shared", "1"), opencl("shared", "2"), opencl("shared", "1", "// x")],
+    "kernels/also/solver.yaml": ["kernels: [{source: ../include/shared.cl}]", None],
+    "kernels/s/solver.yaml": [f"kernels: [{{source: s.s, include: ../include, defines: {{X: {x}}}}}]" for x in "12"],
+    "kernels/s/s.s": [assembly("s", '.include "s.inc"'), assembly("s", 's_nop 7\n.include "s.inc"')],
+    "kernels/include/s.inc": ["s_nop 1\n", "s_nop 2\n"],
+    "kernels/s/s.inc": [None, "s_nop 3\n"],
+    "kernels/k/tuning/one.csv": [
+        *(None, rows(), rows("gfx90a,104,8,2,1"), rows("gfx90a,104,8,2,2"), rows("gfx90a,104,8,9,1")),
+        rows("gfx90a,,,3,1", "gfx90a,64,8,1,2"),
+    ],
+    "kernels/k/tuning/two.csv": [None, rows("gfx942,,9,3,2"), rows("gfx90a,110,9,1,2")],
+    "arch_profiles/gfx90a.yaml": [None, profile([104]), profile([104, 120], "tuning_from: gfx942")],
+    "arch_profiles/gfx942.yaml": [None, profile([304], "tuning_from: gfx90a")],
+}  # fmt: skip
+VARIABLES = {
+    "arch": ["gfx90a", "gfx90a", "gfx942", "gfx90a:xnack-"],
+    "configs": ["tuned", "tuned", "defaults"],
+    "num_cu": ["", "", "64"],
+    "exclude": ["", "", "s"],
+    "version": ["1", "2"],
+    "code_object_version": ["", "", "6"],
+}
+
+
+def test_random_edits_give_what_a_clean_build_gives(project, tmp_path):
+    chance = random.Random(SEED)
+
+    def put(name, content):
+        if content is None:
+            (project.root / name).unlink(missing_ok=True)
+        else:
+            project.write(name, content)
+
+    for name, contents in FILES.items():
+        put(name, contents[0])
+    history, successes = [], 0
+    for _ in range(STEPS):
+        name = chance.choice([*FILES, *VARIABLES, "damage"])
+        if name in FILES:
+            put(name, choice := chance.choice(FILES[name]))
+        elif name in VARIABLES:
+            project.variables[name] = choice = chance.choice(VARIABLES[name])
+        else:
+            kept = sorted(path for path in project.root.glob("[bd]*/**/*") if path.is_file())
+            for path in (choice := chance.sample(kept, len(kept) // 4)):
+                path.write_bytes(path.read_bytes()[:-1])
+        history.append((name, choice))
+        clean = project.copy(tmp_path / "clean")
+        with clean.start() as reference:
+            run = project.scons()
+            reference.communicate()
+        assert run.status == reference.returncode, (history[-5:], run.output)
+        assert "Traceback" not in run.output
+        for path in clean.root.glob("dist/*"):
+            assert path.read_bytes() == (project.root / "dist" / path.name).read_bytes(), history[-5:]
+        shutil.rmtree(clean.root)
+        successes += run.status == 0
+        if run.status:  # so that most steps get as far as an archive
+            put(name, FILES[name][0])
+    assert successes > STEPS * 0.8
