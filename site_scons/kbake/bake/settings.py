@@ -30,6 +30,13 @@ def _counts(text: str) -> tuple[int, ...]:
     return tuple(sorted(set(map(int, _words(text)))))
 
 
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch("([0-9]{1,6})/([0-9]{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise KbakeError("give I/N with I from 1 to N, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
 def _one_of(*choices: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text.lower() not in choices:
@@ -79,7 +86,10 @@ class Settings:
     pass_env: tuple[str, ...] = _variable((), _words, "further environment variables for the compiler")
     build_dir: str = _variable("build", _path, "where the store and report.json go")
     dist_dir: str = _variable("dist", _path, "where packages go")
-    cache: str = _variable("", _path, "a store to share with other trees")
+    cache: str = _variable("", _path, "a store to share with other trees: a folder, or an fsspec URL")
+    cache_mode: str = _variable("read-write", _one_of("read-write", "read-only"), "read-write, or read-only")
+    shard: tuple[int, int] | None = _variable(None, _shard, "for compile: only share I of N, as I/N")
+    cluster: str = _variable("", str, "a Dask scheduler's address, or local")
     timeout: float = _variable(1800.0, parse_seconds, "seconds for one compile; by default 1800")
     job_memory: int = _variable(1 << 30, parse_bytes, "memory to set aside for one compile; by default 1G")
     DESTDIR: str = _variable("", _path, "for install: a staging folder to put before every path")
