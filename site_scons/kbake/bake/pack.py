@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,8 @@ from kbake.bake.output import Output
 from kbake.bake.project import Project
 from kbake.bake.unit import Unit
 from kbake.model.arch import Arch
+from kbake.model.errors import KbakeError
+from kbake.model.quantity import show_bytes
 
 if TYPE_CHECKING:
     from kbake.bake.segment import Sharing
@@ -25,7 +28,9 @@ class Pack:
         self.output = Output(workspace, f"{folder}/{project.package.archive_name(arch.target)}")
 
     def is_fresh(self) -> bool:
-        return not any(unit.stale for unit in self.units) and self.output.is_fresh(self._context())
+        """An archive that is over its budget is never fresh, so that `write` is called and fails."""
+        stale = any(unit.stale for unit in self.units)
+        return not stale and self.output.is_fresh(self._context()) and self._fits(self.output.path)
 
     def expand_lost_units(self) -> None:
         """Plans the units whose blocks have left the store, so that what they lack is scheduled as usual."""
@@ -38,6 +43,25 @@ class Pack:
 
     def write(self) -> None:
         self.output.write(self._context(), self._write)
+        self._check_budget(self.output.path)
+
+    def _fits(self, path: str) -> bool:
+        budget = self._workspace.settings.size_budget
+        return not budget or os.path.getsize(path) <= budget
+
+    def _check_budget(self, path: str) -> None:
+        if self._fits(path):
+            return
+        from kbake.archive.reader import Archive
+
+        with closing(Archive(path)) as archive:
+            sizes = sorted(((each["packed_bytes"], name) for name, each in archive.solvers.items()), reverse=True)
+        largest = ", ".join(f"{name} {show_bytes(size)}" for size, name in sizes[:5])
+        raise KbakeError(
+            f"the archive for {self.arch.target} takes {os.path.getsize(path):,} bytes, over the size budget of "
+            f"{self._workspace.settings.size_budget:,} (largest solvers: {largest}); "
+            "raise size_budget=, or build less with exclude= or configs=defaults"
+        )
 
     def _context(self) -> object:
         import zstandard
@@ -73,6 +97,7 @@ class Pack:
                 if self._workspace.memo.load(f"{unit.name}.segment") != keys:
                     self._workspace.memo.save(f"{unit.name}.segment", keys)
             writer.finish({**manifest, "shared_objects": shared})
+        self._check_budget(path)
 
     def _sharing(self) -> list[Sharing]:
         """An object is stored once, with the first solver that uses it."""
