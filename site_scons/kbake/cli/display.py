@@ -16,7 +16,7 @@ def print_json(data: object) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    lines = [header, *([str(cell) for cell in row] for row in rows)]
+    lines = [header, *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [min(60, max(len(line[n]) for line in lines)) for n in range(len(header))]
     for line in lines:
         print(indent + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
@@ -24,3 +24,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent:
 
 def pairs(values: Mapping[str, object]) -> str:
     return " ".join(f"{name}={spell(value)}" for name, value in values.items()) or "-"
+
+
+def printable(text: str) -> str:
+    """Names come from other people's files, so they may hold a line break or a terminal's escape code."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

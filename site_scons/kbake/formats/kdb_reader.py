@@ -3,6 +3,7 @@
 import bz2
 import hashlib
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,9 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kbake.archive.layout import MAX_MEMBER_BYTES
+from kbake.formats.foreign import Entry, Payload
+from kbake.formats.kdb_names import parse_stem, stem
 from kbake.model.errors import ArchiveError, KbakeError, brief
+from kbake.model.target import TargetId
 
 MAGIC = b"SQLite format 3\0"
+_SMALLEST_PAGE = 512
 _TYPES = (str, str, bytes, str, int)
 
 
@@ -52,17 +57,49 @@ def rows(path: str) -> Iterator[Row]:
             yield Row(*cells)
 
 
-def check_file(path: str) -> None:
-    """Raises unless SQLite finds the file sound, and MIOpen could open it where it cannot write."""
-    with _connection(path) as database:
-        (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
-        if verdict != "ok":
-            raise sqlite3.DatabaseError(verdict)
-    if _start(path)[18:20] != b"\1\1" and not path.endswith(".ukdb"):
-        raise ArchiveError(
-            f"{path}: it is in WAL mode, which MIOpen cannot read in a read-only folder; "
-            "run `PRAGMA journal_mode = DELETE` on it"
-        )
+class KernelDb:
+    """It records no arch, so that is taken from its name, or else from its keys."""
+
+    format = "kdb"
+    name: str | None = None
+    version: str | None = None
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        named = parse_stem(Path(path).stem)
+        self._target = named[0] if named else TargetId(_keyed_processor(path))
+        self.num_cu = named[1] if named else None
+        self.archs = [str(self._target)]
+
+    def payloads(self) -> Iterator[Payload]:
+        for row in rows(self.path):
+            entry = Entry(row.name, row.args, self.archs[0], row.name)
+            try:
+                yield Payload([entry], row.code(), len(row.blob))
+            except KbakeError as error:
+                raise ArchiveError(
+                    f"{self.path}: damaged in the row {brief(row.name)}, {brief(row.args)} ({error}); "
+                    "fetch or build it again"
+                ) from None
+
+    def check(self) -> None:
+        with _connection(self.path) as database:
+            (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict)
+        if _start(self.path)[18:20] != b"\1\1" and not self.path.endswith(".ukdb"):
+            raise ArchiveError(
+                f"{self.path}: it is in WAL mode, which MIOpen cannot read in a read-only folder; "
+                "run `PRAGMA journal_mode = DELETE` on it"
+            )
+
+    def serves(self, arch: str) -> bool:
+        return stem(TargetId.parse(arch)) == stem(self._target)
+
+
+def _keyed_processor(path: str) -> str:
+    named = (re.search(r" -mcpu=(gfx[0-9a-z]+)$", row.args) for row in rows(path))
+    return next((match[1] for match in named if match), "unknown")
 
 
 def _start(path: str) -> bytes:
@@ -83,6 +120,8 @@ def _connection(path: str) -> Iterator[sqlite3.Connection]:
     if not start.startswith(MAGIC):
         what = "not a kernel DB" if start else "empty"
         raise ArchiveError(f"{path}: the file is {what}; give a .kdb or .ukdb file")
+    if os.path.getsize(path) % _SMALLEST_PAGE:  # SQLite would fill the last page up with zeros
+        raise ArchiveError(f"{path}: cut short or damaged (it ends inside a page); fetch or build it again")
     # A user DB's newest rows may be in its log. Without one, `immutable` takes no lock and leaves no side file.
     real = Path(os.path.realpath(path))
     mode = "mode=ro" if os.path.exists(f"{real}-wal") else "immutable=1"

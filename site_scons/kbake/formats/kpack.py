@@ -57,7 +57,7 @@ def _write(archives: Sequence[str], path: str, scratch: str) -> None:
             "compression_scheme": ZSTD,
             "zstd_offset": HEADER.size,
             "zstd_size": toc_offset - HEADER.size,
-            "package_version": archive.version,
+            "kbake_package_version": archive.version,
         }
         entries = dict(_entries(archive))
         packer = msgpack.Packer()

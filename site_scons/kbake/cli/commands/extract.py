@@ -1,10 +1,10 @@
-"""Write each object of an archive as <sha256>.co."""
+"""Write each object of an archive, kernel DB or kpack as <sha256>.co."""
 
 import argparse
 import os
 
-from kbake.archive.library import archive_paths
 from kbake.archive.reader import Archive
+from kbake.model.digest import sha256
 from kbake.model.quantity import counted
 from kbake.store.atomic import write_file
 
@@ -15,11 +15,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    archives = [Archive(path) for path in archive_paths(arguments.path)]
+    from kbake.formats.opening import best_paths, open_file
+
+    files = [open_file(path) for path in best_paths(arguments.path)]
     os.makedirs(arguments.folder, exist_ok=True)
-    count = 0
-    for archive in archives:
-        for stored, code in archive.objects():
-            write_file(os.path.join(arguments.folder, f"{stored.sha256}.co"), code)
-            count += 1
-    print(f"wrote {counted(count, 'object')} to {arguments.folder}")
+    written: set[str] = set()
+    for file in files:
+        if isinstance(file, Archive):
+            objects = ((stored.sha256, code) for stored, code in file.objects())
+        else:
+            objects = ((sha256(payload.code), payload.code) for payload in file.payloads())
+        for name, code in objects:
+            if name not in written:
+                write_file(os.path.join(arguments.folder, f"{name}.co"), code)
+                written.add(name)
+    print(f"wrote {counted(len(written), 'object')} to {arguments.folder}")

@@ -4,27 +4,46 @@ import argparse
 import os
 from typing import Any
 
-from kbake.archive.library import archive_paths
 from kbake.archive.listing import summary
 from kbake.archive.reader import Archive
-from kbake.cli.display import add_json_option, print_json, print_table
+from kbake.cli.display import add_json_option, print_json, print_table, printable
 from kbake.model.quantity import show_bytes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", help="an archive, or a folder of them")
+    parser.add_argument("path", metavar="PATH", help="an archive, kernel DB or kpack, or a folder of them")
     add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    archives = [Archive(path) for path in archive_paths(arguments.path)]
+    from kbake.formats import foreign_listing
+    from kbake.formats.opening import every_path, open_file
+
+    files = [open_file(path) for path in every_path(arguments.path)]
+    summaries = [summary(file) if isinstance(file, Archive) else foreign_listing.summary(file) for file in files]
     if arguments.json:
-        summaries = [summary(archive) for archive in archives]
         print_json(summaries if os.path.isdir(arguments.path) else summaries[0])
         return
-    for archive in archives:
-        with archive.container.damage("its manifest"):
-            _print(summary(archive))
+    for file, facts in zip(files, summaries, strict=True):
+        if isinstance(file, Archive):
+            with file.container.damage("its manifest"):
+                _print(facts)
+        else:
+            _print_foreign(facts)
+
+
+def _print_foreign(file: dict[str, Any]) -> None:
+    print(f"{file['path']} ({show_bytes(file['size'])})")
+    facts = {
+        "format": file["format"],
+        "package": " ".join(filter(None, file["package"].values())),
+        "arch": ", ".join([*file["archs"], *(f"num_cu {count}" for count in file["num_cu"])]),
+        "entries": f"{file['entries']:,}",
+        "objects": f"{file['objects']:,} ({show_bytes(file['object_bytes'])})",
+    }
+    for name, text in facts.items():
+        if text:
+            print(f"  {name:11}{printable(text)}")
 
 
 def _print(archive: dict[str, Any]) -> None:

@@ -5,42 +5,51 @@ import re
 import sys
 from typing import Any
 
-from kbake.archive.library import archive_paths
 from kbake.archive.reader import Archive
-from kbake.cli.display import add_json_option, print_json
+from kbake.cli.display import add_json_option, print_json, printable
 from kbake.model.errors import ArchiveError
 from kbake.model.quantity import counted
 from kbake.model.target import TargetId
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", help="an archive, or a folder of them")
+    parser.add_argument("path", metavar="PATH", help="an archive, kernel DB or kpack, or a folder of them")
     parser.add_argument("--arch", metavar="LIST", action="append", default=[], help="archs that must be there")
     add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from kbake.archive.verify import verify
+    from kbake.formats import foreign_listing
+    from kbake.formats.opening import every_path, open_file
 
     wanted = [str(TargetId.parse(word)) for word in re.findall(r"[^\s,;]+", ",".join(arguments.arch))]
     sound: list[dict[str, Any]] = []
     errors = []
     archs: dict[str, set[str]] = {}
-    for path in archive_paths(arguments.path):
+    for path in every_path(arguments.path):
         try:
-            archive = Archive(path)
-            archs.setdefault(f"{archive.name} {archive.version}", set()).add(str(archive.arch.target))
-            sound.append({"path": path, "arch": str(archive.arch.target), "objects": verify(archive)})
+            file = open_file(path)
+            if isinstance(file, Archive):
+                arch = str(file.arch.target)
+                archs.setdefault(f"{file.name} {file.version} has no archive", set()).add(arch)
+                sound.append({"path": path, "arch": arch, "objects": verify(file)})
+            else:
+                package = " ".join(filter(None, (file.name, file.version))) or "it"
+                archs.setdefault(f"{package} has no {file.format}", set()).update(filter(file.serves, wanted))
+                objects, not_elf = foreign_listing.verify(file)
+                sound.append({"path": path, "arch": ",".join(file.archs), "objects": objects, "not_elf": not_elf})
         except ArchiveError as error:
             errors.append(str(error))
-    for package, present in archs.items():
+    for lack, present in archs.items():
         if missing := ", ".join(arch for arch in wanted if arch not in present):
-            errors.append(f"{arguments.path}: {package} has no archive for {missing}; build it with arch=")
+            errors.append(f"{arguments.path}: {lack} for {missing}; build it with arch=")
     if arguments.json:
         print_json({"ok": not errors, "archives": sound, "errors": errors})
     else:
         for each in sound:
-            print(f"{each['path']}: ok, {counted(each['objects'], 'object')} for {each['arch']}")
+            note = f" ({each['not_elf']:,} not ELF, so of unchecked arch)" if each.get("not_elf") else ""
+            print(printable(f"{each['path']}: ok, {counted(each['objects'], 'object')} for {each['arch']}{note}"))
     for message in errors:
-        print(f"kbake: {message}", file=sys.stderr)
+        print(printable(f"kbake: {message}"), file=sys.stderr)
     return 1 if errors else 0
