@@ -1,0 +1,27 @@
+"""Write one HTML page on a build: coverage, sizes, spills, and what changed."""
+
+import argparse
+import os
+
+from kbake.model.errors import KbakeError
+from kbake.store.atomic import write_file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="an archive, or a folder of them")
+    parser.add_argument("--since", metavar="OLD", help="an earlier build to compare with")
+    parser.add_argument("-o", "--output", metavar="FILE", default="report.html", help="by default report.html")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from kbake.archive.diff import compare
+    from kbake.cli.page import render
+    from kbake.formats.opening import inventories
+
+    output = arguments.output
+    if os.path.isdir(output) or not output.lower().endswith((".html", ".htm")):
+        raise KbakeError(f"-o {output}: name a file that ends in .html")
+    archs = inventories(arguments.path)
+    diff = None if arguments.since is None else compare(inventories(arguments.since), archs)
+    write_file(output, render(archs, diff).encode(errors="backslashreplace"))
+    print(f"wrote {output}")
