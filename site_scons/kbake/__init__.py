@@ -41,8 +41,11 @@ def exists(env: Any) -> bool:
     return True
 
 
-def open(path: str | os.PathLike[str], *, name: str | None = None, version: str | None = None) -> Library:
-    """Opens an archive, or a folder of them. `name` and `version` choose among several packages."""
+def open(path: str | os.PathLike[str] | None = None, *, name: str | None = None, version: str | None = None) -> Library:
+    """Opens an archive, a folder of them, or the installed package of that name.
+
+    `name` and `version` choose among several packages. With `name` alone, only installed packages are looked at.
+    """
     from kbake.archive.library import Library
 
     return Library(path, name=name, version=version)

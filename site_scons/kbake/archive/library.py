@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeVar
 
 from kbake.archive import layout
+from kbake.archive.installed import archive_names, find_installed, installed_folders, means_installed
 from kbake.archive.reader import Archive
 from kbake.archive.select import Request
 from kbake.model.errors import ArchiveError, KbakeError, NoKernel, NotApplicable, brief, suggest
@@ -17,21 +18,13 @@ T = TypeVar("T")
 
 
 def archive_paths(path: str) -> list[str]:
-    """The archive itself, or those in a folder."""
-    if not os.path.isdir(path):
-        return [path]
-    try:
-        names = sorted(name for name in os.listdir(path) if name.endswith(layout.SUFFIX) and name[0] != ".")
-    except OSError as error:
-        raise ArchiveError(f"{path}: {error.strerror}; check its permissions") from None
-    if not names:
-        raise ArchiveError(f"{path}: no {layout.SUFFIX} file here; build one with `scons arch=... package`")
-    return [os.path.join(path, name) for name in names]
+    """The archive itself, those in a folder, or those of the installed package of that name."""
+    return _paths(installed_folders(path)[0] if means_installed(path) else path)
 
 
 def open_package(path: str, name: str | None = None, version: str | None = None) -> list[Archive]:
     """The archives of the one package and version that is there, or that was asked for."""
-    archives = [Archive(each) for each in archive_paths(path)]
+    archives = [Archive(each) for each in _paths(path)]
     chosen = [each for each in archives if name in (None, each.name) and version in (None, each.version)]
     if len({(each.name, each.version) for each in chosen}) == 1:
         return chosen
@@ -42,10 +35,28 @@ def open_package(path: str, name: str | None = None, version: str | None = None)
     raise ArchiveError(f"{path} holds {held}, not {asked}; install or build the matching archives")
 
 
+def _paths(path: str) -> list[str]:
+    if not os.path.isdir(path):
+        return [path]
+    try:
+        names = archive_names(path)
+    except OSError as error:
+        raise ArchiveError(f"{path}: {error.strerror}; check its permissions") from None
+    if not names:
+        raise ArchiveError(f"{path}: no {layout.SUFFIX} file here; build one with `scons arch=... package`")
+    return [os.path.join(path, name) for name in names]
+
+
 class Library:
     """Safe to use from several threads, and after a fork."""
 
-    def __init__(self, path: str | os.PathLike[str], *, name: str | None, version: str | None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None, *, name: str | None, version: str | None) -> None:
+        if path is None:
+            if name is None:
+                raise KbakeError("nothing to open; give an archive, a folder, or the name of an installed package")
+            path, version = find_installed(name, version)
+        elif isinstance(path, str) and means_installed(path):
+            path, version = find_installed(path, version)
         self._path = os.fspath(path)
         self._archives = open_package(self._path, name, version)
         self.name = self._archives[0].name

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import tempfile
 from collections.abc import Sequence
 from importlib import import_module
@@ -11,14 +13,33 @@ from kbake.bake.pack import Pack
 from kbake.bake.project import Project
 from kbake.formats.export import Export, Order
 from kbake.model.arch import Arch
+from kbake.model.files import refuse_placeholder
+
+PACKAGE_FORMATS = ("deb", "rpm", "wheel")
+_LARGEST_LICENSE_TEXT = 16 << 20
 
 
-def declare_exports(project: Project, archs: Sequence[Arch]) -> list[Export]:
-    """Raises, before any compile, if a format lacks its tool or cannot hold these archs."""
+def declare_exports(project: Project, archs: Sequence[Arch]) -> dict[str, list[Export]]:
+    """By format. Raises, before any compile, if a format lacks its tool or cannot hold these archs."""
     settings = project.workspace.settings
     order = Order(project.package, archs, settings.kdb_names, project.workspace.host)
-    modules = [import_module(f"kbake.formats.{name}") for name in settings.format if name != "kbake"]
-    return [export for module in modules for export in module.exports(order)]
+    if any(name in PACKAGE_FORMATS for name in settings.format):
+        order = order._replace(license_texts=_license_texts(project))
+        if not project.package.license:
+            project.workspace.progress.warn("the packages state no licence; give KernelPackage one, as license='MIT'")
+    return {name: import_module(f"kbake.formats.{name}").exports(order) for name in settings.format if name != "kbake"}
+
+
+def _license_texts(project: Project) -> tuple[tuple[str, bytes], ...]:
+    texts: dict[str, bytes] = {}
+    for path in map(project.workspace.shown, dict.fromkeys(project.package.license_files)):
+        text = project.workspace.snapshot.read(path, _LARGEST_LICENSE_TEXT)
+        refuse_placeholder(path, text)
+        name = re.sub(r"^\.|[^A-Za-z0-9._+-]", "_", os.path.basename(path))
+        while name in texts:
+            name = f"{len(texts) + 1}-{name}"
+        texts[name] = text
+    return tuple(texts.items())
 
 
 class Delivery:

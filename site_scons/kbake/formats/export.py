@@ -16,6 +16,8 @@ class Order(NamedTuple):
     kdb_names: str
     host: Mapping[str, str]
     """The environment."""
+    license_texts: tuple[tuple[str, bytes], ...] = ()
+    """Each with a plain file name of its own. Only deb, rpm and wheel are given them."""
 
 
 class Export(NamedTuple):

@@ -1,6 +1,5 @@
 """Declares one package's nodes and aliases."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from SCons.Script import GetOption
 
 from kbake.bake.exports import Delivery, declare_exports
+from kbake.bake.install import Installation
 from kbake.bake.output import Output
 from kbake.bake.pack import Pack
 from kbake.bake.project import Project
@@ -17,9 +17,10 @@ from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
 from kbake.model.naming import split_target_name
 from kbake.tool.builders import Builders
+from kbake.tool.cleaning import declare_cleaning
 from kbake.tool.session import cancel_on_interrupt
 
-_ALIASES = ("package", "compile", "list")
+_ALIASES = ("package", "compile", "install", "list")
 
 
 class Graph:
@@ -43,7 +44,8 @@ class Graph:
         names = [word for word in ours if split_target_name(word)]
         archives = []
         if GetOption("clean"):
-            return self._declare_cleaning(names)
+            aliases = {name: self._alias(name, []) for name in (*_ALIASES, *names)}
+            return declare_cleaning(self._env, project, aliases, names)
         if not self._workspace.settings.arch:
             for alias in _ALIASES:
                 self._alias(alias, [self._builders.task(prefix + alias, _ask_for_arch)])
@@ -53,7 +55,7 @@ class Graph:
                 text = "\n".join(prefix + name for name in target_names(project, archs))
                 self._alias("list", [self._builders.task("list the targets", partial(print, text))])
             if not requested or len(names) + ours.count("list") < len(requested):
-                archives = self._declare_packages(archs)
+                archives = self._declare_packages(archs, installing="install" in ours)
         self._declare_named(names)
         if self._workspace.progress.total and not self._workspace.mode.read_only:
             cancel_on_interrupt(self._workspace)
@@ -62,7 +64,7 @@ class Graph:
     def _alias(self, name: str, nodes: Sequence[Any]) -> Any:
         return self._env.Alias(self._prefix + name, list(nodes))
 
-    def _declare_packages(self, archs: Sequence[Arch]) -> list[Any]:
+    def _declare_packages(self, archs: Sequence[Arch], *, installing: bool) -> list[Any]:
         project = self._project
         exports = declare_exports(project, archs)
         packs = survey(project, archs)
@@ -72,7 +74,7 @@ class Graph:
                 self._units[unit.solver, unit.arch] = unit
                 self._job_nodes[unit] = self._builders.compile(unit, list(unit.stale)) if unit.stale else []
             archives[pack] = self._file(pack, [node for unit in pack.units for node in self._job_nodes[unit]])
-        deliveries = [Delivery(project, export, packs) for export in exports]
+        deliveries = [Delivery(project, export, packs) for each in exports.values() for export in each]
         files = [self._file(each, [archives[pack] for pack in each.packs]) for each in deliveries]
         finishing = [
             self._builders.task(f"index {unit.solver} for {unit.arch.target}", partial(_finish, unit), nodes)
@@ -80,7 +82,15 @@ class Graph:
             if nodes
         ]
         self._alias("compile", finishing)
-        self._alias("package", [*archives.values(), *files])
+        packaged = [*archives.values(), *files]
+        self._alias("package", packaged)
+        installation = Installation(project, packs, exports)
+        # is_fresh comes first because it refuses a bad PREFIX, which should not have to wait for the compiles.
+        if installing and installation.is_fresh() and not any(node.has_builder() for node in packaged):
+            self._alias("install", packaged)
+        else:
+            name = f"install {project.package.name} {project.package.version}"
+            self._alias("install", [self._builders.task(name, installation.write, packaged)])
         return list(archives.values())
 
     def _file(self, product: Pack | Delivery, after: Sequence[Any]) -> Any:
@@ -116,28 +126,6 @@ class Graph:
         if context() and output.is_fresh(context()):
             return self._env.fs.File(output.path)
         return self._builders.file(output.path, lambda: output.write(context(), copy), self._job_nodes[unit])
-
-    def _declare_cleaning(self, names: Sequence[str]) -> list[Any]:
-        """-c removes what was delivered, and keeps the store. Without arch=, it covers every arch."""
-        workspace, package, fs = self._workspace, self._project.package, self._env.fs
-        built = [name for name in workspace.settings.arch if name != "all"]
-        if not built or "all" in workspace.settings.arch:
-            start, end = package.archive_name("/").split("/")
-            folders = (workspace.dist_dir, f"{workspace.build_dir}/archives")
-            files = [name for folder in folders for name in workspace.snapshot.names(folder)]
-            built = [name[len(start) : -len(end)] for name in files if name.startswith(start) and name.endswith(end)]
-            built = [name for name in built if name.partition(":")[0] in self._project.profiles]
-        archs = self._project.archs(built)
-        archives = [fs.File(Pack(self._project, arch, ()).output.path) for arch in archs]
-        exports = declare_exports(self._project, archs) if archs else []
-        others = [fs.File(os.path.join(workspace.dist_dir, export.path)) for export in exports]
-        others += [fs.File(f"{workspace.build_dir}/report.json"), fs.Dir(f"{workspace.build_dir}/targets")]
-        for alias in _ALIASES:
-            self._alias(alias, [])
-        self._env.Clean(self._alias("package", []), [*archives, *others])
-        for name in names:
-            self._env.Clean(self._alias(name, []), fs.Dir(f"{workspace.build_dir}/targets/{name}"))
-        return archives
 
 
 def _finish(unit: Unit) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import SCons.Errors
+import SCons.Node.FS
 
 from kbake.bake.project import Project
-from kbake.model.errors import KbakeError, describe_os_error
+from kbake.model.errors import KbakeError, brief, describe_os_error
 from kbake.model.package import Package
 from kbake.tool.graph import Graph
 from kbake.tool.session import requested_targets, workspace_of
@@ -19,6 +20,10 @@ def KernelPackage(
     version: str,
     *,
     license: str | None = None,
+    license_files: Any = (),
+    maintainer: str | None = None,
+    summary: str | None = None,
+    url: str | None = None,
     kernels: Any = "kernels",
     arch_profiles: Any = "arch_profiles",
     source_dirs: Sequence[Any] = (),
@@ -26,19 +31,28 @@ def KernelPackage(
 ) -> list[Any]:
     """Declares a kernel library, and returns the nodes of its archives.
 
-    Folders are relative to the SConscript. With `standalone=False`, the job count, `Default` and unknown
+    Paths are relative to the SConscript. With `standalone=False`, the job count, `Default` and unknown
     variables are left alone, and the aliases start with the package's name.
     """
 
+    def source(kind: Any, path: Any) -> str:
+        return str(kind(os.fspath(path) if isinstance(path, os.PathLike) else path).srcnode().abspath)
+
     def folder(path: Any) -> str:
-        return str(env.Dir(os.fspath(path) if isinstance(path, os.PathLike) else path).srcnode().abspath)
+        return source(env.Dir, path)
+
+    def license_file(path: Any) -> str:
+        if not isinstance(path, str | os.PathLike | SCons.Node.FS.Base):
+            raise KbakeError(f"bad license_files {brief(path)}; give a list of paths, such as ['LICENSE']")
+        return source(env.fs.Entry, path)
 
     prefix = "" if standalone else f"{name}-"
     requested = requested_targets()
     workspace = None
     try:
         workspace = workspace_of(env, standalone=standalone, listing=requested == [f"{prefix}list"])
-        package = Package(name, workspace.settings.version or version, license)
+        texts = tuple(map(license_file, env.Flatten([license_files or ()])))
+        package = Package(name, workspace.settings.version or version, license, maintainer, summary, url, texts)
         extra = [folder(each) for each in env.Flatten([source_dirs])]
         project = Project(workspace, package, folder(kernels), folder(arch_profiles), extra)
         return Graph(env, project, prefix).declare(requested)

@@ -1,0 +1,33 @@
+"""-c removes what was delivered, and keeps the store. Without arch=, it covers every arch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kbake.bake.exports import declare_exports
+from kbake.bake.install import installed_files, list_path
+from kbake.bake.pack import Pack
+from kbake.bake.project import Project
+
+
+def declare_cleaning(env: Any, project: Project, aliases: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
+    """Returns the archives' nodes. `names` are the targets that the command line names."""
+    workspace, fs = project.workspace, env.fs
+    named = () if "all" in workspace.settings.arch else workspace.settings.arch
+    archs = project.archs(named or _built(project))
+    archives = [fs.File(Pack(project, arch, ()).output.path) for arch in archs]
+    exports = declare_exports(project, archs).values() if archs else ()
+    files = [f"{workspace.dist_dir}/{export.path}" for each in exports for export in each]
+    files += [f"{workspace.build_dir}/report.json", *(list_path(project, arch.target) for arch in archs)]
+    env.Clean(aliases["package"], [*archives, *map(fs.File, files), fs.Dir(f"{workspace.build_dir}/targets")])
+    env.Depends(aliases["install"], aliases["package"])
+    env.Clean(aliases["install"], list(map(fs.File, installed_files(project, named))))
+    for name in names:
+        env.Clean(aliases[name], fs.Dir(f"{workspace.build_dir}/targets/{name}"))
+    return archives
+
+
+def _built(project: Project) -> list[str]:
+    workspace = project.workspace
+    folders = (workspace.dist_dir, f"{workspace.build_dir}/archives")
+    archs = [project.package.arch_in(name) for folder in folders for name in workspace.snapshot.names(folder)]
+    return [arch for arch in archs if arch.partition(":")[0] in project.profiles]
