@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 from harness import REPOSITORY, environment
 
 PACKAGE = REPOSITORY / "site_scons/kbake"
-LAYERS = ["model", "declare", "plan", "toolchain", "store", "run", "archive", "formats", "bake", "tool", "cli"]
+LAYERS = ["model", "declare", "plan", "toolchain", "store", "run", "archive", "formats", "tune", "bake", "tool", "cli"]
 
 
 def imports():

@@ -3,7 +3,8 @@
 # The rows in tuning/examples.csv are examples, not measurements, so their time_ms is empty.
 description: Direct 2-D convolution in f32, NCHW, with a square window.
 applies: >-
-  min(batch, channels, height, width, filters, window, stride) > 0
+  arch.vendor == 'amd'
+  and min(batch, channels, height, width, filters, window, stride) > 0
   and pad >= 0 and window <= min(height, width) + 2 * pad
 problem:
   batch: int

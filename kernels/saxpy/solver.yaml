@@ -1,6 +1,6 @@
 # The rows in tuning/examples.csv are examples, not measurements, so their time_ms is empty.
 description: Scaled vector sum in f32, y = alpha * x + y.
-applies: count > 0
+applies: arch.vendor == 'amd' and count > 0
 problem:
   count: int
 params:

@@ -1,6 +1,6 @@
 # With no parameters there is nothing to tune, and the solver is its own default.
 description: Transposes an f32 matrix.
-applies: min(rows, cols) > 0
+applies: arch.vendor == 'amd' and min(rows, cols) > 0
 problem:
   rows: int
   cols: int

@@ -9,7 +9,7 @@ from typing import Any
 
 from kbake.model.target import TargetId
 
-ATTRIBUTES = ("name", "wave_size", "lds_bytes", "features", "xnack", "sramecc")
+ATTRIBUTES = ("name", "wave_size", "lds_bytes", "features", "xnack", "sramecc", "vendor")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Arch:
         """What `arch.*` means in an expression."""
         target = self.target
         xnack, sramecc = target.feature("xnack"), target.feature("sramecc")
-        values = (target.processor, self.wave_size, self.lds_bytes, self.features, xnack, sramecc)
+        values = (target.processor, self.wave_size, self.lds_bytes, self.features, xnack, sramecc, target.vendor)
         return {f"arch.{name}": value for name, value in zip(ATTRIBUTES, values, strict=True)}
 
     @property
@@ -38,6 +38,8 @@ class Arch:
 
     def rank(self, device: TargetId) -> tuple[int, int] | None:
         """How well this arch's code suits a device, lowest best; None if it cannot run there."""
+        if (own := self.target.capability) and (other := device.capability):
+            return own.rank(other)
         exact = self.target.processor == device.processor
         if not (exact or device.processor in self.members) or not self.target.features_fit(device):
             return None

@@ -25,6 +25,26 @@ PROCESSORS: dict[str, tuple[int, tuple[str, ...]]] = {
     "gfx10-3-generic": (0x53, ()), "gfx11-generic": (0x54, ()), "gfx12-generic": (0x59, ()),
 }  # fmt: skip
 
+# NVIDIA's Tegra parts, which are outside its promise that a cubin runs on later minor revisions.
+_TEGRA = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1), (11, 0)}
+
+
+class Capability(NamedTuple):
+    """An NVIDIA compute capability."""
+
+    major: int
+    minor: int
+    suffix: str
+    """Which further features the code may use: "a" this very GPU's, "f" its family's, "" none."""
+
+    def rank(self, device: Capability) -> tuple[int, int] | None:
+        """How well a cubin suits a device, lowest best; None if it cannot run there."""
+        gap = device.minor - self.minor
+        only_exact = self.suffix == "a" or self[:2] in _TEGRA or device[:2] in _TEGRA
+        if device.major != self.major or gap < 0 or (gap and only_exact):
+            return None
+        return gap, ("a", "f", "").index(self.suffix)
+
 
 class TargetId(NamedTuple):
     """A processor and its stated features: "+", "-", or "" for any."""
@@ -37,7 +57,7 @@ class TargetId(NamedTuple):
     def parse(cls, text: str) -> TargetId:
         processor, *stated = text.strip().lower().removeprefix("amdgcn-amd-amdhsa--").split(":")
         if not re.fullmatch(r"[a-z][a-z0-9_-]{1,40}", processor):
-            raise KbakeError(f"{brief(text)} is not a target ID; write one like gfx90a or gfx90a:xnack-")
+            raise KbakeError(f"{brief(text)} is not a target ID; write one like gfx90a, gfx90a:xnack- or sm_90")
         features: dict[str, str] = {}
         for word in stated:
             name, sign = word[:-1], word[-1:]
@@ -46,7 +66,7 @@ class TargetId(NamedTuple):
                     f"bad feature {brief(word)} in {brief(text)}; "
                     "give sramecc and xnack at most once each, with + or -, as in gfx90a:xnack-"
                 )
-            if processor in PROCESSORS and name not in PROCESSORS[processor][1]:
+            if cls(processor).capability or name not in PROCESSORS.get(processor, (0, FEATURES))[1]:
                 raise KbakeError(f"{processor} has no {name} feature; drop ':{word}' from {brief(text)}")
             features[name] = sign
         return cls(processor, **features)
@@ -60,8 +80,18 @@ class TargetId(NamedTuple):
 
     @property
     def slug(self) -> str:
-        """A spelling in letters, digits and hyphens: gfx90a-xnack-off."""
+        """A spelling in letters, digits, hyphens and underscores: gfx90a-xnack-off."""
         return "-".join([self.processor, *(f"{name}-{self.feature(name)}" for name in self.stated)])
+
+    @property
+    def capability(self) -> Capability | None:
+        """None unless the processor is NVIDIA's."""
+        match = re.fullmatch(r"sm_([1-9][0-9]?)([0-9])([af]?)", self.processor)
+        return Capability(int(match[1]), int(match[2]), match[3]) if match else None
+
+    @property
+    def vendor(self) -> str:
+        return "nvidia" if self.capability else "amd"
 
     @property
     def is_generic(self) -> bool:

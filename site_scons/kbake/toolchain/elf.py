@@ -38,14 +38,21 @@ class CodeObject(NamedTuple):
 
 
 def check_object(code: bytes, arch: TargetId, version: int | None = None) -> dict[str, dict[str, int]]:
-    found = read_object(code)
-    if found.target != arch:
-        raise KbakeError(f"the object is for {found.target}, not {arch}; remove the option that sets this")
-    if version and found.version != version:
-        raise KbakeError(f"the object has version {found.version}, not {version}; use code_object_version=")
-    if not found.kernels:
+    if arch.capability:
+        from kbake.toolchain.cubin import read_cubin
+
+        target, kernels = read_cubin(code)
+        fits = target.processor == arch.processor.removesuffix("f")  # a cubin does not record that suffix
+    else:
+        target, found_version, kernels = read_object(code)
+        fits = target == arch
+        if fits and version and found_version != version:
+            raise KbakeError(f"the object has version {found_version}, not {version}; use code_object_version=")
+    if not fits:
+        raise KbakeError(f"the object is for {target}, not {arch}; remove the option that sets this")
+    if not kernels:
         raise KbakeError("the object has no entry point; the source must define a kernel")
-    return found.kernels
+    return kernels
 
 
 def read_object(code: bytes) -> CodeObject:

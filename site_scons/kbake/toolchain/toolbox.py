@@ -1,8 +1,9 @@
 """Hands out the compiler for a language and arch, looking for its tools on first use."""
 
+import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kbake.model.errors import KbakeError
 from kbake.model.target import TargetId
@@ -13,6 +14,9 @@ from kbake.toolchain.find import HOST_VARIABLES, Install, Request, find_install,
 from kbake.toolchain.hip import Hip
 from kbake.toolchain.opencl import OpenCl
 from kbake.toolchain.programs import HashedFiles, Probe
+
+if TYPE_CHECKING:
+    from kbake.toolchain.toolkit import Toolkit
 
 Remember = Callable[[str, object, Callable[[HashedFiles], Any]], Any]
 """Computes a named answer, unless it is known for that context and its files are unchanged."""
@@ -42,20 +46,32 @@ class Toolbox:
 
     def compiler(self, language: str, arch: TargetId) -> Compiler:
         if (language, arch) not in self._compilers:
-            if objection := self._objection(arch):
+            if objection := _language_objection(language, arch) or self._objection(arch):
                 raise KbakeError(f"arch={arch}: {objection}")
-            kind = self._mlir() if language == "mlir" else _CLANG_LANGUAGES[language]
-            version = self._choices.code_object_version or (6 if arch.is_generic else 5)
-            self._compilers[language, arch] = kind(self._install, arch, version, self.environment.keyed)
+            self._compilers[language, arch] = self._nvidia(arch) if arch.capability else self._amd(language, arch)
         return self._compilers[language, arch]
 
     def accepts(self, arch: TargetId) -> bool:
-        """Whether `arch=all` includes the arch."""
+        """Whether `arch=all` includes the arch. NVIDIA's need nvcc=, so that installing CUDA changes no build."""
+        if arch.capability:
+            return bool(self._choices.nvcc) and not self._objection(arch)
         if self._objection(arch):
             return False
         install = self._install
         isa = f"{install.device_libs}/oclc_isa_version_{arch.processor.removeprefix('gfx')}.bc"
         return not install.device_libs or isa in install.programs
+
+    def _amd(self, language: str, arch: TargetId) -> Compiler:
+        kind = self._mlir() if language == "mlir" else _CLANG_LANGUAGES[language]
+        version = self._choices.code_object_version or (6 if arch.is_generic else 5)
+        return kind(self._install, arch, version, self.environment.keyed)
+
+    def _nvidia(self, arch: TargetId) -> Compiler:
+        from kbake.toolchain.nvcc import Nvcc
+        from kbake.toolchain.nvrtc import Nvrtc
+
+        kind = Nvrtc if self._toolkit.name == "nvrtc" else Nvcc
+        return kind(self._toolkit, arch, self.environment.keyed)
 
     def _mlir(self) -> Callable[..., Compiler]:
         from kbake.toolchain.mlir import Mlir, MlirOpt, find_mlir_opt
@@ -66,6 +82,10 @@ class Toolbox:
         return partial(Mlir, MlirOpt(*found))
 
     def _objection(self, arch: TargetId) -> str | None:
+        if arch.capability:
+            if arch.processor.rstrip("af") in self._toolkit.processors:
+                return None
+            return f"{self._toolkit.version} does not know this processor; name another release with nvcc="
         if arch.processor not in self._install.processors:
             return f"{self._install.version} does not know this processor; name a newer one with clang="
         if arch.is_generic and self._choices.code_object_version in (4, 5):
@@ -80,3 +100,28 @@ class Toolbox:
         context = (request, variables.get("PATH"), variables.get("LD_LIBRARY_PATH"), self.environment.keyed)
         found = self._remember("clang", context, lambda files: find_install(request, Probe(files, variables)))
         return Install(*found)
+
+    @cached_property
+    def _toolkit(self) -> "Toolkit":
+        from kbake.toolchain import toolkit
+
+        variables = self.environment.variables
+        homes = tuple(self._host[name] for name in toolkit.HOME_VARIABLES if self._host.get(name))
+        request = toolkit.Request(self._choices.nvcc, homes, toolkit.wheel_folders(), sys.executable)
+        context = (request, variables.get("PATH"), variables.get("LD_LIBRARY_PATH"), self.environment.keyed)
+        found = self._remember("cuda", context, lambda files: toolkit.find_toolkit(request, Probe(files, variables)))
+        return toolkit.Toolkit(*found)
+
+
+def _language_objection(language: str, arch: TargetId) -> str | None:
+    if arch.capability and language not in ("cuda", "hip"):
+        return (
+            f"{language} sources cannot be compiled for an NVIDIA GPU; "
+            "add `arch.vendor == 'amd'` to their solver's `applies`, or pass exclude="
+        )
+    if language == "cuda" and not arch.capability:
+        return (
+            "cuda sources cannot be compiled for an AMD GPU; add `arch.vendor == 'nvidia'` to their solver's "
+            "`applies`, or `language: hip` to a kernel that is valid HIP"
+        )
+    return None

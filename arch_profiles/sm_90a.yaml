@@ -1,0 +1,6 @@
+# sm_90 with the features of this very GPU.
+num_cu: [114, 132]
+wave_size: 32
+lds_bytes: 232448
+features: [mma, cp_async, tma, wgmma]
+tuning_from: sm_90
