@@ -1,0 +1,59 @@
+"""The process that holds the device and runs the user's script. `worker.py` starts it, and talks to it."""
+
+import os
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+from kbake.model.errors import KbakeError
+from kbake.tune.outcome import Outcome
+
+
+def serve(connection: "Connection[object, object]", script_path: str) -> None:
+    """Sends the device, then answers a problem with None and a solution with its outcome."""
+    from kbake.model.solution import Solution
+    from kbake.tune.gpu import Gpu
+
+    gpu = Gpu()  # first, because it explains a missing extra
+
+    from kbake.tune.script import Script
+    from kbake.tune.trial import try_candidate
+
+    script = Script(script_path)
+    connection.send(gpu.device)
+    case = None
+    while True:
+        request = connection.recv()
+        if isinstance(request, dict):
+            case = script.case(request)
+            connection.send(None)
+            continue
+        assert case and isinstance(request, Solution)
+        try:
+            outcome = try_candidate(gpu, script, case, request)
+        except KbakeError:
+            raise
+        except Exception as error:
+            outcome = Outcome("crashed", detail=str(error).strip().partition("\n")[0] or type(error).__name__)
+        connection.send(outcome)
+
+
+def _end_with_the_tuner() -> None:
+    """Even if that is killed while a kernel hangs here. It holds the other end of the standard input."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+def main(descriptor: str, script_path: str) -> None:
+    threading.Thread(target=_end_with_the_tuner, daemon=True).start()
+    connection: Connection[object, object] = Connection(int(descriptor))
+    try:
+        serve(connection, script_path)
+    except KbakeError as error:
+        connection.send(error)
+    except (EOFError, ConnectionError):
+        pass
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,100 @@
+"""The tuner's CSV files: the problems that it reads, and the tuning that it adds to."""
+
+import csv
+import io
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from kbake.declare.sheet import MAX_BYTES, Sheet
+from kbake.declare.text import read_text
+from kbake.model.domain import Domain, parse_integer, spell
+from kbake.model.errors import KbakeError
+from kbake.model.expression import Value
+from kbake.model.solver import Solver
+from kbake.model.target import TargetId
+from kbake.store.atomic import replacing
+from kbake.tune.outcome import Problem
+
+
+class _Disk:
+    """`Files` as they are at this moment."""
+
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(path)
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(os.listdir(folder))
+
+    def read(self, path: str, limit: int) -> bytes:
+        with open(path, "rb") as file:
+            data = file.read(limit + 1)
+        if len(data) > limit:
+            raise KbakeError(f"{path}: the file is over the limit of {limit:,} bytes; split it")
+        return data
+
+
+def read_problems(path: str, solver: Solver) -> list[tuple[int, Problem]]:
+    """Each distinct problem, with its line."""
+    columns = {field.name: partial(_filled, field) for field in solver.problem}
+    lines: dict[tuple[Value, ...], int] = {}
+    for line, cells in Sheet(_Disk(), path, list(columns)).records(columns):
+        lines.setdefault(tuple(cells), line)
+    if not lines:
+        raise KbakeError(f"{path}: there is no problem under the header; add a row for each one to tune")
+    return [(line, dict(zip(columns, cells, strict=True))) for cells, line in lines.items()]
+
+
+def _filled(field: Domain, text: str) -> Value:
+    if not text and "" not in field.values:
+        raise KbakeError("the cell is empty; a problem to tune needs every field")
+    return field.parse(text)
+
+
+def _unless_empty(parse: Callable[[str], Any], text: str) -> Any:
+    return parse(text) if text else None
+
+
+class TuningFile:
+    """Rows are only ever added, in the file's own layout, and never for a problem that has a timed one."""
+
+    def __init__(self, path: str, solver: Solver, arch: TargetId, num_cu: int) -> None:
+        self._path = path
+        self._arch = arch
+        self._num_cu = num_cu
+        self._columns: dict[str, Callable[[str], Any]] = {
+            "arch": TargetId.parse,
+            "num_cu": partial(_unless_empty, parse_integer),
+            **{each.name: partial(_unless_empty, each.parse) for each in (*solver.problem, *solver.params)},
+            "time_ms": str,
+        }
+        self._timed: set[tuple[Any, ...]] = set()
+        if self._exists():
+            records = Sheet(_Disk(), path, list(self._columns)).records(self._columns)
+            self._timed = {tuple(cells[: 2 + len(solver.problem)]) for _, cells in records if cells[-1]}
+
+    def has_timed(self, problem: Problem) -> bool:
+        return (self._arch, self._num_cu, *problem.values()) in self._timed
+
+    def add(self, problem: Problem, config: Mapping[str, Value], time_ms: float) -> None:
+        row = {"arch": self._arch, "num_cu": self._num_cu, **problem, **config, "time_ms": f"{time_ms:.6g}"}
+        path, header = os.path.realpath(self._path), list(self._columns)
+        before, separator, ending, lines = b"", ",", "\n", [header]
+        if self._exists():
+            sheet = Sheet(_Disk(), path, header)
+            line = io.StringIO(read_text(_Disk(), path, MAX_BYTES), newline="").readlines()[sheet.header_line - 1]
+            before, header, lines = _Disk().read(path, MAX_BYTES), sheet.header, []
+            separator, ending = max(",;\t|", key=line.count), line[len(line.rstrip("\r\n")) :] or "\n"
+        text = io.StringIO()
+        text.write(ending if before[-1:] not in b"\r\n" else "")
+        lines.append([spell(row.get(column, "")) for column in header])
+        csv.writer(text, delimiter=separator, lineterminator=ending).writerows(lines)
+        with replacing(path) as partial_path, open(partial_path, "wb") as file:
+            file.write(before + text.getvalue().encode())
+            if before:
+                shutil.copymode(path, partial_path)
+
+    def _exists(self) -> bool:
+        return os.path.exists(self._path) and os.path.getsize(self._path) > 0

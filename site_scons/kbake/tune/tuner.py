@@ -1,0 +1,124 @@
+"""The loop over problems and candidates."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import astuple
+from typing import NamedTuple, Self
+
+from kbake.archive.library import Library, open_package
+from kbake.archive.reader import Archive
+from kbake.model.digest import digest, sha256
+from kbake.model.errors import KbakeError, Mistakes, brief, suggest
+from kbake.model.solution import Solution
+from kbake.model.solver import Solver
+from kbake.model.target import TargetId
+from kbake.tune.journal import Journal
+from kbake.tune.outcome import Outcome, Problem
+from kbake.tune.sheets import TuningFile, read_problems
+from kbake.tune.worker import Worker
+
+
+class Result(NamedTuple):
+    problem: Problem
+    trials: list[tuple[Solution, Outcome]]
+    """The archive's present choice first."""
+
+    @property
+    def winner(self) -> tuple[Solution, Outcome] | None:
+        right = [trial for trial in self.trials if trial[1].status == "ok"]
+        return min(right, key=lambda trial: trial[1].time_ms or 0.0, default=None)
+
+
+class Tuner:
+    """Making one checks all that can be checked before a candidate runs."""
+
+    def __init__(self, archive: str, solver: str, problems: str, script: str, output: str, timeout: float) -> None:
+        with ExitStack() as stack:
+            self._library = stack.enter_context(Library(archive, name=None, version=None))
+            archives = open_package(archive)
+            for each in archives:
+                stack.callback(each.close)
+            self._solver = _tunable(archives, solver)
+            asked = read_problems(problems, self._solver) if self._solver.problem else [(1, {})]
+            with open(script, "rb") as file:
+                self._script_hash = sha256(file.read())
+            self._worker = Worker(script, timeout)
+            stack.callback(self._worker.close)
+            self.device = self._worker.start()
+            counts, self.served_by = self._survey(problems, asked)
+            built = {str(each.arch.target): each.manifest["narrowed"]["configs"] for each in archives}
+            if (configs := built[str(self.served_by)]) != "all":
+                raise KbakeError(f"{archive} was built with configs={configs}; build it with configs=all to tune it")
+            self.arch = _row_arch(TargetId.parse(self.device.arch), self.served_by)
+            self.output = output or os.path.join(os.path.dirname(script), "tuning", f"{self.arch.slug}.csv")
+            self._finished = False
+            self._journal = Journal(self.output)
+            stack.callback(lambda: self._journal.close(finished=self._finished))
+            self._rows = TuningFile(self.output, self._solver, self.arch, self.device.num_cu)
+            self.kept = [problem for _, problem in asked if self._rows.has_timed(problem)]
+            self._pending = [(line, problem) for line, problem in asked if not self._rows.has_timed(problem)]
+            self.candidate_count = sum(counts[line] for line, _ in self._pending)
+            self._cleanup = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def run(self, advance: Callable[[], None]) -> Iterator[Result]:
+        """Each problem's result, once its row is written. `advance` is called after each candidate."""
+        for _, problem in self._pending:
+            result = Result(problem, [])
+            for solution in self._candidates(problem):
+                result.trials.append((solution, self._outcome(problem, solution)))
+                advance()
+            # A row cannot say that the compiler is to choose. Without one, the default does.
+            if (winner := result.winner) and winner[0].config:
+                self._rows.add(problem, winner[0].config, winner[1].time_ms or 0.0)
+            yield result
+        self._finished = True
+
+    def _candidates(self, problem: Problem) -> list[Solution]:
+        device = self.device
+        return self._library.candidates(self._solver.name, arch=device.arch, num_cu=device.num_cu, problem=problem)
+
+    def _survey(self, path: str, asked: list[tuple[int, Problem]]) -> tuple[dict[int, int], TargetId]:
+        """The number of candidates for each line, and the arch of the archive that they come from."""
+        counts = {}
+        mistakes = Mistakes()
+        for line, problem in asked:
+            with mistakes.at(f"{path}:{line}"):
+                if not (candidates := self._candidates(problem)):
+                    raise KbakeError("the archive has no kernel for this problem; add it to the solver's problems.csv")
+                if not all(k.entry and k.grid and k.block for each in candidates for k in each.kernels):
+                    raise KbakeError(f"a kernel of {self._solver.name} cannot be launched; declare entry, grid, block")
+                counts[line], arch = len(candidates), candidates[0].arch
+        mistakes.check()
+        return counts, TargetId.parse(arch)
+
+    def _outcome(self, problem: Problem, solution: Solution) -> Outcome:
+        kernels = [astuple(kernel)[1:] for kernel in solution.kernels]  # the hash stands for the code
+        key = digest(self.device, self._script_hash, problem, solution.config, solution.workspace_bytes, kernels)
+        if key not in self._journal.outcomes:
+            self._journal.add(key, self._worker.run(problem, solution))
+        return self._journal.outcomes[key]
+
+
+def _tunable(archives: list[Archive], name: str) -> Solver:
+    holder = next((each for each in archives if name in each.solvers), None)
+    if not holder:
+        known = {solver for each in archives for solver in each.solvers}
+        raise KbakeError(f"{archives[0].path} has no solver {brief(name)}; {suggest(name, sorted(known))}")
+    solver = holder.index(name).solver
+    if not solver.params:
+        raise KbakeError(f"{name} has no parameters, so there is nothing to tune")
+    return solver
+
+
+def _row_arch(device: TargetId, built: TargetId) -> TargetId:
+    """The device's processor, as narrowly as the archive names it, so that the same build picks the rows up."""
+    if built.capability and device.capability:
+        return built if built.capability[:2] == device.capability[:2] else device
+    return built._replace(processor=device.processor)
