@@ -1,0 +1,1 @@
+"""`kbake import`: MIOpen's and Tensile's files, as declarations."""
