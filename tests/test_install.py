@@ -77,15 +77,14 @@ def test_row_15_a_moved_tree_still_resolves(scale, stage, tmp_path, monkeypatch)
     assert cli("verify", "lib", "--arch", "gfx90a").status == 0
 
 
-@pytest.mark.parametrize("formats", ["kbake"])
-def test_row_16_separate_installs_share_no_file_and_overlaid_equal_the_joint_one(scale, tmp_path, formats):
+def test_row_16_separate_installs_share_no_file_and_overlaid_equal_the_joint_one(scale, tmp_path):
     archs = {"gfx90a:xnack+": "gfx90a-xnack-on", "gfx1100": "gfx1100"}
-    scale.build("install", f"arch={','.join(archs)}", f"format={formats}", f"DESTDIR={tmp_path}/joint")
+    scale.build("install", f"arch={','.join(archs)}", "format=kdb,kpack", f"DESTDIR={tmp_path}/joint")
     apart = {}
     for arch, slug in archs.items():
         alone = scale.copy(tmp_path / f"build-{slug}")
         for place in (slug, "overlaid"):
-            alone.build("install", f"arch={arch}", f"format={formats}", f"DESTDIR={tmp_path / place}")
+            alone.build("install", f"arch={arch}", "format=kdb,kpack", f"DESTDIR={tmp_path / place}")
         files = tree(tmp_path / slug)
         assert sorted(f"/{name}" for name in files) == listed(alone, slug) == listed(scale, slug)
         assert not files.keys() & apart.keys()
@@ -118,6 +117,25 @@ def test_a_narrower_build_replaces_its_own_arch_only(scale, stage):
     kernels = kbake.open("lib")
     assert kernels.archs == ("gfx1100", "gfx90a")
     assert kernels.select("scale", arch="gfx90a", num_cu=104, problem={"n": 1024}).origin == "default"
+
+
+def test_exports_are_installed_with_their_arch_and_leave_with_it(scale, stage):
+    def exports():
+        return {name for name in tree(stage / FOLDER) if name.endswith((".kdb", ".kpack"))}
+
+    for arch in ("gfx90a:xnack+", "gfx90a:xnack-", "gfx90a"):
+        scale.build("install", "format=kdb,kpack,wheel", f"arch={arch}")
+    others = {"kdb/gfx90a_xnack.kdb", "kdb-xnack-off/gfx90a.kdb", *(f"kpack/lib_gfx90a:xnack{x}.kpack" for x in "+-")}
+    assert exports() == {"kdb/gfx90a.kdb", "kpack/lib_gfx90a.kpack", *others}
+    assert tree(stage / FOLDER)["kdb/gfx90a.kdb"] == tree(scale.root / "dist")["lib-1.0-kdb/gfx90a.kdb"]
+    names = ["kdb/gfx90a.kdb", "kpack/lib_gfx90a.kpack", "lib-1.0-gfx90a.kbake", "lib-1.0-gfx90a.kbake.exports"]
+    assert listed(scale, "gfx90a") == [f"/{FOLDER}/{name}" for name in names]
+    scale.build("install", "format=kdb", "kdb_names=per-cu", "num_cu=104")
+    assert exports() == {"kdb/gfx90a68.kdb", *others}
+    scale.build("install", "format=kpack", "version=2.0")
+    assert exports() == {"kpack/lib_gfx90a.kpack"}
+    scale.build("install", "version=2.0")
+    assert os.listdir(stage / FOLDER) == ["lib-2.0-gfx90a.kbake"]
 
 
 def test_a_failed_install_leaves_the_earlier_one_as_it_was(scale, stage):

@@ -190,7 +190,7 @@ def test_the_bytes_are_the_same_wherever_and_whoever(scale, tmp_path, epoch):
     other.write(".rpmmacros", "%_binary_filedigest_algorithm 1\n%vendor Somebody\n")
     env |= {"TZ": "NZST-12", "LC_ALL": "C.UTF-8", "PYTHONHASHSEED": 2, "HOME": other.root, "USER": "other"}
     scons_as_user(other, 1234, "compile", "arch=gfx1100,gfx90a", "-j4", env=env, umask=0o077)
-    other.root = env["HOME"] = other.root.rename(tmp_path / "100%{name} $(false) folder")
+    other.root = env["HOME"] = env["TMPDIR"] = other.root.rename(tmp_path / "100%{name} $(false) folder")
     scons_as_user(other, 1234, ALL, "arch=gfx1100,gfx90a", "-j4", env=env, umask=0o077)
     first, second = tree(scale.root / "dist"), tree(other.root / "dist")
     assert len(first) == len(second) == 9
@@ -256,7 +256,7 @@ def test_a_changed_licence_text_is_packaged_without_a_compile(scale):
     with zipfile.ZipFile(package(scale.root / "dist", "wheel", "lib-gfx90a")) as file:
         texts = [file.read(name) for name in file.namelist() if "/licenses/" in name]
     assert texts == [LICENSE.encode(), b"\xef\xbb\xbfchanged\r\n"]
-    scale.build("-c", ALL)
+    scale.build("-c", ".", ALL)
     assert tree(scale.root / "dist") == {}
 
 

@@ -63,8 +63,7 @@ class Installation:
         target, archive = pack.arch.target, os.path.basename(pack.output.path)
         files: dict[str, Content] = {}
         for name, exports in self._exports.items():
-            # MIOpen names a kernel DB after the bare processor, so gfx90a:xnack+ needs a folder of its own.
-            folder = name + target.slug.removeprefix(target.processor) if name == "kdb" else name
+            folder = _kdb_folder(target) if name == "kdb" else name
             for path in (export.path for export in exports if export.archs == (target,)):
                 files[f"{folder}/{os.path.basename(path)}"] = f"{self._project.workspace.dist_dir}/{path}"
         if files:
@@ -113,6 +112,12 @@ def _folders(project: Project) -> tuple[str, str]:
         raise KbakeError(f"PREFIX={settings.PREFIX} is relative; with DESTDIR, give an absolute one such as /usr")
     final = os.path.normpath(os.path.join(workspace.root, data, data_folder(project.package.name)))
     return final, os.path.normpath(os.path.join(workspace.root, stage + final))
+
+
+def _kdb_folder(target: TargetId) -> str:
+    """Of the target features, MIOpen's file names tell only xnack+. The folder tells the rest, so no file is shared."""
+    untold = target._replace(xnack="") if target.xnack == "+" else target
+    return "kdb" + untold.slug.removeprefix(target.processor)
 
 
 def _archives(project: Project, folder: str) -> list[str]:

@@ -1,6 +1,7 @@
 """format=rpm: binary packages, put together by rpmbuild."""
 
 import os
+import re
 import shutil
 import tempfile
 import textwrap
@@ -39,7 +40,8 @@ def _write(tool: Tool, parcel: Parcel, archives: Sequence[str], path: str, scrat
     os.mkdir(f"{scratch}/root")
     stage(f"{scratch}/root", files, moment)
     # rpmbuild expands macros in its folder's name and pastes that into shell scripts, so it is given a plain one.
-    with tempfile.TemporaryDirectory(prefix="kbake-") as plain:
+    parent = None if re.fullmatch(r"[\w./+-]+", tempfile.gettempdir()) else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="kbake-", dir=parent) as plain:
         top = f"{plain}/top"
         os.symlink(scratch, top)
         macros = {"_topdir": top, "_tmppath": top, "_rpmdir": top, **_MACROS}

@@ -18,7 +18,8 @@ def declare_cleaning(env: Any, project: Project, aliases: Mapping[str, Any], nam
     exports = declare_exports(project, archs).values() if archs else ()
     files = [f"{workspace.dist_dir}/{export.path}" for each in exports for export in each]
     files += [f"{workspace.build_dir}/report.json", *(list_path(project, arch.target) for arch in archs)]
-    env.Clean(aliases["package"], [*archives, *map(fs.File, files), fs.Dir(f"{workspace.build_dir}/targets")])
+    delivered = [*archives, *map(fs.File, files), fs.Dir(f"{workspace.build_dir}/targets")]
+    env.Clean([aliases["package"], fs.Dir("#")], delivered)  # the second is for `scons -c .`
     env.Depends(aliases["install"], aliases["package"])
     env.Clean(aliases["install"], list(map(fs.File, installed_files(project, named))))
     for name in names:
