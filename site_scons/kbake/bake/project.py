@@ -36,7 +36,10 @@ class Project:
         self.workspace = workspace
         self.package = package
         self.kernels = workspace.shown(kernels)
-        self.source_dirs = tuple(map(workspace.shown, (*workspace.settings.source_dirs, *source_dirs)))
+        self.source_dirs = tuple(
+            workspace.shown(os.path.normpath(os.path.join(workspace.root, folder)))
+            for folder in (*workspace.settings.source_dirs, *source_dirs)
+        )
         self._profile_folders = (_SHIPPED_PROFILES, workspace.shown(arch_profiles))
         self._declared: dict[str, tuple[Declaration | None, dict[str, State], tuple[str, ...]]] = {}
 

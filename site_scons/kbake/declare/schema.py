@@ -27,7 +27,9 @@ def load_schema(name: str) -> Any:
 def check_schema(schema: Any, data: Any, place: Callable[..., str]) -> None:
     """Raises every violation at once. `place(*keys)` says where a value stands."""
     errors = Draft202012Validator(schema).iter_errors(data)
-    messages = [f"{place(*keys)}: {message}" for error in errors for keys, message in _describe(error)]
+    messages = [
+        f"{place(*keys)}: {message}".removeprefix(": ") for error in errors for keys, message in _describe(error)
+    ]
     if messages:
         raise DeclarationError(*dict.fromkeys(messages))
 

@@ -111,7 +111,7 @@ def _arch(processors: Collection[str], text: str) -> TargetId:
 
 def _num_cu(schema: Any, text: str) -> int | None:
     count = parse_integer(text) if text else None
-    check_schema(schema, count, lambda: "bad count")
+    check_schema(schema, count, lambda: "")
     return count
 
 

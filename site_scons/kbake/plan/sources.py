@@ -21,7 +21,7 @@ class Sources:
 
     def movable(self, path: str) -> str:
         """A path inside the project is made relative, so that the checkout can move."""
-        if os.path.isabs(path) and os.path.commonpath([path, self._root]) == self._root:
+        if os.path.isabs(path) and os.path.commonpath([os.path.normpath(path), self._root]) == self._root:
             return os.path.relpath(path, os.path.join(self._root, self._folder))
         return path
 
