@@ -147,10 +147,10 @@ class Project:
         body = f'case " $* " in *kernel.o" "*)\n{textwrap.dedent(on_compile)}\n;; esac\nexec {needs.zig()} clang "$@"'
         self.variables["clang"] = self.script("tools/clang", body)
 
-    def start(self, *arguments, env=None, **options):
+    def start(self, *arguments, env=None, launcher=(), **options):
         variables = [f"{name}={value}" for name, value in self.variables.items()]
         return subprocess.Popen(
-            [sys.executable, "-m", "SCons", "-Q", *variables, *map(str, arguments)],
+            [*launcher, sys.executable, "-m", "SCons", "-Q", *variables, *map(str, arguments)],
             cwd=self.root,
             env=environment(env),
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},

@@ -1,0 +1,100 @@
+"""kbake as a part of SCons."""
+
+import os
+import pty
+import subprocess
+
+from harness import cli, hip
+
+
+def test_each_target_is_listed_and_can_be_built_alone(scale):
+    names = scale.names()
+    assert [name.rpartition("-")[0] for name in names] == [f"scale.gfx90a.cu{n}.{f}" for f in "12" for n in (104, 110)]
+    assert sorted(path.name for path in scale.root.iterdir()) == ["SConstruct", "kernels"]
+    run = scale.build(names[3], "arch=")
+    assert (run.compiled, run.report["targets"]) == (["scale 2"], 1)
+    assert (scale.root / run.report["written"][0]).read_bytes().startswith(b"\x7fELF")
+    assert not (scale.root / "dist").exists()
+    assert scale.scons("-q", names[3]).status == 0
+    assert scale.build(names[2]).compiled == []
+    assert scale.build("compile").compiled == ["scale 1"]
+    assert not (scale.root / "dist").exists()
+    assert scale.build("package").report["ran"] == []
+    assert [target["name"] for target in cli("list", scale.archive(), "--json").json] == names
+
+
+def test_two_long_configs_that_differ_in_the_last_byte_get_distinct_short_names(project):
+    rows = "arch,n,text\n" + "".join(f"gfx90a,{n},{'x' * 4095}{n}\n" for n in (1, 2))
+    declaration = "problem: {n: int}\nparams: {text: str}\ndefault: {text: y}\nkernels: [{source: k.hip}]"
+    project.solver("k", declaration, k_hip=hip("k"), tuning__t_csv=rows).variables["arch"] = "gfx90a:xnack-"
+    names = project.names("num_cu=104")
+    assert len(set(names)) == 3
+    assert max(map(len, names)) < 100
+    assert len(project.build("num_cu=104", *names).report["written"]) == 3
+
+
+def test_clean_keeps_the_store_and_nothing_is_kept_elsewhere(scale, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    folders = ["build_dir=../b $x", "dist_dir=../d"]
+    scale.build(*folders, env={"HOME": home, "TMPDIR": home})
+    assert sorted(path.name for path in scale.root.iterdir()) == ["SConstruct", "kernels"]
+    assert not list(home.iterdir())
+    scale.build("-c", "arch=", *folders)
+    assert not list((tmp_path / "d").iterdir())
+    assert "0 compiled, 2 reused; wrote /" in scale.build(*folders).stdout
+
+
+def test_help_needs_no_arch(scale):
+    assert "configs=" in scale.build("-h", "arch=").stdout
+    assert not (scale.root / "build").exists()
+
+
+def test_all_cores_are_used_unless_told_otherwise(scale):
+    scale.append("SConstruct", "print('jobs', GetOption('num_jobs'))\n")
+    assert f"jobs {len(os.sched_getaffinity(0))}\n" in scale.build("list").stdout
+    assert "jobs 5\n" in scale.build("list", "-j5").stdout
+
+
+def test_other_builders_can_take_the_archives(scale):
+    scale.replace("SConstruct", "env.KernelPackage", "archives = env.KernelPackage")
+    scale.append("SConstruct", "env.Command('copy', archives, 'cp $SOURCE $TARGET')\n")
+    for bias in "12":
+        scale.write("kernels/include/inner.h", f"#define BIAS {bias}\n")
+        scale.build("copy")
+        assert (scale.root / "copy").read_bytes() == scale.archive().read_bytes()
+        assert "`copy' is up to date" in scale.build("copy").stdout
+
+
+def test_inside_a_larger_build(scale):
+    scale.write("gpu/SConscript", "Import('env')\nenv.KernelPackage('second', '2', standalone=False)\n")
+    scale.write("gpu/kernels/k/solver.yaml", "kernels: [{source: k.hip}]")
+    scale.write("gpu/kernels/k/k.hip", hip("k"))
+    scale.replace("SConstruct", 'license="MIT"', "standalone=False")
+    scale.append(
+        "SConstruct",
+        "SConscript('gpu/SConscript', exports='env', variant_dir='out', duplicate=False)\n"
+        "Default(env.Command('host', [], 'touch $TARGET'))\nprint('jobs', GetOption('num_jobs'))\n",
+    )
+    assert "jobs 1\n" in scale.build("theirs=1").stdout
+    assert scale.build("arch=").report["compiled"] == 0
+    assert not (scale.root / "dist").exists()
+    assert scale.build("second-package").compiled == ["k default"]
+    assert scale.build("lib-package", "second-package").report["written"] == ["dist/lib-1.0-gfx90a.kbake"]
+    assert scale.open(name="second").solvers == ("k",)
+    name = next(line for line in scale.build("lib-list").stdout.splitlines() if line.startswith("lib-scale"))
+    assert len(scale.build(name).report["written"]) == 1
+
+
+def test_a_terminal_gets_a_bar_and_a_log_plain_lines(scale):
+    ours, theirs = pty.openpty()
+    with scale.start(stdout=theirs, stderr=subprocess.DEVNULL, env={"TERM": "xterm"}), open(ours, "rb", 0) as terminal:
+        os.close(theirs)
+        shown = b""
+        while b"reused" not in shown:
+            shown += terminal.read(65536)
+    assert "━".encode() in shown
+    assert b"2/2" in shown
+    assert b"] compiled" not in shown
+    log = scale.build("configs=all").stdout
+    assert "\x1b" not in log
+    assert [line.split()[:2] for line in log.splitlines()[:2]] == [["[1/2]", "compiled"], ["[2/2]", "compiled"]]
