@@ -2,6 +2,7 @@
 
 import bz2
 import hashlib
+import json
 import os
 import sqlite3
 import subprocess
@@ -10,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import Project, assembly, hip, opencl
+from harness import Project, assembly, cli, hip, opencl
 from kbake.formats.kdb_names import parse_stem, stem
 from kbake.model.target import TargetId
 
@@ -167,3 +168,16 @@ def test_a_generic_target_is_passed_over_where_its_members_are_built(project):
     project.solver("any", "kernels: [{source: any.hip}]", any_hip=hip("any"))
     project.build("format=kdb", "arch=gfx12-generic,gfx1200,gfx1201")
     assert sorted(os.listdir(project.root / FOLDER)) == ["gfx1200.kdb", "gfx1201.kdb"]
+
+
+def test_a_key_lists_keys_come_out_byte_for_byte(project):
+    listed = {
+        ("k.cl.o", "  -DN=1   -DN=1 -mcpu=gfx90a"),
+        ("k.cl.o", "-DN=1 -mcpu=gfx90a"),
+        ("nop.s.o", " -mcpu=gfx90a"),
+    }
+    lines = "".join(json.dumps({"kernel_name": name, "kernel_args": args}) + "\n" for name, args in sorted(listed))
+    project.solver("listed", "keys: keys.jsonl", keys_jsonl=lines, k_cl=opencl("k", "N"), nop_s=assembly("nop"))
+    project.build("format=kdb,kpack")
+    assert keys(project.root / FOLDER / "gfx90a.kdb") == listed
+    assert len(cli("list", project.root / "dist/lib_gfx90a.kpack", "--json").json) == 3

@@ -1,7 +1,7 @@
 """The page that `kbake report` writes."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kbake.archive.inventory import Inventory, Slot, spills
@@ -38,11 +38,7 @@ def render(archs: Archs, diff: Mapping[str, Any] | None) -> str:
         "Coverage": _coverage(archs, solvers),
         **({"Changes": _changes(diff)} if diff else {}),
         "Sizes": _sizes(archs, solvers),
-        "Spills": [
-            long_table(("arch", "target", "source", "entry", "VGPRs", "SGPRs", "scratch bytes"), spilling, "spills")
-            if spilling
-            else tag("p", "No kernel spills registers.")
-        ],
+        "Spills": list(_spills(archs, spilling)),
     }
     return document(
         heading,
@@ -110,6 +106,16 @@ def _sizes(archs: Archs, solvers: list[str]) -> list[Html]:
 
     rows = map(row, sorted(solvers, key=lambda name: -packed[name]))
     return [table(["solver", "", "packed", "unpacked", *archs], rows, "sizes")]
+
+
+def _spills(archs: Archs, rows: Sequence[Sequence[object]]) -> Iterator[Html]:
+    unknown = [name for name in archs if name.startswith("sm_")]
+    if rows:
+        yield long_table(("arch", "target", "source", "entry", "VGPRs", "SGPRs", "scratch bytes"), rows, "spills")
+    elif len(unknown) < len(archs):
+        yield tag("p", "No AMD kernel spills registers." if unknown else "No kernel spills registers.")
+    if unknown:
+        yield tag("p", f"NVIDIA objects do not record their spills, so those of {', '.join(unknown)} are not known.")
 
 
 def _spilling(archs: Archs) -> Iterator[tuple[str, str, str, str, int, int, int]]:
