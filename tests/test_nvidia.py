@@ -120,6 +120,14 @@ def test_another_folder_gives_the_same_bytes(either):
     assert not any(folder in listed for folder in (str(either.root), str(REPOSITORY), *wheel_folders()))
 
 
+def test_nvcc_keeps_an_outside_folders_path_out_of_the_object(project, tmp_path):
+    (outside := tmp_path / "else where").mkdir()
+    (outside / "where.h").write_text("__device__ char file[] = __FILE__;\n")
+    declaration = f"kernels: [{{source: one.cu, include: ['{outside}']}}]"
+    for_nvidia(project, "nvcc").solver("one", declaration, one_cu=cuda(top="#include <where.h>")).build()
+    assert b"external/0/where.h\0" in code(project)
+
+
 def test_hip_headers_joined_sources_and_awkward_defines(either):
     declaration = r"""
         kernels:
