@@ -37,10 +37,20 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def without_secrets(text: str) -> str:
+    """A URL as messages give it: with no user, password or query."""
+    scheme, separator, rest = text.partition("://")
+    if not separator:
+        return text
+    user, _, place = rest.rpartition("@")
+    # With a ? before the last @, a password cannot be told from a query.
+    return scheme + separator + ("..." if re.search("[?#]", user) else re.split("[?#;]", place)[0])
+
+
 def _one_of(*choices: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text.lower() not in choices:
-            raise KbakeError(f"{brief(text)} is not a choice; {suggest(text, choices)}")
+            raise KbakeError(f"{brief(without_secrets(text))} is not a choice; {suggest(text, choices)}")
         return text.lower()
 
     return parse
@@ -116,7 +126,7 @@ def parse_settings(arguments: Mapping[str, str], host: Mapping[str, str], *, str
     values = {}
     mistakes = Mistakes()
     for name, text in arguments.items():
-        with mistakes.at(f"{name}={text[:100]}"):
+        with mistakes.at(without_secrets(f"{name}={text}")[:120]):
             if name in parsers and text.strip(" ,;"):
                 values[name] = parsers[name](text.strip())
             elif name not in (*parsers, *_ARCH_LISTS) and strict:

@@ -21,6 +21,34 @@ if TYPE_CHECKING:
 def survey(project: Project, archs: Sequence[Arch]) -> list[Pack]:
     """Plans the units that are not fresh. Every mistake in the project is raised together."""
     workspace = project.workspace
+    packs = _survey_share(project, archs, *shard) if (shard := workspace.settings.shard) else _survey(project, archs)
+    if workspace.outreach and not workspace.mode.read_only:
+        workspace.outreach.catch_up(wait=not workspace.progress.total)
+    return packs
+
+
+def _survey_share(project: Project, archs: Sequence[Arch], number: int, shards: int) -> list[Pack]:
+    """Deals the jobs out like cards, fresh or not, in an order that only the declarations decide."""
+    from kbake.bake.shard import PackShare, UnitShare
+
+    workspace = project.workspace
+    units: list[UnitShare] = []
+    _visit_all(project, archs, lambda solver, arch: units.append(UnitShare(project, solver, arch)))
+    for unit in sorted(units, key=lambda unit: (unit.solver, str(unit.arch.target))):
+        expansion = unit.expand()
+        plan = expansion.plan
+        unit.share = range((number - 1 - workspace.dealt) % shards, len(plan.jobs), shards)
+        workspace.dealt += len(plan.jobs)
+        count(unit, plan.target_count, len(unit.share), unit.stale)
+        for warning in plan.warnings:
+            workspace.progress.warn(warning)
+        if workspace.outreach:  # the cache may have been emptied since these were built
+            workspace.outreach.offer([result.key for job in unit.share if (result := expansion.ledger.results[job])])
+    return [PackShare(project, arch, [unit for unit in units if unit.arch == arch]) for arch in archs]
+
+
+def _survey(project: Project, archs: Sequence[Arch]) -> list[Pack]:
+    workspace = project.workspace
     units: dict[Arch, list[Unit]] = {arch: [] for arch in archs}
 
     def visit(solver: str, arch: Arch) -> None:
@@ -56,7 +84,9 @@ def count(unit: Unit, targets: int, jobs: int, stale: Iterable[int]) -> None:
     if pending and workspace.mode.read_only:
         from concurrent.futures import ThreadPoolExecutor
 
-        pool = ThreadPoolExecutor(workspace.mode.jobs)
+        from kbake.store.shared import READERS
+
+        pool = ThreadPoolExecutor(workspace.mode.jobs + (READERS if workspace.settings.cache else 0))
         try:
             list(pool.map(unit.expand().settle_without_compiling, pending))
         finally:

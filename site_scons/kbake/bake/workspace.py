@@ -6,13 +6,13 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
 
 from kbake.bake.progress import Progress
 from kbake.bake.report import Report
-from kbake.bake.settings import Settings
+from kbake.bake.settings import Settings, without_secrets
 from kbake.model.digest import digest
 from kbake.model.errors import MOST_SHOWN, KbakeError
 from kbake.model.target import TargetId
@@ -24,6 +24,8 @@ from kbake.store.snapshot import Snapshot
 from kbake.toolchain.toolbox import Toolbox
 
 if TYPE_CHECKING:
+    from kbake.bake.outreach import Outreach
+    from kbake.model.job import Job
     from kbake.run.processes import Processes
     from kbake.run.runner import Runner
 
@@ -34,6 +36,8 @@ class Mode(NamedTuple):
     """Nothing is written: -n, -q, -c, -h and `list`."""
     keep_going: bool
     silent: bool
+    widen: Callable[[int], int]
+    """Proposes another job count, and gives the one that holds."""
 
 
 class Workspace:
@@ -61,6 +65,14 @@ class Workspace:
         self._scratch = ""
         self._processes: Processes | None = None
         self._runner: Runner | None = None
+        self.dealt = 0
+        """How many jobs have been dealt out to shards."""
+        self.outreach: Outreach | None = None
+        if settings.cache or settings.cluster:
+            from kbake.bake import outreach
+
+            self.outreach = outreach.Outreach(root, settings, self.store, self.memo, self.progress)
+            self.on_close.append(self.outreach.save)
 
     def shown(self, path: str) -> str:
         """A path as messages and records give it: relative, if it lies in the project."""
@@ -69,8 +81,9 @@ class Workspace:
     def facts(self, language: str, arch: TargetId) -> dict[str, str]:
         """All that a result depends on besides its job and files."""
         facts = dict(self.toolbox.compiler(language, arch).facts)
-        if self.settings.cache:
-            facts["cache="] = digest(self.settings.cache)  # so that a new cache is given what was built before it
+        if self.settings.cache and self.settings.cache_mode == "read-write":
+            # So that a new cache is given what was built before it.
+            facts["cache="] = digest(without_secrets(self.settings.cache))
         return facts
 
     def scratch(self) -> str:
@@ -96,13 +109,28 @@ class Workspace:
                 self.cancel()
             return self._runner
 
+    def expect(self, jobs: Sequence[Job]) -> None:
+        """Announces stale jobs while the graph is declared. With the first, a cluster is reached."""
+        if not self.outreach or self.mode.read_only:
+            return
+        if self.settings.cluster and not self.outreach.cluster:
+            threads = self.outreach.connect(self.snapshot, self.toolbox, self.mode.jobs, self.scratch())
+            self.mode = self.mode._replace(jobs=self.mode.widen(threads))
+        self.outreach.expect(jobs)
+
     def cancel(self) -> None:
         self.cancelled = True
         if self._processes:
             self._processes.cancel()
+        if self.outreach:
+            self.outreach.cancel()
 
     def close(self) -> None:
         self.progress.stop()
+        if self._processes:
+            self._processes.cancel()
+        if self.outreach:
+            self.outreach.close()
         self._cleanup.close()
         progress, report = self.progress, self.report
         for warning in progress.warnings[:MOST_SHOWN]:
@@ -123,17 +151,20 @@ class Workspace:
             progress.say(report.last_line())
 
     def _start_runner(self) -> Runner:
+        from kbake.run.machine import Machine
         from kbake.run.memory import Gate, available_memory
         from kbake.run.processes import Processes
         from kbake.run.runner import Runner
-        from kbake.store.shared import SharedCache
 
         settings, scratch = self.settings, self.scratch()
-        gate = Gate(self.mode.jobs, available_memory(), max(1, settings.job_memory))
+        # With a cluster, the job count is its size and says nothing of this machine's.
+        most = min(self.mode.jobs, len(os.sched_getaffinity(0))) if settings.cluster else self.mode.jobs
+        gate = Gate(most, available_memory(), max(1, settings.job_memory))
         self._processes = Processes(self.toolbox.environment.variables, settings.timeout or float("inf"), gate)
         self._cleanup.callback(self._processes.close)
-        cache = None
-        if settings.cache:
-            folder = os.path.join(self.root, settings.cache)
-            cache = SharedCache(folder, self.progress.warn, read_only=self.mode.read_only)
-        return Runner(self.snapshot, self.toolbox, self.store, cache, self._processes, scratch)
+        machine, outreach = Machine(self.snapshot, self._processes), self.outreach
+        if not outreach:
+            return Runner(machine, self.toolbox, self.store, None, None, scratch)
+        runner = Runner(machine, self.toolbox, self.store, outreach.cache, outreach.cluster, scratch)
+        outreach.scout = runner.scout(outreach.expected, min(most, len(outreach.expected)))
+        return runner

@@ -1,1 +1,1 @@
-"""Runs jobs: processes, and their time and memory limits."""
+"""Runs jobs: processes, their time and memory limits, and a cluster."""

@@ -25,6 +25,10 @@ class Cancelled(KbakeError):
         super().__init__("interrupted")
 
 
+class NoWorkers(KbakeError):
+    """The cluster has failed, which is no fault of the job that found it out."""
+
+
 class Processes:
     def __init__(self, environment: Mapping[str, str], timeout: float, gate: Gate) -> None:
         self._environment = environment

@@ -4,6 +4,7 @@ kbake has decided what is stale before a node is made, so every node made here i
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import SCons.Errors
@@ -17,6 +18,7 @@ from kbake.model.errors import KbakeError, describe_os_error
 # A node costs SCons about 11 kB and a millisecond, so in a large build each carries several jobs.
 _MOST_NODES = 2000
 _MOST_JOBS_A_NODE = 64
+_NODES_A_THREAD = 10  # or a large cluster would idle while the last nodes finish
 
 
 class Task(SCons.Node.Python.Value):  # type: ignore[misc]
@@ -39,7 +41,11 @@ class Builders:
 
     def compile(self, unit: Unit, jobs: Sequence[int]) -> list[Any]:
         """Nodes that run those stale jobs of a unit."""
-        size = min(1 + self._workspace.progress.total // _MOST_NODES, _MOST_JOBS_A_NODE)
+        workspace = self._workspace
+        if jobs and workspace.outreach:
+            workspace.expect([unit.expand().plan.jobs[job] for job in jobs])
+        nodes = max(_MOST_NODES, _NODES_A_THREAD * workspace.mode.jobs)
+        size = min(1 + workspace.progress.total // nodes, _MOST_JOBS_A_NODE)
         return [self._compile(unit, jobs[start : start + size]) for start in range(0, len(jobs), size)]
 
     def file(self, path: str, write: Callable[[], None], after: Sequence[Any]) -> Any:
@@ -57,8 +63,10 @@ class Builders:
         expansion = unit.expand()
 
         def work() -> None:
-            if failures := expansion.run(jobs):
-                raise KbakeError("\n".join(failures))
+            outreach, keep_going = self._workspace.outreach, self._workspace.mode.keep_going
+            with outreach.working(len(jobs), keep_going=keep_going) if outreach else nullcontext():
+                if failures := expansion.run(jobs):
+                    raise KbakeError("\n".join(failures))
 
         def lines(form: str, separator: str) -> str:
             return separator.join(form.format(**expansion.describe(job)) for job in jobs)

@@ -35,11 +35,20 @@ def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
     if Script.GetOption("help"):
         Script.Help(f"\nkbake's targets:\n{_TARGETS}\nkbake's variables:\n{help_text()}", append=not standalone)
     settings = parse_settings(Script.ARGUMENTS, os.environ, strict=standalone)
+    if settings.shard and not Script.GetOption("help"):
+        _require_compile(standalone)
+
+    def widen(jobs: int) -> int:
+        if standalone:
+            Script.SetOption("num_jobs", jobs)  # -j on the command line still wins
+        return int(Script.GetOption("num_jobs"))
+
     mode = Mode(
         jobs=Script.GetOption("num_jobs"),
         read_only=listing or any(map(Script.GetOption, ("no_exec", "question", "clean", "help"))),
         keep_going=bool(Script.GetOption("keep_going") or Script.GetOption("ignore_errors")),
         silent=bool(Script.GetOption("silent")),
+        widen=widen,
     )
     workspace = top.attributes.kbake = Workspace(top.abspath, settings, mode, dict(os.environ))
     if standalone:
@@ -66,6 +75,17 @@ def cancel_on_interrupt(workspace: Workspace) -> None:
         workspace.cancel()
 
     threading.Thread(target=listen, daemon=True).start()
+
+
+def _require_compile(standalone: bool) -> None:
+    targets = requested_targets() or ["the default target"]
+    for target in targets:
+        if not (target == "compile" or (not standalone and target.endswith("-compile"))):
+            alias = "compile" if standalone else "NAME-compile"
+            raise KbakeError(
+                f"shard= compiles only a share of the jobs, so it cannot make {target}; run `scons {alias}` "
+                "for each shard with one cache=, then package with that cache= and no shard="
+            )
 
 
 def _close(workspace: Workspace) -> None:

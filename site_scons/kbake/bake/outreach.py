@@ -1,0 +1,136 @@
+"""A build's ties beyond its own tree: the shared cache and the cluster."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from kbake.bake.progress import Progress
+from kbake.bake.settings import Settings, without_secrets
+from kbake.model.errors import KbakeError
+from kbake.store.memo import Memo
+from kbake.store.results import Store
+
+if TYPE_CHECKING:
+    from kbake.model.job import Job
+    from kbake.run.cluster import Cluster
+    from kbake.run.scout import Scout
+    from kbake.store.shared import SharedCache
+    from kbake.store.snapshot import Snapshot
+    from kbake.toolchain.toolbox import Toolbox
+
+_OWED = "unshared"
+
+
+class Outreach:
+    """Neither is reached until there is work for it."""
+
+    def __init__(self, root: str, settings: Settings, store: Store, memo: Memo, progress: Progress) -> None:
+        self.expected: list[Job] = []
+        self.cluster: Cluster | None = None
+        self.scout: Scout | None = None
+        self._root = root
+        self._settings = settings
+        self._store = store
+        self._memo = memo
+        self._progress = progress
+        self._writes = bool(settings.cache) and settings.cache_mode == "read-write" and not store.read_only
+        self._owed: Collection[str] = (self._writes and memo.load(_OWED)) or ()
+        self._opened: SharedCache | None = None
+        self._lock = threading.Lock()
+        self._left = self._working = 0
+        self._stopping = False
+
+    @cached_property
+    def cache(self) -> SharedCache | None:
+        if not (place := self._settings.cache):
+            return None
+        from kbake.store.shared import SharedCache
+        from kbake.store.shelves import open_shelf
+
+        def warn(words: str) -> None:
+            self._progress.warn(f"cache={without_secrets(place)} {words}")
+
+        read_only = not self._writes
+        shelf = open_shelf(place, self._root, read_only=read_only)
+        self._opened = SharedCache(shelf, self._store, warn, read_only=read_only)
+        for key in self._owed:
+            self._opened.offer(key)
+        return self._opened
+
+    def connect(self, snapshot: Snapshot, toolbox: Toolbox, jobs: int, scratch: str) -> int:
+        """Reaches the cluster, and tells how many threads it has."""
+        settings = self._settings
+        label = f"cluster={without_secrets(settings.cluster)}"
+        try:
+            from kbake.run.cluster import Cluster
+            from kbake.run.link import Link
+            from kbake.run.worker import Terms
+        except ImportError:
+            raise KbakeError(f"{label}: Dask is not installed; install kbake's `cluster` extra") from None
+        terms = Terms(self._root, settings.tools, toolbox.environment.keyed, settings.timeout, settings.job_memory, {})
+        link = Link(settings.cluster, label, jobs, scratch)
+        self.cluster = Cluster(link, terms, snapshot, toolbox, self._progress.warn)
+        return self.cluster.await_threads(lambda text: self._progress.complain(f"kbake: {text}"))
+
+    def expect(self, jobs: Sequence[Job]) -> None:
+        self.expected += jobs
+        self._left += len(jobs)
+        if self.cluster:
+            self.cluster.expect(jobs)
+
+    def offer(self, keys: Collection[str]) -> None:
+        if keys and self._writes and self.cache:
+            for key in keys:
+                self.cache.offer(key)
+
+    def catch_up(self, *, wait: bool) -> None:
+        """Sends what an earlier build could not."""
+        if (self._owed or self._opened) and self.cache and wait:
+            self.cache.flush()
+
+    @contextmanager
+    def working(self, jobs: int, *, keep_going: bool) -> Iterator[None]:
+        """The last node to work winds down: by the time of exit handlers, Python starts no thread for a library."""
+        with self._lock:
+            self._working += 1
+        try:
+            yield
+        except KbakeError:
+            self._stopping = self._stopping or not keep_going
+            raise
+        finally:
+            with self._lock:
+                self._working -= 1
+                self._left -= jobs
+                is_last = not self._working and (self._stopping or not self._left)
+            if is_last:
+                self._wind_down()
+
+    def cancel(self) -> None:
+        self._stopping = True
+        for each in (self._opened, self.cluster):
+            if each:
+                each.cancel()
+
+    def close(self) -> None:
+        self._wind_down()
+        if self._opened:
+            self._opened.cancel()
+
+    def save(self) -> None:
+        if self._writes and self._opened and (self._opened.owed or self._owed):
+            self._memo.save(_OWED, sorted(self._opened.owed))
+
+    def _wind_down(self) -> None:
+        if self.scout:
+            self.scout.stop()
+        if self.cluster:
+            self.cluster.close()
+        if self._opened:
+            self._opened.flush()
+            if self._settings.cache_mode == "read-only":
+                self._opened.warn_if_absent()
