@@ -48,7 +48,9 @@ def serving(argv, folder, variables=None):
 
 def s3_variables(port, secret=SECRET_KEY):
     """With an endpoint and keys given, a client looks for neither."""
-    unset = {name: None for name in os.environ if name.upper().startswith(("AWS_", "FSSPEC_")) or "PROXY" in name.upper()}
+    unset = {
+        name: None for name in os.environ if name.upper().startswith(("AWS_", "FSSPEC_")) or "PROXY" in name.upper()
+    }
     return unset | {
         "AWS_ENDPOINT_URL": f"http://{LOOPBACK}:{port}",
         "FSSPEC_S3_ENDPOINT_URL": f"http://{LOOPBACK}:{port}",

@@ -36,7 +36,9 @@ def watch(project, tmp_path, then=""):
 
 def workers_of(dask, compiles):
     folders = [Path(folder) for _, folder in compiles()]
-    return [each.relative_to(dask.folder).parts[0] if each.is_relative_to(dask.folder) else "driver" for each in folders]
+    return [
+        each.relative_to(dask.folder).parts[0] if each.is_relative_to(dask.folder) else "driver" for each in folders
+    ]
 
 
 def mirrors(dask):
@@ -58,7 +60,9 @@ def test_jobs_run_on_all_workers_at_once_from_copies_of_their_files(scale, tmp_p
     scale.solver("far", "kernels: [{source: far.hip, options: [-g]}]")
     scale.variables["source_dirs"] = outside
     meet = f"while [ $(wc -l < {tmp_path}/compiles) -lt 2 ]; do sleep 0.05; done"
-    compiles = watch(scale, tmp_path, f'case "$*" in *" {outside}/far.hip"*) [ -e {tmp_path}/local ] || exit 1;; esac\n{meet}')
+    compiles = watch(
+        scale, tmp_path, f'case "$*" in *" {outside}/far.hip"*) [ -e {tmp_path}/local ] || exit 1;; esac\n{meet}'
+    )
     run = scale.build(cluster, ALL)
     assert (len(run.compiled), run.stderr) == (5, "")
     assert set(workers_of(dask, compiles)) == {"one", "two"}
@@ -125,7 +129,7 @@ def test_a_worker_with_another_kbake_is_refused_by_name(scale, tmp_path, dask, c
 
 def test_a_killed_worker_costs_only_its_running_job(scale, tmp_path, dask, cluster):
     go = tmp_path / "go"
-    hold = f'case $PWD in */doomed/*) sleep 600;; esac; while [ ! -e {go} ]; do sleep 0.05; done'
+    hold = f"case $PWD in */doomed/*) sleep 600;; esac; while [ ! -e {go} ]; do sleep 0.05; done"
     compiles = watch(scale, tmp_path, hold)
     with dask.worker("doomed") as doomed, scale.start(cluster, ALL) as build:
         wait_for(lambda: "doomed" in workers_of(dask, compiles))

@@ -22,13 +22,29 @@ def edited(old, new):
 
 
 MISTAKES = {
-    "misspelt key": (YAML, edited("entry:", "entyr:"), "solver.yaml:8: kernels[0].entyr: unknown key 'entyr'; did you mean 'entry'"),
-    "misspelt required key": (YAML, edited("kernels:", "kernel:"), "solver.yaml:6: kernel: unknown key 'kernel'; did you"),
-    "wrong type": (YAML, edited("n: int", "n: integer"), "solver.yaml:2: problem.n: found 'integer'; use one of int, str"),
+    "misspelt key": (
+        YAML,
+        edited("entry:", "entyr:"),
+        "solver.yaml:8: kernels[0].entyr: unknown key 'entyr'; did you mean 'entry'",
+    ),
+    "misspelt required key": (
+        YAML,
+        edited("kernels:", "kernel:"),
+        "solver.yaml:6: kernel: unknown key 'kernel'; did you",
+    ),
+    "wrong type": (
+        YAML,
+        edited("n: int", "n: integer"),
+        "solver.yaml:2: problem.n: found 'integer'; use one of int, str",
+    ),
     "not a mapping": (YAML, "- 1", "solver.yaml:1: found [1]; write a mapping"),
     "twice": (YAML, SCALE + "default: compiler\n", "solver.yaml:14: the key 'default' appears twice"),
     "tab": (YAML, edited("  n: int", "\tn: int"), "indent with spaces"),
-    "comma in a list": (YAML, edited('"ceil_div(n, 64)"', "ceil_div(n, 64)"), "put quotes round an item that has a comma"),
+    "comma in a list": (
+        YAML,
+        edited('"ceil_div(n, 64)"', "ceil_div(n, 64)"),
+        "put quotes round an item that has a comma",
+    ),
     "brace in a list": (YAML, SCALE + "    options: [-DX=${factor}]\n", "put quotes round an item that has a comma or"),
     "cut option": (YAML, SCALE + "    options: [-Wa,-x]\n", "kernels[0].options[0]: a comma cut '-Wa' short"),
     "unknown name": (YAML, edited("${factor}", "${factr}"), "defines.FACTOR: unknown name 'factr' in 'factr'; did you"),
@@ -36,10 +52,22 @@ MISTAKES = {
     "unknown language": (YAML, edited("scale.hip", "solver.yaml"), "add `language:`"),
     "no default": (YAML, edited("default: {factor: 1}\n", ""), "needs a `default`"),
     "default outside": (YAML, edited("{factor: 1}", "{factor: 7}"), "default.factor: '7' is not a declared value"),
-    "default never valid": (YAML, SCALE + "valid: [factor > 1 and n > 0]", "solver.yaml:5: default: the default (factor=1) can never"),
-    "no default on the arch": (YAML, SCALE + "valid: [factor > 1 or arch.wave_size == 32]", "no default can be valid on gfx90a"),
+    "default never valid": (
+        YAML,
+        SCALE + "valid: [factor > 1 and n > 0]",
+        "solver.yaml:5: default: the default (factor=1) can never",
+    ),
+    "no default on the arch": (
+        YAML,
+        SCALE + "valid: [factor > 1 or arch.wave_size == 32]",
+        "no default can be valid on gfx90a",
+    ),
     "last rule": (YAML, edited("{factor: 1}", "[{when: n > 1, config: {factor: 1}}]"), "the last rule has a `when`"),
-    "unguarded": (YAML, edited("{factor: 1}", "compiler").replace("[64]", "[factor]"), "None under `default: compiler`"),
+    "unguarded": (
+        YAML,
+        edited("{factor: 1}", "compiler").replace("[64]", "[factor]"),
+        "None under `default: compiler`",
+    ),
     "parameter in applies": (YAML, SCALE + "applies: factor > 1", "uses the parameter 'factor'"),
     "reserved": (YAML, SCALE + "let: {num_cu: 1}", "'num_cu' is a reserved word"),
     "cycle": (YAML, SCALE + "let: {a: b, b: a}", "refer to each other"),
@@ -51,7 +79,11 @@ MISTAKES = {
     "pointer for a source": ("kernels/scale/scale.hip", LFS, "scale.hip: this is a Git LFS pointer"),
     "pointer for tuning": (CSV, LFS, "gfx90a.csv: this is a Git LFS pointer"),
     "UTF-16": (CSV, HEADER.encode("utf-16"), "save the file with the encoding UTF-8"),
-    "row outside": (CSV, HEADER + "gfx90a,104,1,9,\n", "gfx90a.csv:2: factor: '9' is not a declared value; use one of 1, 2"),
+    "row outside": (
+        CSV,
+        HEADER + "gfx90a,104,1,9,\n",
+        "gfx90a.csv:2: factor: '9' is not a declared value; use one of 1, 2",
+    ),
     "row's arch": (CSV, HEADER + "gfx90z,104,1,2,\n", "gfx90a.csv:2: arch: unknown arch 'gfx90z'"),
     "row's count": (CSV, HEADER + "gfx90a,0,1,2,\n", "gfx90a.csv:2: num_cu: found 0; the minimum is 1"),
     "thousands": (CSV, HEADER + 'gfx90a,104,"1,024",2,\n', "gfx90a.csv:2: n: '1,024' is not a 64-bit integer"),
@@ -60,8 +92,12 @@ MISTAKES = {
     "no header": (CSV, "gfx90a,104,1,2,\n", "found no header"),
     "disagreement": (CSV, HEADER + "gfx90a,,1,2,\ngfx90a,,1,3,\n", "gfx90a.csv:3: factor=3 disagrees with"),
     "profile key": ("arch_profiles/gfx90a.yaml", PROFILE + "feature: []", "gfx90a.yaml:4: feature: unknown key"),
-    "profile donor": ("arch_profiles/gfx90a.yaml", PROFILE + "tuning_from: gfx94", "tuning_from: cannot use 'gfx94'; did"),
-}  # fmt: skip
+    "profile donor": (
+        "arch_profiles/gfx90a.yaml",
+        PROFILE + "tuning_from: gfx94",
+        "tuning_from: cannot use 'gfx94'; did",
+    ),
+}
 
 
 def assert_refused_early(project, run, *words):

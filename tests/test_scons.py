@@ -98,3 +98,11 @@ def test_a_terminal_gets_a_bar_and_a_log_plain_lines(scale):
     log = scale.build("configs=all").stdout
     assert "\x1b" not in log
     assert [line.split()[:2] for line in log.splitlines()[:2]] == [["[1/2]", "compiled"], ["[2/2]", "compiled"]]
+
+
+def test_a_project_may_lie_under_any_folder_name(scale, tmp_path, clang):
+    scale.variables["clang"] = clang
+    scale.build()
+    other = scale.copy(tmp_path / "feature%2Fx $HOME 'é' #1")
+    other.build()
+    assert other.archive().read_bytes() == scale.archive().read_bytes()

@@ -24,7 +24,9 @@ def test_shards_on_separate_machines_merge_by_content_and_equal_the_whole_build(
     shares = []
     for number, archs in enumerate(["gfx90a,gfx942", "gfx942,gfx90a", "gfx942,gfx90a"], 1):
         machine = ten.copy(tmp_path / ("deeper/" * number) / "checkout")
-        run = machine.build("compile", *ALL, f"arch={archs}", f"shard={number}/3", cache, env={"PYTHONHASHSEED": number})
+        run = machine.build(
+            "compile", *ALL, f"arch={archs}", f"shard={number}/3", cache, env={"PYTHONHASHSEED": number}
+        )
         assert (run.report["jobs"], run.report["reused"]) == (len(jobs(run)), 0)
         assert not (machine.root / "dist").exists()
         shares.append(jobs(run))

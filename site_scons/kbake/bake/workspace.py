@@ -90,7 +90,8 @@ class Workspace:
         """A folder that lasts as long as this build."""
         with self._lock:
             if not self._scratch:
-                parent = None if self.mode.read_only else f"{self.build_dir}/scratch"
+                # In an output's path, LLVM takes each % for a place to put a random digit.
+                parent = None if self.mode.read_only or "%" in self.build_dir else f"{self.build_dir}/scratch"
                 try:
                     if parent:
                         shutil.rmtree(parent, ignore_errors=True)  # what a killed build left

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-# A flag that stands for something missing: (what the compiler then says, the remedy).
+# A word of the job's first command: (what the compiler then says, the remedy).
 _ADVICE = {
     "-nogpulib": (
         r"undefined (hidden |protected )?symbol",
@@ -12,6 +12,10 @@ _ADVICE = {
     "-nogpuinc": (
         r"'(hip/\w+\.h|__global__|__device__|__host__|__half|threadIdx|blockIdx)'",
         "HIP's headers were not found. Set ROCM_PATH, or pass a header that defines these with -include.",
+    ),
+    "fill": (
+        r"amdgcn bitcode path",
+        "No device libraries were found, and this kernel calls one. Name them with device_libs=.",
     ),
     "-cl-no-stdinc": (
         r"unknown type name|undeclared (identifier|function)",

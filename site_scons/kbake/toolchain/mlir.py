@@ -103,6 +103,7 @@ class Mlir(Assembly):
                 [
                     mlir_opt,
                     "--mlir-disable-threading",
+                    "--mlir-print-op-on-diagnostic=false",
                     f"--pass-pipeline={pipeline}",
                     *job.options,
                     filled,
