@@ -26,7 +26,7 @@ def main(archive, tuning):
     device, solver = gpu.device, Archive(archive).index("gemm").solver
     print(f"{device.name}\n\n| dtype | m | n | k | Tuned config | Default, ms | Tuned, ms | Speed-up |\n{'|---' * 8}|")
     ratios = []
-    for row in csv.DictReader(Path(tuning).read_text().splitlines()):
+    for row in csv.DictReader(line for line in Path(tuning).read_text().splitlines() if line[:1] != "#"):
         problem = {"dtype": row["dtype"], **{name: int(row[name]) for name in "mnk"}}
         rule = next(rule for rule in solver.defaults if rule.when.holds(solver.scope(problem, rule.config)))
         configs = [solver.named(rule.config), {param.name: int(row[param.name]) for param in solver.params}]

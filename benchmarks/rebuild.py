@@ -19,7 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from trees import ARCH, GEMMS, REPOSITORY, Archive, Tree
+from trees import ARCH, GEMMS, REPOSITORY, Archive, Tree, stand_in
 
 JOBS = len(os.sched_getaffinity(0))
 OPEN_ONE = """\
@@ -114,19 +114,6 @@ def archive_size(work: Path, clang: str) -> None:
         print(
             f"{title}: {len(sizes)} objects; .kbake {size:,} B; bzip2 each {sum(sizes):,} B ({size / sum(sizes):.3f}x)"
         )
-
-
-def stand_in(work: Path, real: Tree) -> tuple[str, str]:
-    folder = work / "standin"
-    folder.mkdir(exist_ok=True)
-    for number, (_, code) in enumerate(Archive(str(real.archive)).objects()):
-        (folder / f"{number}.co").write_bytes(code)
-    defines = [f'-DOBJECTS="{folder}"', f"-DCOUNT={number + 1}", f'-DCLANG="{real.clang}"']
-    subprocess.run(
-        ["gcc", "-O2", "-static", *defines, Path(__file__).with_name("standin.c"), "-o", folder / "clang"], check=True
-    )
-    shutil.copy(folder / "clang", folder / "ld.lld")
-    return f"{folder}/clang", f"{folder}/ld.lld"
 
 
 def at_scale(work: Path, jobs: int, tools: tuple[str, str], repeats: int) -> Bench:

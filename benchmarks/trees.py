@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from itertools import product
 from pathlib import Path
@@ -96,6 +97,20 @@ class Tree:
                 lines.append(f"build {objects[-1]}: job kernels/{solver}/gemm.hip\n  defines = {defines}")
         lines.append(f"build {name}/all.tar.zst: pack {' '.join(objects)}\n")
         (self.root / f"{name}.ninja").write_text("\n".join(lines))
+
+
+def stand_in(work: Path, real: Tree) -> tuple[str, str]:
+    """A clang and an lld that hand out copies of a built tree's objects."""
+    folder = work / "standin"
+    folder.mkdir(exist_ok=True)
+    for number, (_, code) in enumerate(Archive(str(real.archive)).objects()):
+        (folder / f"{number}.co").write_bytes(code)
+    defines = [f'-DOBJECTS="{folder}"', f"-DCOUNT={number + 1}", f'-DCLANG="{real.clang}"']
+    subprocess.run(
+        ["gcc", "-O2", "-static", *defines, Path(__file__).with_name("standin.c"), "-o", folder / "clang"], check=True
+    )
+    shutil.copy(folder / "clang", folder / "ld.lld")
+    return f"{folder}/clang", f"{folder}/ld.lld"
 
 
 def _config(variant: int) -> dict[str, int]:

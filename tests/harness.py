@@ -99,9 +99,9 @@ class Run:
 class Project:
     """`variables` go on every command line, before the test's own."""
 
-    def __init__(self, root):
+    def __init__(self, root, variables=None):
         self.root = Path(root)
-        self.variables = {"arch": "gfx90a", "clang": needs.zig()}
+        self.variables = variables or {"arch": "gfx90a", "clang": needs.zig()}
         self.write("SConstruct", SCONSTRUCT)
 
     def write(self, name, content):

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from harness import REPOSITORY, cli, environment
-from test_nvidia import for_nvidia
+from harness import REPOSITORY, Project, cli, environment
+from test_nvidia import compiler
 
 SOLVER = """\
 problem:
@@ -65,8 +65,12 @@ def arch():
     return asked.stdout.strip()
 
 
+@pytest.fixture
+def project(arch, tmp_path):
+    return Project(tmp_path / "project", {"arch": arch, "nvcc": compiler("nvrtc")})
+
+
 def test_the_tuner_outlives_real_faults_and_its_row_is_built(arch, project):
-    for_nvidia(project).variables["arch"] = arch
     project.solver("twice", SOLVER, twice_cu=SOURCE, tune_py=SCRIPT).build("configs=all")
     problems, script = project.write("problems.csv", "n\n1000\n"), project.root / "kernels/twice/tune.py"
     run = cli(
@@ -86,7 +90,6 @@ def test_the_tuner_outlives_real_faults_and_its_row_is_built(arch, project):
 
 
 def test_every_gemm_config_is_right(arch, project):
-    for_nvidia(project).variables["arch"] = arch
     shutil.copytree(REPOSITORY / "kernels", project.root / "kernels")
     project.build("configs=all")
     command = [sys.executable, REPOSITORY / "benchmarks/gpu_correctness.py", project.archive(arch)]
