@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 import psutil
 from distributed import Client
+
 from trees import ARCH, REPOSITORY, Tree, stand_in
 
 PRIVATE = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")

@@ -89,19 +89,20 @@ class Dask(ExitStack):
     COMMAND = (sys.executable, "-m", "dask")
     PRIVATE = ("--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0")
 
-    def __init__(self, folder):
+    def __init__(self, folder, protocol="tcp", variables=None):
         super().__init__()
+        self.variables = variables or {}
         self.folder = folder
         (port,) = free_ports(1)
-        self.address = f"tcp://{LOOPBACK}:{port}"
+        self.address = f"{protocol}://{LOOPBACK}:{port}"
         argv = [*self.COMMAND, "scheduler", *self.PRIVATE, "--port", port]
-        self.scheduler = self.enter_context(serving(argv, folder / "scheduler"))
+        self.scheduler = self.enter_context(serving(argv, folder / "scheduler", self.variables))
 
     @contextmanager
     def worker(self, name, variables=None, threads=1):
         folder = self.folder / name
         options = ("--name", name, "--no-nanny", "--nthreads", threads, "--local-directory", folder)
         argv = [*self.COMMAND, "worker", self.address, *self.PRIVATE, *options]
-        with serving(argv, folder, {"WORKER": name, **(variables or {})}) as process:
+        with serving(argv, folder, {"WORKER": name, **self.variables, **(variables or {})}) as process:
             wait_for(lambda: "Registered to" in (folder / "log").read_text(), 120)
             yield process

@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -190,6 +191,19 @@ def test_local_needs_no_scheduler_and_an_idle_build_reaches_none(scale, tmp_path
     nowhere = f"cluster=tcp://{LOOPBACK}:{free_ports(1)[0]}"
     scale.build(nowhere)
     scale.scons(nowhere, ALL).refused(nowhere, "no scheduler answers")
+
+
+def test_tls_as_the_manual_sets_it_up(scale, tmp_path):
+    needs.module("distributed")
+    pem, prefix = tmp_path / "node.pem", "DASK_DISTRIBUTED__COMM__"
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-keyout", "-"]
+    pem.write_bytes(subprocess.check_output([needs.program("openssl"), *request], stderr=subprocess.DEVNULL))
+    names = ("CA_FILE", "SCHEDULER__CERT", "WORKER__CERT", "CLIENT__CERT")
+    tls = {f"{prefix}REQUIRE_ENCRYPTION": "true", **{f"{prefix}TLS__{name}": pem for name in names}}
+    with Dask(tmp_path / "dask", "tls", tls) as dask, dask.worker("only"):
+        scale.scons(f"cluster={dask.address}").refused("TLS settings")
+        run = scale.build(f"cluster={dask.address}", env=tls)
+    assert (run.compiled, run.stderr) == (["scale 1", "scale 2"], "")
 
 
 def test_without_the_extra_a_cluster_is_refused(scale):
