@@ -69,6 +69,8 @@ def test_options_that_could_load_run_or_write_are_refused(listed):
         (lines([("../fill.s.o", "-mcpu=gfx90a")]), "is not a bare file name"),
         (lines([("gone.s.o", "-mcpu=gfx90a")]), "keys.jsonl:1: no file 'gone.s' below"),
         (lines([("fill.s.o", "")]), "must name one processor"),
+        (lines([("fill.s.o", "-mcpu=gfx90a\t-O3")]), "in kernel_args is no processor"),
+        (lines(KEYS[:1]).replace("}", "},"), "(Extra data, column "),
         ("fill.s.o,-mcpu=gfx90a\n", "keys.jsonl:1: cannot read"),
     ],
 )
@@ -80,3 +82,9 @@ def test_mistakes(listed, line, words):
 def test_a_name_in_two_folders_is_ambiguous(listed):
     listed.write("src/asm/fill.s", assembly("other"))
     listed.scons().refused("'fill.s' is both")
+
+
+def test_gfx908_gets_the_macro_that_miopen_adds_for_it(listed):
+    listed.write("src/mul.cpp", hip("mul", "CK_AMD_BUFFER_ATOMIC_FADD_RETURNS_FLOAT"))
+    listed.write("kernels/db/keys.jsonl", lines([("mul.cpp.o", " -mcpu=gfx908")]))
+    assert listed.build("arch=gfx908").report["compiled"] == 1

@@ -60,10 +60,11 @@ def _key(line: str, place: str) -> Key:
         data = json.loads(line) if len(line) <= MAX_TEXT else None
         name, args = data["kernel_name"], data["kernel_args"]  # type: ignore[index]
         (name + args).encode()
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        cause = f" ({error.msg}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
         raise KbakeError(
-            f"cannot read {brief(line)}; each line, of up to {MAX_TEXT} characters, is a JSON object "
-            "with kernel_name and kernel_args, as `kbake import keys` writes it"
+            f"cannot read {brief(line)}{cause}; each line, of up to {MAX_TEXT} characters, is a JSON object "
+            "with the texts kernel_name and kernel_args, as `kbake import keys` writes it"
         ) from None
     if not re.fullmatch(r"\w[\w.+-]*\.(s|cl|cpp|mlir)\.o(bj)?", name, re.ASCII):
         raise KbakeError(f"kernel_name {brief(name)} is not a bare file name like conv.s.o, conv.cl.o or conv.cpp.o")
@@ -73,9 +74,11 @@ def _key(line: str, place: str) -> Key:
     processors = {word.removeprefix("-mcpu=").partition(":")[0] for word in words if word.startswith("-mcpu=")}
     if len(processors) != 1:
         raise KbakeError(f"kernel_args {brief(args)} must name one processor, as in -mcpu=gfx942")
+    if not re.fullmatch("gfx[0-9a-z-]+", processor := processors.pop()):
+        raise KbakeError(f"{brief(processor)} in kernel_args is no processor; write one as in -mcpu=gfx942")
     options = [word for word in words if not word.startswith("-mcpu=")]
     _check_options(options)
-    return Key(name, args, processors.pop(), tuple(options), place)
+    return Key(name, args, processor, tuple(options), place)
 
 
 def _check_options(options: list[str]) -> None:

@@ -58,7 +58,12 @@ def expand_keys(declaration: Declaration, arch: Arch, sources: Sources) -> Plan:
 
 def _options(key: Key, language: str) -> tuple[str, ...]:
     has_standard = any(option.lstrip("-").startswith("std=") for option in key.options)
-    return (*key.options, *_ADDED[language], *(["-std=c++17"] if language == "hip" and not has_standard else []))
+    options = [*key.options, *_ADDED[language]]
+    if language == "hip" and key.processor == "gfx908":
+        options.append("-DCK_AMD_BUFFER_ATOMIC_FADD_RETURNS_FLOAT=1")
+    if language == "hip" and not has_standard:
+        options.append("-std=c++17")
+    return tuple(options)
 
 
 class _Tree:
