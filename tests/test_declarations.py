@@ -45,6 +45,7 @@ MISTAKES = {
         edited('"ceil_div(n, 64)"', "ceil_div(n, 64)"),
         "put quotes round an item that has a comma",
     ),
+    "no-break space": (YAML, edited("default: ", "default:\xa0"), "solver.yaml:5: a no-break space in 'default:"),
     "brace in a list": (YAML, SCALE + "    options: [-DX=${factor}]\n", "put quotes round an item that has a comma or"),
     "cut option": (YAML, SCALE + "    options: [-Wa,-x]\n", "kernels[0].options[0]: a comma cut '-Wa' short"),
     "unknown name": (YAML, edited("${factor}", "${factr}"), "defines.FACTOR: unknown name 'factr' in 'factr'; did you"),
@@ -91,6 +92,8 @@ MISTAKES = {
     "column": (CSV, "arch,n,factr\n", "gfx90a.csv:1: unknown column 'factr'; did you mean 'factor'?"),
     "no header": (CSV, "gfx90a,104,1,2,\n", "found no header"),
     "disagreement": (CSV, HEADER + "gfx90a,,1,2,\ngfx90a,,1,3,\n", "gfx90a.csv:3: factor=3 disagrees with"),
+    "error as a comment": (CSV, "n,arch,factor\n#DIV/0!,gfx90a,2\n", "gfx90a.csv:2: '#DIV/0!' is a spreadsheet's"),
+    "quoted number": ("arch_profiles/gfx90a.yaml", PROFILE.replace("65536", "'65536'"), "an integer, without quotes"),
     "profile key": ("arch_profiles/gfx90a.yaml", PROFILE + "feature: []", "gfx90a.yaml:4: feature: unknown key"),
     "profile donor": (
         "arch_profiles/gfx90a.yaml",
@@ -198,3 +201,24 @@ def test_an_editor_can_check_the_shipped_files_with_the_schemas(name, files):
     for path in paths:
         Draft202012Validator(schema).validate(yaml.safe_load(path.read_text()))
     assert not Draft202012Validator(schema).is_valid({"kernel": []})
+
+
+TABLE = """
+    params: {i: {table: instances.csv}}
+    default: {i: a}
+    kernels: [{source: k.hip, options: ["${'' if %s else '--misread'}"]}]
+"""
+
+
+def test_numbers_that_a_spreadsheet_has_formatted_are_not_taken_as_text(project):
+    cells = ["1,024", "1.024", "1\xa0024", "1024.0", "1024,00", "1.024E+03", "(1)", "1-", "\uff13", "8 m", "#REF!"]
+    rows = "".join(f"{name};{cell}\n" for name, cell in zip("abcdefghijk", cells, strict=True))
+    project.solver("k", TABLE % "true", k_hip=hip("k"), instances_csv="name;tile\n" + rows)
+    run = project.scons().refused("instances.csv:2: tile: '1,024' looks like a number")
+    assert run.stderr.count("put single quotes round text") == len(cells)
+
+
+def test_text_in_an_instance_table_stays_text(project):
+    holds = "[i.pad, i.shape, i.scale, i.mode] == [-1, '4,128', '1.0', 'auto']"
+    table = "name;pad;shape;scale;mode\na;\N{MINUS SIGN}1;'4,128';1.0;auto\nb;0;4,8;0.5;4\n"
+    project.solver("k", TABLE % holds, k_hip=hip("k"), instances_csv=table).build()

@@ -106,6 +106,13 @@ def test_lists_and_maps_become_columns_and_namesakes_stay_apart(project, out):
     ]
 
 
+def test_a_value_that_a_table_would_refuse_is_quoted(project, out):
+    path = write(project, "a", "fallback", [solution(16, Scale=1.0)], [(8, 8, 1, 8, 0, 1)])
+    run_import("tensile", out, path)
+    assert table(out / SOLVER / "instances.csv")[0]["Scale"] == "'1.0'"
+    assert build(project)(8, 8, 1, 8) == ("default", 16)
+
+
 def test_every_row_is_imported_or_counted(project, out):
     sizes = [(8, 8, 1, 8, 0, 1), (8, 8, 1, 8, 9, 9, 9, 9, 1, 2), (9, 8, 1, 8, 1, 1), (7, 7, 1, 7, 2, 1), (8, 8, 0, 1)]
     path = write(project, "a", "gfx90a", [solution(1), solution(2, AssertFree0ElementMultiple=2)], sizes, "Equality")
@@ -178,6 +185,7 @@ def test_other_spellings_give_the_same_files(project, tmp_path, out):
         (SMALL.replace("- gfx90a", "- [gfx90a]"), "architecture"),
         (SMALL.replace("TotalIndices: 4", "TotalIndices: 3"), "TotalIndices"),
         (SMALL.replace(SOLVER, "other"), "no problem type"),
+        (SMALL.replace("TLUA: ", "TLUA:\xa0").replace("- name", "-\xa0name"), "a no-break space"),
         ("LibraryType: DecisionTree\n", "decision tree"),
         ("kernels: []\n", "no Tensile logic"),
         pytest.param("- " * 100_000, "nested over", id="deep"),

@@ -1,5 +1,6 @@
 """A YAML file as plain values, each with its line."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,7 @@ class Document:
 
 def load_document(files: Files, path: str) -> Document:
     text = read_text(files, path, MAX_BYTES)
+    refuse_no_break_space(path, text)
     try:
         builder = _Builder(path, yaml.parse(text, Loader=yaml.BaseLoader))
         return Document(path, builder.document(), builder.lines)
@@ -49,6 +51,14 @@ def load_document(files: Files, path: str) -> Document:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise DeclarationError(f"{path}:{line}: control character {error.character:#x}; remove it") from None
+
+
+def refuse_no_break_space(path: str, text: str) -> None:
+    """Text copied from a web page has them where YAML needs a space, and YAML's own errors then mislead."""
+    if "\N{NO-BREAK SPACE}" in text:
+        for number, line in enumerate(text.splitlines(), 1):
+            if re.match(r"[ -]*([\w.]+:)?\N{NO-BREAK SPACE}", line):
+                raise DeclarationError(f"{path}:{number}: a no-break space in {brief(line)}; type a plain space")
 
 
 class _Builder:

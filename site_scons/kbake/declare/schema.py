@@ -7,6 +7,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
+from kbake.model.domain import type_plain
 from kbake.model.errors import DeclarationError, brief, suggest
 
 _KINDS = {
@@ -53,7 +54,8 @@ def _describe(error: ValidationError) -> Iterator[tuple[list[str | int], str]]:
         yield keys, f"found {shown}; {suggest(found, rule)}"
     elif error.validator == "type":
         kinds = " or ".join(_KINDS[kind] for kind in ([rule] if isinstance(rule, str) else rule))
-        yield keys, f"found {shown}; write {kinds}"
+        quoted = isinstance(found, str) and "integer" in rule and type(type_plain(found)) is int
+        yield keys, f"found {shown}; write {kinds}" + ", without quotes" * quoted
     elif error.validator == "pattern":
         yield keys, f"found {shown}; write {schema['title']}"
     elif error.validator in ("minimum", "maximum"):

@@ -14,6 +14,7 @@ from kbake.model.files import Files
 MAX_BYTES = 256 << 20
 MAX_TITLE_LINES = 50
 MAX_MISTAKES = 1000
+SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|ERROR!)")
 _SEPARATORS = ",;\t|"
 
 
@@ -73,6 +74,14 @@ class Sheet:
                 break
         mistakes.check()
 
+    def distinct(self, columns: Sequence[str]) -> dict[str, set[str]]:
+        """The texts that each column holds. Faulty rows are left for `records` to report."""
+        found = [set[str]() for _ in self.header]
+        for _, cells in self._rows(Mistakes()):
+            for texts, cell in zip(found, cells, strict=False):
+                texts.add(cell.strip())
+        return {name: found[self.header.index(name)] for name in columns}
+
     def _check_header(self, columns: Mapping[str, object], optional: Sequence[str]) -> None:
         mistakes = Mistakes()
         remedies = {name: suggest(name, columns) for name in self.header if name and name not in columns}
@@ -92,7 +101,11 @@ class Sheet:
         try:
             for cells in reader:
                 line = self.header_line + reader.line_num
-                if not "".join(cells).strip() or cells[0].startswith("#") or cells == self.header:
+                if not "".join(cells).strip() or cells == self.header:
+                    continue
+                if cells[0].startswith("#"):
+                    if SPREADSHEET_ERROR.fullmatch(cells[0].strip()):
+                        mistakes.add(f"{self.place(line)}: {brief(cells[0])} is a spreadsheet's error; fill in a value")
                     continue
                 cells += [""] * (width - len(cells))
                 if strays := "".join([*cells[width:], *(cells[position] for position in unnamed)]).strip():

@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple
 
+from kbake.declare.cells import has_fractions, read_cell
 from kbake.declare.schema import check_schema, load_schema
 from kbake.declare.sheet import Sheet
-from kbake.model.domain import Domain, parse_integer, type_plain
+from kbake.model.domain import Domain, parse_integer
 from kbake.model.errors import DeclarationError, KbakeError, Mistakes, brief, suggest
 from kbake.model.expression import Value
 from kbake.model.files import Files
@@ -63,7 +64,9 @@ def load_instances(files: Files, path: str, param: str) -> Domain:
     for column in others:
         if not column.isidentifier():
             raise DeclarationError(f"{sheet.place()}: bad column {brief(column)}; use letters, digits and _")
-    columns: dict[str, Callable[[str], Value]] = {"name": str, **dict.fromkeys(others, _instance_cell)}
+    columns: dict[str, Callable[[str], Value]] = {"name": str}
+    for column, texts in sheet.distinct(others).items():
+        columns[column] = partial(read_cell, fractions=has_fractions(texts))
     names = [f"{param}.{column}" for column in columns]
     instances: dict[Value, dict[str, Value]] = {}
     for line, cells in sheet.records(columns):
@@ -73,10 +76,6 @@ def load_instances(files: Files, path: str, param: str) -> Domain:
     if not instances:
         raise DeclarationError(f"{sheet.place()}: the table has no rows; add an instance")
     return Domain(param, "table", tuple(instances), instances)
-
-
-def _instance_cell(text: str) -> Value:
-    return type_plain(text.lower() if text in ("TRUE", "FALSE", "True", "False") else text)
 
 
 def _problem_columns(solver: Solver) -> dict[str, Callable[[str], Any]]:

@@ -5,11 +5,13 @@ import io
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import yaml
 
 import kbake
+from kbake.declare.cells import write_cell
 from kbake.declare.document import load_document
 from kbake.declare.sheet import Sheet
 from kbake.formats.importing.draft import INSTANCES, Device, Draft, Haul
@@ -165,7 +167,8 @@ def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
 def _instances(instances: dict[str, dict[str, str]]) -> bytes:
     ordered = sorted(instances.items())
     columns = list(dict.fromkeys(column for _, cells in ordered for column in cells))
-    return _csv(["name", *columns], ([name, *(cells.get(c, "") for c in columns)] for name, cells in ordered))
+    spelt = cache(write_cell)
+    return _csv(["name", *columns], ([name, *(spelt(cells.get(c, "")) for c in columns)] for name, cells in ordered))
 
 
 def _tuning(draft: Draft, device: Device) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from kbake.declare.document import refuse_no_break_space
 from kbake.formats.importing.draft import Device, Tally, parse_num_cu
 from kbake.formats.importing.source import open_source
 from kbake.model.digest import digest
@@ -140,6 +141,7 @@ class Logic:
 
 
 def _load(path: str, text: str) -> Any:
+    refuse_no_break_space(path, text)
     try:
         depth = 0
         for event in yaml.parse(text, Loader=_LOADER):  # libyaml's loader has no bound on its recursion
