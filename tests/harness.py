@@ -158,7 +158,10 @@ class Project:
 
     def scons(self, *arguments, **options):
         with self.start(*arguments, **options) as process:
-            stdout, stderr = process.communicate(timeout=600)
+            try:
+                stdout, stderr = process.communicate(timeout=240)
+            finally:
+                process.kill()
         path = self.root / "build/report.json"
         try:
             report = json.loads(path.read_text())

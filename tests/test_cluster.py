@@ -60,7 +60,7 @@ def test_jobs_run_on_all_workers_at_once_from_copies_of_their_files(scale, tmp_p
     (outside / "sub/near.h").write_text("#define NEAR 5\n")
     scale.solver("far", "kernels: [{source: far.hip, options: [-g]}]")
     scale.variables["source_dirs"] = outside
-    meet = f"while [ $(wc -l < {tmp_path}/compiles) -lt 2 ]; do sleep 0.05; done"
+    meet = f"for try in $(seq 600); do [ $(wc -l < {tmp_path}/compiles) -lt 2 ] || break; sleep 0.05; done"
     compiles = watch(
         scale, tmp_path, f'case "$*" in *" {outside}/far.hip"*) [ -e {tmp_path}/local ] || exit 1;; esac\n{meet}'
     )

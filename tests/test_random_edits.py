@@ -106,5 +106,6 @@ def test_random_edits_give_what_a_clean_build_gives(project, tmp_path):
         shutil.rmtree(clean.root)
         successes += run.status == 0
         if run.status:  # so that most steps get as far as an archive
-            put(name, FILES[name][0])
+            for name in ("kernels/include/b.h", "kernels/k/tuning/one.csv"):
+                put(name, FILES[name][0])
     assert successes > STEPS * 0.8

@@ -5,11 +5,16 @@ from itertools import accumulate
 
 import zstandard
 
-# Related kernels differ little, so a large block buys far more than a high level does: level 19
-# saves a further seventh at forty times the time, which a changed kernel would pay on every build.
+# Related kernels differ little, so a large block buys far more than a high level does. The thorough level
+# saves a further fifteenth at twelve times the time, which is under a second for a solver of one block.
 BLOCK_BYTES = 8 << 20
-LEVEL = 9
-METHOD = (LEVEL, *zstandard.ZSTD_VERSION)
+_QUICK, _THOROUGH = 9, 16
+METHOD = (_QUICK, _THOROUGH, *zstandard.ZSTD_VERSION)
+
+
+def level_for(block_count: int) -> int:
+    """zstd's level for a solver of so many blocks."""
+    return _QUICK if block_count > 1 else _THOROUGH
 
 
 def split(sizes: Sequence[int], priorities: Sequence[bytes]) -> Iterator[range]:
@@ -29,5 +34,5 @@ def split(sizes: Sequence[int], priorities: Sequence[bytes]) -> Iterator[range]:
             pending += [range(cut, run.stop), range(run.start, cut)]
 
 
-def compress(parts: Iterable[bytes]) -> bytes:
-    return zstandard.ZstdCompressor(level=LEVEL, write_checksum=True).compress(b"".join(parts))
+def compress(parts: Iterable[bytes], level: int) -> bytes:
+    return zstandard.ZstdCompressor(level=level, write_checksum=True).compress(b"".join(parts))

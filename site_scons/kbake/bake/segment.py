@@ -59,21 +59,23 @@ def _compress(unit: Unit, sharing: Sharing, writer: ArchiveWriter) -> Segment:
         if failures := expansion.run(jobs):
             raise KbakeError("\n".join(failures))
     contents = expansion.contents
+    own = [member for member in contents.members if member.sha256 not in sharing.borrowed]
+    runs = list(blocks.split([member.size for member in own], [member.priority for member in own]))
+    level = blocks.level_for(len(runs))
 
     def add(key: str, name: str | None, parts: list[bytes]) -> tuple[str, int]:
-        data = blocks.compress(parts)
+        data = blocks.compress(parts, level)
         checksum = sha256(data)
         entry = (name or layout.block_member(checksum), data, checksum, sum(map(len, parts)))
         store.put(key, entry)
         writer.add(*entry)
         return entry[0], len(data)
 
-    own = [member for member in contents.members if member.sha256 not in sharing.borrowed]
     keys, added = [], []
     places: dict[str, tuple[int, int]] = {}
-    for run in blocks.split([member.size for member in own], [member.priority for member in own]):
+    for run in runs:
         members = own[run.start : run.stop]
-        keys.append(key := digest("block", blocks.METHOD, [member.sha256 for member in members]))
+        keys.append(key := digest("block", blocks.METHOD, level, [member.sha256 for member in members]))
         added.append(_copy(store, key, writer) or add(key, None, [expansion.code(m.job) for m in members]))
         offset = 0
         for member in members:
@@ -81,7 +83,7 @@ def _compress(unit: Unit, sharing: Sharing, writer: ArchiveWriter) -> Segment:
             offset += member.size
     names = [name for name, _ in added]
     index = contents.index(names, places)
-    keys.append(key := digest("index", blocks.METHOD, sha256(index)))
+    keys.append(key := digest("index", blocks.METHOD, level, sha256(index)))
     added.append(add(key, layout.index_member(unit.solver), [index]))
     lent = {each: (names[places[each][0]], places[each][1]) for each in sorted(sharing.lent)}
     return Segment(tuple(keys), sum(size for _, size in added), lent)

@@ -10,7 +10,7 @@ from kbake.model.arch import Arch
 class UnitShare(Unit):
     def __init__(self, project: Project, solver: str, arch: Arch) -> None:
         super().__init__(project, solver, arch)
-        self.share = range(len(self.expand().plan.jobs))
+        self.share = range(0)
 
     @property
     def stale(self) -> dict[int, str]:

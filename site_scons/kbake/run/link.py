@@ -34,14 +34,16 @@ class Link:
         try:
             if address.lower() == "local":
                 address = self._stack.enter_context(_local_cluster(threads, scratch)).scheduler_address
-            self._client = api.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="kbake")
+            # In two steps, because a client that fails to start must be closed too, or it hangs at exit.
+            self._client = api.Client.__new__(api.Client)
+            self._stack.callback(self._client.close, _CONNECT_SECONDS)
+            self._client.__init__(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="kbake")
         except Exception as error:  # its words may quote the address
             self.close()
             raise KbakeError(
                 f"{label}: no scheduler answers ({type(error).__name__}); give a running one's address, "
                 "such as tcp://head:8786 (tls:// needs Dask's TLS settings), or local"
             ) from None
-        self._stack.callback(self._client.close, _CONNECT_SECONDS)
 
     def workers(self) -> dict[str, int] | None:
         """Each worker's address and thread count; None if the scheduler is gone."""
