@@ -112,7 +112,7 @@ def test_a_worker_with_another_toolchain_is_refused_by_name(scale, tmp_path, das
         run = scale.build(cluster, ALL)
     (warning,) = run.report["warnings"]
     assert "worker odd" in warning
-    assert "differs in the device libraries" in warning
+    assert "the device libraries" in warning.partition("its toolchain differs in")[2]
     assert set(workers_of(dask, compiles)) <= {"one", "two"}
     run = scale.scons(cluster, env={"HIP_DEVICE_LIB_PATH": needs.device_libs()})
     run.refused("no worker is left", "worker one", "worker two")

@@ -139,6 +139,7 @@ class _Bench:
             sources=tuple(map(self._moved, job.sources)),
             includes=tuple(map(self._moved, job.includes)),
         )
+        os.makedirs(self._machine.folder(job), exist_ok=True)  # none of its files need lie there
         with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as scratch:
             started = time.time_ns()
             if files is not None and (mismatch := self._mismatch(job, key, files, scratch)):
