@@ -72,8 +72,9 @@ class Tree:
         self.count += 1
 
     def add_comment(self) -> None:
+        """It moves no line, or ccache would miss."""
         header = self.root / "kernels/include/tile.h"
-        header.write_text(f"// edit {os.urandom(4).hex()}\n{header.read_text()}")
+        header.write_text(f"/* edit {os.urandom(4).hex()} */ {header.read_text()}")
 
     def write_ninja(self, name: str, launcher: str = "") -> None:
         """Takes the commands from kbake's archive. One edge a job, and tar with zstd at its default level."""
