@@ -209,3 +209,12 @@ def test_tls_as_the_manual_sets_it_up(scale, tmp_path):
 def test_without_the_extra_a_cluster_is_refused(scale):
     scale.write("site_scons/distributed.py", "raise ImportError")
     scale.scons("cluster=local").refused("`cluster` extra")
+
+
+def test_local_ends_quietly_when_stale_jobs_are_not_asked_for(scale):
+    needs.module("distributed")
+    run = scale.build("cluster=local", "arch=gfx90a,gfx942", "dist/lib-1.0-gfx942.kbake")
+    assert (run.compiled, run.stderr) == (["scale 1"], "")
+    scale.append("SConstruct", "Exit(3)\n")
+    run = scale.scons("cluster=local")
+    assert (run.status, run.stderr) == (3, "")

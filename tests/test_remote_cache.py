@@ -114,6 +114,12 @@ def test_a_fresh_checkout_compiles_only_what_s3_lacks_and_a_reader_writes_nothin
     scale.assert_as_clean(ALL)
 
 
+def test_a_build_of_only_some_stale_jobs_sends_what_it_compiled(scale, s3, bucket):
+    run = scale.build("cache=s3://kernels/some", "arch=gfx90a,gfx942", "dist/lib-1.0-gfx942.kbake", **s3)
+    assert (run.compiled, run.stderr) == (["scale 1"], "")
+    assert len(entries(bucket, "some/")) == 1
+
+
 def test_damaged_entries_cost_one_warning_and_are_replaced(scale, tmp_path, s3, bucket):
     cache = "cache=s3://kernels/damaged"
     scale.build(cache, ALL, **s3)

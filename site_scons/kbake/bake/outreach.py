@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -40,9 +38,6 @@ class Outreach:
         self._writes = bool(settings.cache) and settings.cache_mode == "read-write" and not store.read_only
         self._owed: Collection[str] = (self._writes and memo.load(_OWED)) or ()
         self._opened: SharedCache | None = None
-        self._lock = threading.Lock()
-        self._left = self._working = 0
-        self._stopping = False
 
     @cached_property
     def cache(self) -> SharedCache | None:
@@ -78,7 +73,6 @@ class Outreach:
 
     def expect(self, jobs: Sequence[Job]) -> None:
         self.expected += jobs
-        self._left += len(jobs)
         if self.cluster:
             self.cluster.expect(jobs)
 
@@ -92,32 +86,13 @@ class Outreach:
         if (self._owed or self._opened) and self.cache and wait:
             self.cache.flush()
 
-    @contextmanager
-    def working(self, jobs: int, *, keep_going: bool) -> Iterator[None]:
-        """The last node to work winds down: by the time of exit handlers, Python starts no thread for a library."""
-        with self._lock:
-            self._working += 1
-        try:
-            yield
-        except KbakeError:
-            self._stopping = self._stopping or not keep_going
-            raise
-        finally:
-            with self._lock:
-                self._working -= 1
-                self._left -= jobs
-                is_last = not self._working and (self._stopping or not self._left)
-            if is_last:
-                self._wind_down()
-
     def cancel(self) -> None:
-        self._stopping = True
         for each in (self._opened, self.cluster):
             if each:
                 each.cancel()
 
     def close(self) -> None:
-        self._wind_down()
+        self.wind_down()
         if self._opened:
             self._opened.cancel()
 
@@ -125,7 +100,8 @@ class Outreach:
         if self._writes and self._opened and (self._opened.owed or self._owed):
             self._memo.save(_OWED, sorted(self._opened.owed))
 
-    def _wind_down(self) -> None:
+    def wind_down(self) -> None:
+        """Call it before the exit handlers: by then, Python starts no thread for a library."""
         if self.scout:
             self.scout.stop()
         if self.cluster:

@@ -1,6 +1,7 @@
 """The connection to a Dask scheduler: calls a function of run/worker.py on a chosen worker."""
 
 import asyncio
+import atexit
 import logging
 import os
 import pickle
@@ -44,6 +45,8 @@ class Link:
                 f"{label}: no scheduler answers ({type(error).__name__}); give a running one's address, "
                 "such as tcp://head:8786 (tls:// needs Dask's TLS settings), or local"
             ) from None
+        # For an SConstruct that stops early. Dask's own handlers come later, and would make the client reconnect.
+        atexit.register(self.close)
 
     def workers(self) -> dict[str, int] | None:
         """Each worker's address and thread count; None if the scheduler is gone."""

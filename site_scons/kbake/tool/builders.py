@@ -4,7 +4,6 @@ kbake has decided what is stale before a node is made, so every node made here i
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import SCons.Errors
@@ -63,10 +62,8 @@ class Builders:
         expansion = unit.expand()
 
         def work() -> None:
-            outreach, keep_going = self._workspace.outreach, self._workspace.mode.keep_going
-            with outreach.working(len(jobs), keep_going=keep_going) if outreach else nullcontext():
-                if failures := expansion.run(jobs):
-                    raise KbakeError("\n".join(failures))
+            if failures := expansion.run(jobs):
+                raise KbakeError("\n".join(failures))
 
         def lines(form: str, separator: str) -> str:
             return separator.join(form.format(**expansion.describe(job)) for job in jobs)

@@ -6,9 +6,10 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
-from SCons import Script
+from SCons import SConsign, Script
 
 from kbake.bake.settings import help_text, parse_settings
 from kbake.bake.workspace import Mode, Workspace
@@ -55,6 +56,9 @@ def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
         path = f"{workspace.build_dir}/state/signatures"
         # SConsignFile creates the folder of the name that it is given, so it is given one that exists.
         env.SConsignFile(".sconsign", Signatures(path, read_only=mode.read_only))
+    if workspace.outreach:
+        # SCons has no hook for the end of a build, but it then syncs these, whichever nodes ran and however they ended.
+        SConsign.DB_sync_list.append(SimpleNamespace(sync=workspace.outreach.wind_down))
     atexit.register(_close, workspace)
     return workspace
 
