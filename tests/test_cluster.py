@@ -72,6 +72,16 @@ def test_jobs_run_on_all_workers_at_once_from_copies_of_their_files(scale, tmp_p
     scale.assert_as_clean(ALL)
 
 
+def test_hip_for_nvidia_and_mlir_compile_on_workers_that_have_no_kbake(project, cluster):
+    needs.program("mlir-opt-22"), needs.module("nvidia")
+    shutil.copytree(REPOSITORY / "examples/mlir/kernels", project.root / "kernels")
+    source = '#include <hip/hip_runtime.h>\nextern "C" __global__ void one(int *out) { *out = 1; }\n'
+    project.solver("one", "kernels: [{source: one.hip}]", one_hip=source)
+    for variables in (("solver=scale",), ("solver=one", "arch=sm_90", "nvcc=nvrtc")):
+        assert project.build(cluster, *variables).stderr == ""
+        project.assert_as_clean(*variables)
+
+
 def test_a_file_travels_once_to_each_worker(scale, dask, cluster):
     scale.write("kernels/include/twin.h", (scale.root / "kernels/include/inner.h").read_text())
     scale.append("kernels/include/outer.h", '#include "twin.h"\n')

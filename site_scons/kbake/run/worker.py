@@ -49,9 +49,10 @@ class Reply(NamedTuple):
 
 
 def own_code() -> dict[str, bytes]:
-    """The part of kbake that a worker runs."""
+    """The part of kbake that a worker runs, and the headers that its compiles include."""
     home = Path(__file__).parent.parent
-    paths = [home / "__init__.py", *(path for layer in _LAYERS for path in (home / layer).rglob("*.py"))]
+    paths = [home / "__init__.py"]
+    paths += (path for layer in _LAYERS for path in (home / layer).rglob("*") if path.suffix in (".py", ".h"))
     return {str(path.relative_to(home)): path.read_bytes() for path in paths}
 
 
