@@ -120,6 +120,11 @@ def test_a_build_of_only_some_stale_jobs_sends_what_it_compiled(scale, s3, bucke
     assert len(entries(bucket, "some/")) == 1
 
 
+def test_false_in_a_query_is_false(scale, s3, bucket):
+    assert scale.build("cache=s3://kernels/query?anon=false", **s3).stderr == ""
+    assert len(entries(bucket, "query/")) == 2
+
+
 def test_damaged_entries_cost_one_warning_and_are_replaced(scale, tmp_path, s3, bucket):
     cache = "cache=s3://kernels/damaged"
     scale.build(cache, ALL, **s3)

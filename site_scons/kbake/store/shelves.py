@@ -12,6 +12,8 @@ from kbake.model.errors import KbakeError
 from kbake.store.atomic import WriteError, write_file
 from kbake.store.results import Store
 
+_BOOLEANS = {"true": True, "false": False}
+
 
 class Shelf(Protocol):
     """Sealed entries by key. Any call may hang, or raise anything."""
@@ -65,7 +67,7 @@ class _Remote:
         self._url, mark, query = url.partition("?")
         is_web = protocols[-1] in ("http", "https")
         self._suffix = mark + query if is_web else ""
-        self._options = {} if is_web else dict(parse_qsl(query))
+        self._options = {} if is_web else {name: _BOOLEANS.get(text.lower(), text) for name, text in parse_qsl(query)}
         self._opened: dict[int, tuple[Any, str]] = {}
         self._lock = threading.Lock()
         self._shared, self._obstacle = False, ""
