@@ -106,3 +106,11 @@ def test_a_project_may_lie_under_any_folder_name(scale, tmp_path, clang):
     other = scale.copy(tmp_path / "feature%2Fx $HOME 'é' #1")
     other.build()
     assert other.archive().read_bytes() == scale.archive().read_bytes()
+
+
+def test_a_file_or_folder_in_the_way_is_one_message(scale):
+    scale.write("file", "")
+    scale.scons("dist_dir=file").refused("cannot write", "dist_dir=")
+    scale.write("dist/lib-1.0-gfx90a.kbake/inner", "")
+    scale.scons().refused("cannot write", "dist_dir=")
+    scale.scons("-c").refused("cannot write", "dist_dir=")

@@ -31,6 +31,15 @@ class Task(SCons.Node.Python.Value):  # type: ignore[misc]
         return self._reasons()
 
 
+def file_node(env: Any, path: str) -> Any:
+    try:
+        return env.fs.File(path)
+    except TypeError as error:  # how SCons says that a file stands where a folder must, or the reverse
+        raise KbakeError(
+            f"cannot write {path}: {str(error).rstrip('.')}; move it, or choose another folder (build_dir=, dist_dir=)"
+        ) from None
+
+
 class Builders:
     def __init__(self, env: Any, workspace: Workspace, *, dry_run: bool) -> None:
         self._env = env
@@ -49,7 +58,7 @@ class Builders:
 
     def file(self, path: str, write: Callable[[], None], after: Sequence[Any]) -> Any:
         """A node for a stale file, which stays as it is until `write` replaces it."""
-        node = self._env.fs.File(path)
+        node = file_node(self._env, path)
         self._node(node, write, lambda: f"would write {self._workspace.shown(path)}", after)
         self._env.Precious(node)
         self._env.NoCache(node)

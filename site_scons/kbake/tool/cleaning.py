@@ -7,6 +7,7 @@ from kbake.bake.exports import declare_exports
 from kbake.bake.install import installed_files, list_path
 from kbake.bake.pack import Pack
 from kbake.bake.project import Project
+from kbake.tool.builders import file_node
 
 
 def declare_cleaning(env: Any, project: Project, aliases: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
@@ -14,11 +15,11 @@ def declare_cleaning(env: Any, project: Project, aliases: Mapping[str, Any], nam
     workspace, fs = project.workspace, env.fs
     named = () if "all" in workspace.settings.arch else workspace.settings.arch
     archs = project.archs(named or _built(project))
-    archives = [fs.File(Pack(project, arch, ()).output.path) for arch in archs]
+    archives = [file_node(env, Pack(project, arch, ()).output.path) for arch in archs]
     exports = declare_exports(project, archs).values() if archs else ()
     files = [f"{workspace.dist_dir}/{export.path}" for each in exports for export in each]
     files += [f"{workspace.build_dir}/report.json", *(list_path(project, arch.target) for arch in archs)]
-    delivered = [*archives, *map(fs.File, files), fs.Dir(f"{workspace.build_dir}/targets")]
+    delivered = [*archives, *(file_node(env, path) for path in files), fs.Dir(f"{workspace.build_dir}/targets")]
     env.Clean([aliases["package"], fs.Dir("#")], delivered)  # the second is for `scons -c .`
     env.Depends(aliases["install"], aliases["package"])
     env.Clean(aliases["install"], list(map(fs.File, installed_files(project, named))))
