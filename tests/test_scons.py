@@ -114,3 +114,10 @@ def test_a_file_or_folder_in_the_way_is_one_message(scale):
     scale.write("dist/lib-1.0-gfx90a.kbake/inner", "")
     scale.scons().refused("cannot write", "dist_dir=")
     scale.scons("-c").refused("cannot write", "dist_dir=")
+
+
+def test_an_archive_that_is_asked_for_by_path_needs_its_arch(scale):
+    path = "dist/lib-1.0-gfx90a.kbake"
+    assert scale.build(path).report["written"] == [path]
+    for arch in ("", "gfx942"):
+        scale.scons(path, f"arch={arch}").refused("add arch=gfx90a")

@@ -1,5 +1,6 @@
 """Declares one package's nodes and aliases."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -46,11 +47,12 @@ class Graph:
         if GetOption("clean"):
             aliases = {name: self._alias(name, []) for name in (*_ALIASES, *names)}
             return declare_cleaning(self._env, project, aliases, names)
+        archs = project.archs(self._workspace.settings.arch) if self._workspace.settings.arch else []
+        self._refuse_other_archives(requested, archs)
         if not self._workspace.settings.arch:
             for alias in _ALIASES:
                 self._alias(alias, [self._builders.task(prefix + alias, _ask_for_arch)])
         else:
-            archs = project.archs(self._workspace.settings.arch)
             if "list" in ours:
                 text = "\n".join(prefix + name for name in target_names(project, archs))
                 self._alias("list", [self._builders.task("list the targets", partial(print, text))])
@@ -63,6 +65,16 @@ class Graph:
 
     def _alias(self, name: str, nodes: Sequence[Any]) -> Any:
         return self._env.Alias(self._prefix + name, list(nodes))
+
+    def _refuse_other_archives(self, requested: Sequence[str], archs: Sequence[Arch]) -> None:
+        """To SCons, an archive of an arch that is not named is a source file, and up to date however stale."""
+        workspace, project = self._workspace, self._project
+        for word in requested:
+            folder, name = os.path.split(os.path.normpath(os.path.join(workspace.root, word)))
+            arch = project.package.arch_in(name)
+            is_ours = arch and folder == workspace.dist_dir and arch.partition(":")[0] in project.profiles
+            if is_ours and arch not in (str(each.target) for each in archs):
+                raise KbakeError(f"{word} is for an arch that is not named; add arch={arch}")
 
     def _declare_packages(self, archs: Sequence[Arch], *, installing: bool) -> list[Any]:
         project = self._project
