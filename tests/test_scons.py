@@ -4,6 +4,8 @@ import os
 import pty
 import subprocess
 
+import pytest
+
 from harness import cli, hip
 
 
@@ -83,6 +85,39 @@ def test_inside_a_larger_build(scale):
     assert scale.open(name="second").solvers == ("k",)
     name = next(line for line in scale.build("lib-list").stdout.splitlines() if line.startswith("lib-scale"))
     assert len(scale.build(name).report["written"]) == 1
+
+
+@pytest.fixture
+def two(scale):
+    """The packages lib and lib-extra. Each has a solver named k, and lib has scale too."""
+    for folder, value in (("kernels", "1"), ("extra", "2")):
+        scale.write(f"{folder}/k/solver.yaml", "kernels: [{source: k.hip}]")
+        scale.write(f"{folder}/k/k.hip", hip("k", value))
+    scale.replace("SConstruct", 'license="MIT"', "standalone=False")
+    scale.append("SConstruct", "extra = env.KernelPackage('lib-extra', '2', kernels='extra', standalone=False)\n")
+    scale.append("SConstruct", "env.Command('copy', extra[0], 'cp $SOURCE $TARGET')\n")
+    return scale
+
+
+def test_two_packages_list_and_build_their_own_targets(two):
+    first, second = (two.build(f"{name}-list").stdout.splitlines() for name in ("lib", "lib-extra"))
+    assert (len(first), len(second)) == (6, 2)
+    written = two.build(first[0], second[0]).report["written"]
+    assert written == [f"build/targets/{name}/0.co" for name in (second[0], first[0])]
+    assert len({(two.root / path).read_bytes() for path in written}) == 2
+    two.build("-c", second[0])
+    assert [(two.root / path).exists() for path in written] == [False, True]
+
+
+def test_solver_has_to_suit_only_the_packages_that_are_built(two):
+    assert two.build("lib-package", "solver=scale").compiled == ["scale 1", "scale 2"]
+    for target in ("lib-extra-package", "copy"):
+        two.scons(target, "solver=scale").refused("no extra/scale/solver.yaml")
+
+
+def test_two_packages_cannot_share_a_name(two):
+    two.replace("SConstruct", "'lib-extra'", "'lib'")
+    two.scons("lib-package").refused("lib is declared twice")
 
 
 def test_a_terminal_gets_a_bar_and_a_log_plain_lines(scale):

@@ -34,6 +34,8 @@ class Mode(NamedTuple):
     jobs: int
     read_only: bool
     """Nothing is written: -n, -q, -c, -h and `list`."""
+    listing: bool
+    """One package's `list` is all that is asked for."""
     keep_going: bool
     silent: bool
     widen: Callable[[int], int]
@@ -65,6 +67,7 @@ class Workspace:
         self._scratch = ""
         self._processes: Processes | None = None
         self._runner: Runner | None = None
+        self.packages: set[str] = set()
         self.dealt = 0
         """How many jobs have been dealt out to shards."""
         self.outreach: Outreach | None = None

@@ -1,6 +1,6 @@
 """-c removes what was delivered, and keeps the store. Without arch=, it covers every arch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from kbake.bake.exports import declare_exports
@@ -10,8 +10,8 @@ from kbake.bake.project import Project
 from kbake.tool.builders import file_node
 
 
-def declare_cleaning(env: Any, project: Project, aliases: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
-    """Returns the archives' nodes. `names` are the targets that the command line names."""
+def declare_cleaning(env: Any, project: Project, aliases: Mapping[str, Any], folders: Mapping[str, str]) -> list[Any]:
+    """Returns the archives' nodes. `folders` has the folder of each target that the command line names."""
     workspace, fs = project.workspace, env.fs
     named = () if "all" in workspace.settings.arch else workspace.settings.arch
     archs = project.archs(named or _built(project))
@@ -23,8 +23,8 @@ def declare_cleaning(env: Any, project: Project, aliases: Mapping[str, Any], nam
     env.Clean([aliases["package"], fs.Dir("#")], delivered)  # the second is for `scons -c .`
     env.Depends(aliases["install"], aliases["package"])
     env.Clean(aliases["install"], list(map(fs.File, installed_files(project, named))))
-    for name in names:
-        env.Clean(aliases[name], fs.Dir(f"{workspace.build_dir}/targets/{name}"))
+    for name, folder in folders.items():
+        env.Clean(aliases[name], fs.Dir(folder))
     return archives
 
 

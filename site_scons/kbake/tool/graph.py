@@ -17,11 +17,12 @@ from kbake.bake.unit import Unit
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
 from kbake.model.naming import split_target_name
-from kbake.tool.builders import Builders
+from kbake.tool.builders import Builders, file_node
 from kbake.tool.cleaning import declare_cleaning
 from kbake.tool.session import cancel_on_interrupt
 
 _ALIASES = ("package", "compile", "install", "list")
+_NO_ARCH = "no arch is named, and kbake never probes a device; add arch=gfx90a, a list, or arch=all"
 
 
 class Graph:
@@ -42,29 +43,62 @@ class Graph:
         if not prefix:
             self._env.Default(self._alias("package", []))
         ours = [word.removeprefix(prefix) for word in requested if word.startswith(prefix)]
-        names = [word for word in ours if split_target_name(word)]
-        archives = []
+        names = [word for word in ours if self._is_target_name(word)]
         if GetOption("clean"):
             aliases = {name: self._alias(name, []) for name in (*_ALIASES, *names)}
-            return declare_cleaning(self._env, project, aliases, names)
+            return declare_cleaning(self._env, project, aliases, {name: self._folder_of(name) for name in names})
         archs = project.archs(self._workspace.settings.arch) if self._workspace.settings.arch else []
         self._refuse_other_archives(requested, archs)
+        paths = [Pack(project, arch, ()).output.path for arch in archs]
         if not self._workspace.settings.arch:
-            for alias in _ALIASES:
-                self._alias(alias, [self._builders.task(prefix + alias, _ask_for_arch)])
+            self._declare_refusal(_NO_ARCH, ())
+        elif refusal := self._refusal_if_used(bool(names) or any(word in _ALIASES for word in ours)):
+            self._declare_refusal(refusal, paths)
         else:
             if "list" in ours:
                 text = "\n".join(prefix + name for name in target_names(project, archs))
                 self._alias("list", [self._builders.task("list the targets", partial(print, text))])
-            if not requested or len(names) + ours.count("list") < len(requested):
-                archives = self._declare_packages(archs, installing="install" in ours)
+            only_named = requested and len(names) + ours.count("list") == len(requested)
+            if not (only_named or self._workspace.mode.listing):
+                self._declare_packages(archs, installing="install" in ours)
         self._declare_named(names)
         if self._workspace.progress.total and not self._workspace.mode.read_only:
             cancel_on_interrupt(self._workspace)
-        return archives
+        return [file_node(self._env, path) for path in paths]
 
     def _alias(self, name: str, nodes: Sequence[Any]) -> Any:
         return self._env.Alias(self._prefix + name, list(nodes))
+
+    def _is_target_name(self, word: str) -> bool:
+        """In a larger build the word may be another package's: lib-extra's names start with lib's prefix too."""
+        parts = split_target_name(word)
+        if parts and self._prefix:
+            return parts[0] in self._workspace.snapshot.names(self._project.kernels)
+        return bool(parts)
+
+    def _folder_of(self, name: str) -> str:
+        return f"{self._workspace.build_dir}/targets/{self._prefix}{name}"
+
+    def _refusal_if_used(self, is_requested: bool) -> str:
+        """In a larger build, solver= and exclude= may be meant for another package."""
+        settings = self._workspace.settings
+        if self._prefix and not is_requested and (settings.solver or settings.exclude):
+            try:
+                self._project.solvers()
+            except KbakeError as error:
+                return str(error)
+        return ""
+
+    def _declare_refusal(self, message: str, paths: Sequence[str]) -> None:
+        """The aliases and those files fail, if the build comes to them."""
+
+        def refuse() -> None:
+            raise KbakeError(message)
+
+        for alias in _ALIASES:
+            self._alias(alias, [self._builders.task(self._prefix + alias, refuse)])
+        for path in paths:
+            self._builders.file(path, refuse, ())
 
     def _refuse_other_archives(self, requested: Sequence[str], archs: Sequence[Arch]) -> None:
         """To SCons, an archive of an arch that is not named is a source file, and up to date however stale."""
@@ -76,7 +110,7 @@ class Graph:
             if is_ours and arch not in (str(each.target) for each in archs):
                 raise KbakeError(f"{word} is for an arch that is not named; add arch={arch}")
 
-    def _declare_packages(self, archs: Sequence[Arch], *, installing: bool) -> list[Any]:
+    def _declare_packages(self, archs: Sequence[Arch], *, installing: bool) -> None:
         project = self._project
         exports = declare_exports(project, archs)
         packs = survey(project, archs)
@@ -103,7 +137,6 @@ class Graph:
         else:
             name = f"install {project.package.name} {project.package.version}"
             self._alias("install", [self._builders.task(name, installation.write, packaged)])
-        return list(archives.values())
 
     def _file(self, product: Pack | Delivery, after: Sequence[Any]) -> Any:
         """A fresh file gets no builder, so SCons needs no record of its own to leave it alone."""
@@ -123,7 +156,7 @@ class Graph:
 
     def _object(self, name: str, number: int, unit: Unit, job: int) -> Any:
         """A named target's object, as a file to look at."""
-        output = Output(self._workspace, f"{self._workspace.build_dir}/targets/{name}/{number}.co")
+        output = Output(self._workspace, f"{self._folder_of(name)}/{number}.co")
         expansion = unit.expand()
 
         def context() -> str | None:
@@ -142,7 +175,3 @@ class Graph:
 
 def _finish(unit: Unit) -> None:
     unit.finish()
-
-
-def _ask_for_arch() -> None:
-    raise KbakeError("no arch is named, and kbake never probes a device; add arch=gfx90a, a list, or arch=all")

@@ -53,6 +53,9 @@ def KernelPackage(
         workspace = workspace_of(env, standalone=standalone, listing=requested == [f"{prefix}list"])
         texts = tuple(map(license_file, env.Flatten([license_files or ()])))
         package = Package(name, workspace.settings.version or version, license, maintainer, summary, url, texts)
+        if name in workspace.packages:
+            raise KbakeError(f"the package {name} is declared twice; give each KernelPackage a name of its own")
+        workspace.packages.add(name)
         extra = [folder(each) for each in env.Flatten([source_dirs])]
         project = Project(workspace, package, folder(kernels), folder(arch_profiles), extra)
         return Graph(env, project, prefix).declare(requested)

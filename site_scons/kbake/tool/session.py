@@ -30,6 +30,8 @@ def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
     top = env.Dir("#")
     workspace: Workspace | None = getattr(top.attributes, "kbake", None)
     if workspace:
+        if listing:
+            workspace.mode = workspace.mode._replace(read_only=True, listing=True)
         return workspace
     if standalone:
         Script.SetOption("num_jobs", len(os.sched_getaffinity(0)))
@@ -47,6 +49,7 @@ def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
     mode = Mode(
         jobs=Script.GetOption("num_jobs"),
         read_only=listing or any(map(Script.GetOption, ("no_exec", "question", "clean", "help"))),
+        listing=listing,
         keep_going=bool(Script.GetOption("keep_going") or Script.GetOption("ignore_errors")),
         silent=bool(Script.GetOption("silent")),
         widen=widen,
