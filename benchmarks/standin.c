@@ -39,6 +39,7 @@ static int link_object(void) {
 int main(int argc, char** argv) {
   count = argc, words = argv;
   if (strstr(argv[0], "ld.lld")) return link_object();
+  if (starting("-D__INCLUDE_LEVEL__=")) return 1;  // several jobs at once, which kbake then scans one by one
   const char *variant = starting("-DVARIANT="), *include = starting("-I"), *depfile = after("-dependency-file", 2);
   if (!variant) return argv[0] = CLANG, execv(CLANG, argv);
   if (depfile)

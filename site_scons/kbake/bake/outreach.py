@@ -27,7 +27,6 @@ class Outreach:
     """Neither is reached until there is work for it."""
 
     def __init__(self, root: str, settings: Settings, store: Store, memo: Memo, progress: Progress) -> None:
-        self.expected: list[Job] = []
         self.cluster: Cluster | None = None
         self.scout: Scout | None = None
         self._root = root
@@ -72,7 +71,6 @@ class Outreach:
         return self.cluster.await_threads(lambda text: self._progress.complain(f"kbake: {text}"))
 
     def expect(self, jobs: Sequence[Job]) -> None:
-        self.expected += jobs
         if self.cluster:
             self.cluster.expect(jobs)
 

@@ -68,6 +68,7 @@ class Workspace:
         self._processes: Processes | None = None
         self._runner: Runner | None = None
         self.packages: set[str] = set()
+        self._expected: list[Job] = []
         self.dealt = 0
         """How many jobs have been dealt out to shards."""
         self.outreach: Outreach | None = None
@@ -115,9 +116,12 @@ class Workspace:
 
     def expect(self, jobs: Sequence[Job]) -> None:
         """Announces stale jobs while the graph is declared. With the first, a cluster is reached."""
-        if not self.outreach or self.mode.read_only:
+        if self.mode.read_only:
             return
-        if self.settings.cluster and not self.outreach.cluster:
+        self._expected += jobs
+        if not self.outreach or not self.settings.cluster:
+            return
+        if not self.outreach.cluster:
             threads = self.outreach.connect(self.snapshot, self.toolbox, self.mode.jobs, self.scratch())
             self.mode = self.mode._replace(jobs=self.mode.widen(threads))
         self.outreach.expect(jobs)
@@ -168,7 +172,8 @@ class Workspace:
         self._cleanup.callback(self._processes.close)
         machine, outreach = Machine(self.snapshot, self._processes), self.outreach
         if not outreach:
-            return Runner(machine, self.toolbox, self.store, None, None, scratch)
-        runner = Runner(machine, self.toolbox, self.store, outreach.cache, outreach.cluster, scratch)
-        outreach.scout = runner.scout(outreach.expected, min(most, len(outreach.expected)))
+            return Runner(machine, self.toolbox, self.store, None, None, scratch, self._expected)
+        runner = Runner(machine, self.toolbox, self.store, outreach.cache, outreach.cluster, scratch, self._expected)
+        outreach.scout = runner.scout
+        runner.scout.run_ahead(min(most, len(self._expected)))
         return runner

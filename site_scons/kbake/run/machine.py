@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from kbake.model.digest import digest
@@ -40,17 +41,14 @@ class Machine:
             )
         except FileNotFoundError:
             raise StepFailed("the preprocessor reported success but wrote nothing") from None
-        inputs = self._inputs_of(job, scan)
-        if not scan.cacheable:
-            content: object = os.urandom(16)
-        elif scan.text is None:
-            content = inputs.sources
-        else:
-            content = (scan.text, [inputs.states[job.path(path)] for path in scan.verbatim])
-            job = job._replace(defines=(), includes=())
-        return Scanned(
-            digest(KEY_VERSION, compiler.facts, compiler.recipe(job), content), inputs, started, scan.cacheable
+        return self._scanned(job, compiler, scan, started)
+
+    def scan_together(self, jobs: Sequence[Job], compiler: Compiler, scratch: str) -> list[Scanned | None]:
+        folder, started = self.folder(jobs[0]), time.time_ns()
+        scans = compiler.scan_together(
+            jobs, Watch(self.snapshot), scratch, lambda step: self._processes.run(step, folder, scratch)
         )
+        return [scan and self._scanned(job, compiler, scan, started) for job, scan in zip(jobs, scans, strict=True)]
 
     def compile(self, job: Job, compiler: Compiler, scratch: str) -> tuple[bytes, str]:
         """The object, not yet checked, and what the compiler said."""
@@ -62,6 +60,19 @@ class Machine:
                 return file.read(), "".join(output.stderr for output in outputs).strip()
         except FileNotFoundError:
             raise StepFailed("the toolchain reported success but wrote no object") from None
+
+    def _scanned(self, job: Job, compiler: Compiler, scan: Scan, started: int) -> Scanned:
+        inputs = self._inputs_of(job, scan)
+        if not scan.cacheable:
+            content: object = os.urandom(16)
+        elif scan.text is None:
+            content = inputs.sources
+        else:
+            content = (scan.text, [inputs.states[job.path(path)] for path in scan.verbatim])
+            job = job._replace(defines=(), includes=())
+        return Scanned(
+            digest(KEY_VERSION, compiler.facts, compiler.recipe(job), content), inputs, started, scan.cacheable
+        )
 
     def _inputs_of(self, job: Job, scan: Scan) -> Inputs:
         folders = external_folders(job)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -51,6 +51,7 @@ class Runner:
         cache: SharedCache | None,
         cluster: Cluster | None,
         scratch: str,
+        expected: Iterable[Job],
     ) -> None:
         self._machine = machine
         self._toolbox = toolbox
@@ -58,13 +59,9 @@ class Runner:
         self._cache = cache
         self._cluster = cluster
         self._scratch = scratch
-        self._scout: Scout | None = None
+        self.scout = Scout(expected, self._scan_ahead)
         self._busy: set[str] = set()
         self._turns = threading.Condition()
-
-    def scout(self, jobs: Iterable[Job], threads: int) -> Scout:
-        self._scout = Scout(jobs, self._scan_ahead, threads)
-        return self._scout
 
     def look_up(self, job: Job) -> tuple[str, Result | None]:
         """The job's key, and its result if nothing needs compiling. A job that fails has neither."""
@@ -81,7 +78,7 @@ class Runner:
         steady_since = self._machine.snapshot.steady_since
         for _ in range(_ATTEMPTS):
             with self._attempt(job) as (compiler, scratch):
-                scanned = (self._scout and self._scout.take(job)) or self._machine.scan(job, compiler, scratch)
+                scanned = self.scout.take(job) or self._machine.scan(job, compiler, scratch)
                 key, inputs, started, shareable = scanned
                 if not steady_since(inputs.states, started):
                     continue
@@ -131,15 +128,20 @@ class Runner:
                 self._busy.remove(key)
                 self._turns.notify_all()
 
-    def _scan_ahead(self, job: Job) -> Scanned | None:
+    def _scan_ahead(self, jobs: Sequence[Job]) -> Sequence[Scanned | None]:
+        machine = self._machine
         try:
-            with self._attempt(job) as (compiler, scratch):
-                scanned = self._machine.scan(job, compiler, scratch)
+            with self._attempt(jobs[0]) as (compiler, scratch):
+                if jobs[1:]:
+                    found = machine.scan_together(jobs, compiler, scratch)
+                else:
+                    found = [machine.scan(jobs[0], compiler, scratch)]
         except KbakeError:
-            return None  # it fails again in its turn
-        if self._cache and scanned.shareable and not self._store.has(scanned.key):
-            self._cache.ask(scanned.key, compiler.check)
-        return scanned
+            return [None] * len(jobs)  # the one to blame fails again in its turn
+        for scanned in found:
+            if self._cache and scanned and scanned.shareable and not self._store.has(scanned.key):
+                self._cache.ask(scanned.key, compiler.check)
+        return found
 
     def _fetch(self, scanned: Scanned, compiler: Compiler) -> Any:
         entry = self._store.get(scanned.key)

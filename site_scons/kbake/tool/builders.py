@@ -50,7 +50,7 @@ class Builders:
     def compile(self, unit: Unit, jobs: Sequence[int]) -> list[Any]:
         """Nodes that run those stale jobs of a unit."""
         workspace = self._workspace
-        if jobs and workspace.outreach:
+        if jobs:
             workspace.expect([unit.expand().plan.jobs[job] for job in jobs])
         nodes = max(_MOST_NODES, _NODES_A_THREAD * workspace.mode.jobs)
         size = min(1 + workspace.progress.total // nodes, _MOST_JOBS_A_NODE)

@@ -23,3 +23,6 @@ class Assembly(Clang):
 
     def scan(self, job: Job, files: Files, scratch: str, run: Callable[[Step], Output]) -> Scan:
         return self._includes.scan_assembly(job, files, source_folders(job))
+
+    def batches(self) -> bool:
+        return False

@@ -9,6 +9,7 @@ from kbake.model.digest import digest
 from kbake.model.files import Files
 from kbake.model.job import Job
 from kbake.model.target import TargetId
+from kbake.toolchain.batch import can_batch, preprocess_together
 from kbake.toolchain.compiler import OBJECT, Output, Scan, Step, external_folders, portable_job
 from kbake.toolchain.elf import check_object
 from kbake.toolchain.find import Install
@@ -66,6 +67,23 @@ class Clang(ABC):
             return run(self._clang([*self._flags, *self.prefix_maps(job)], job, flags))
 
         return self._includes.scan_c(job, files, scratch, preprocess)
+
+    def scan_together(
+        self, jobs: Sequence[Job], files: Files, scratch: str, run: Callable[[Step], Output]
+    ) -> list[Scan | None]:
+        if not (self.batches() and all(map(can_batch, jobs))):
+            return [None] * len(jobs)
+
+        def clang(source: str, flags: Sequence[str]) -> Output:
+            bare = jobs[0]._replace(sources=(source,), defines=())
+            return run(self._clang([*self._flags, *self.prefix_maps(jobs[0])], bare, flags))
+
+        answers = zip(jobs, preprocess_together(jobs, files, scratch, clang), strict=True)
+        return [answer and self._includes.scan_preprocessed(job, files, *answer) for job, answer in answers]
+
+    def batches(self) -> bool:
+        """Whether to try several jobs in one run of the preprocessor."""
+        return True
 
     def steps(self, job: Job, scratch: str) -> list[Step]:
         return self._steps([*self._flags, *self.prefix_maps(job)], self._install.lld, job, f"{scratch}/")

@@ -52,6 +52,11 @@ class Compiler(Protocol):
 
     def scan(self, job: Job, files: Files, scratch: str, run: Callable[[Step], Output]) -> Scan: ...
 
+    def scan_together(
+        self, jobs: Sequence[Job], files: Files, scratch: str, run: Callable[[Step], Output]
+    ) -> list[Scan | None]:
+        """What `scan` would give for jobs that differ only in their defines, but sooner; None where it cannot."""
+
     def steps(self, job: Job, scratch: str) -> list[Step]:
         """The commands that leave the object in `scratch`, under the name `OBJECT`."""
 

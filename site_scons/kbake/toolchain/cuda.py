@@ -58,6 +58,11 @@ class Cuda(ABC):
         scan = self._includes.scan_c(job, files, scratch, as_clang_would)
         return scan._replace(text=None) if any(map(_POSITIONAL_OPTION.search, job.options)) else scan
 
+    def scan_together(
+        self, jobs: Sequence[Job], files: Files, scratch: str, run: Callable[[Step], Output]
+    ) -> list[Scan | None]:
+        return [None] * len(jobs)
+
     def steps(self, job: Job, scratch: str) -> list[Step]:
         return [self.compile(self.toolkit, job, HIP_HEADERS, f"{scratch}/{OBJECT}")]
 

@@ -14,3 +14,6 @@ class Hip(Clang):
             "-fuse-cuid=none",
             f"--rocm-path={install.rocm}" if install.rocm else "-nogpuinc",
         ]
+
+    def batches(self) -> bool:
+        return not self._install.rocm  # with ROCm, clang includes headers by itself that could see any define

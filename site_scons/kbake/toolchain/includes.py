@@ -9,8 +9,6 @@ from kbake.model.job import Job
 from kbake.toolchain import preprocessed
 from kbake.toolchain.compiler import MAX_INPUT_BYTES, Output, Scan
 
-# Device-only HIP ignores -MD, so the front end is asked directly. Its -v prints the search path.
-_LISTING_FLAGS = ("-Xclang", "-MT", "-Xclang", "object", "-Xclang", "-sys-header-deps", "-Xclang", "-v")
 _SEARCHED = re.compile(r'^ignoring (?:nonexistent|duplicate) directory "(.*)"$|^ (\S.*)$', re.MULTILINE)
 _HAS_INCLUDE = re.compile(rb'__has_(?:include|include_next|embed)\b(\s*\(\s*(?:"([^"\n]+)"|<([^>\n]+)>)?)?')
 _NOT_A_LOOKUP = re.compile(rb"(defined[\s(]*|def(ine)?\s+)$|^\s*(//|/?\*|#\s*e(lse|ndif))")
@@ -26,14 +24,15 @@ class Includes:
 
     def scan_c(self, job: Job, files: Files, scratch: str, preprocess: Callable[[Sequence[str]], Output]) -> Scan:
         depfile = f"{scratch}/kernel.d"
-        listing = ["-Xclang", "-dependency-file", "-Xclang", depfile, *_LISTING_FLAGS]
-        output = preprocess([*preprocessed.FLAGS, *listing, "-Wno-unused-command-line-argument", "-o", "-"])
+        output = preprocess([*preprocessed.FLAGS, *listing_flags(depfile, "object")])
         with open(depfile, "rb") as file:
-            rule = file.read()
+            return self.scan_preprocessed(job, files, output, parse_depfile(file.read()))
+
+    def scan_preprocessed(self, job: Job, files: Files, output: Output, read: Sequence[str]) -> Scan:
         search = output.stderr.partition("End of search list.")[0]
-        if (key := (job.folder, job.sources, rule, search)) not in self._lookups:
+        if (key := (job.folder, job.sources, search, *read)) not in self._lookups:
             folders = [a or b for a, b in _SEARCHED.findall(search)]
-            self._lookups[key] = _lookups(job, files, (*job.sources, *parse_depfile(rule)), folders)
+            self._lookups[key] = _lookups(job, files, (*job.sources, *read), folders)
         scan = self._lookups[key]
         code = preprocessed.code_of(output.stdout)
         text = None if preprocessed.sees_positions(job.options) else preprocessed.text_hash(output.stdout, code)
@@ -74,6 +73,12 @@ class Includes:
         if path not in self._directives:
             self._directives[path] = _assembler_names(files.read(path, MAX_INPUT_BYTES))
         return self._directives[path]
+
+
+def listing_flags(depfile: str, target: str) -> list[str]:
+    """Device-only HIP ignores -MD, so the front end is asked directly. Its -v prints the search path."""
+    asked = ("-dependency-file", depfile, "-MT", target, "-sys-header-deps", "-v")
+    return [*(word for each in asked for word in ("-Xclang", each)), "-Wno-unused-command-line-argument", "-o", "-"]
 
 
 def parse_depfile(rule: bytes) -> list[str]:
