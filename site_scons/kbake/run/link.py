@@ -28,7 +28,8 @@ class Link:
         self._code = own_code()
         self._entry = _entry()
         self._leases: dict[str, Any] = {}
-        for name in ("distributed", "tornado", "asyncio"):  # what matters is reported in kbake's words
+        # What matters is reported in kbake's words. Dask gives its client's logger a level of its own.
+        for name in ("distributed", "distributed.client", "tornado", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         warnings.filterwarnings("ignore", "Sending large graph")
         api: Any = distributed
