@@ -191,6 +191,14 @@ def test_losing_the_scheduler_is_one_clear_error(scale, tmp_path):
     assert "Traceback" not in errors
 
 
+def test_losing_the_scheduler_ends_the_wait_for_a_first_worker(scale, tmp_path):
+    needs.module("distributed")
+    with Dask(tmp_path / "dask") as dask, scale.start(f"cluster={dask.address}") as build:
+        assert "waiting for a worker" in build.stderr.readline()
+        dask.scheduler.kill()
+        assert "the scheduler is gone" in build.stderr.read()
+
+
 def test_local_needs_no_scheduler_and_an_idle_build_reaches_none(scale, tmp_path):
     needs.module("distributed")
     compiles = watch(scale, tmp_path)

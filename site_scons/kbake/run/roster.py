@@ -16,6 +16,7 @@ from kbake.run.worker import Terms
 _POLL_SECONDS = 0.5
 _VACANCY_SECONDS = 60.0
 _STRAGGLER_SECONDS = 10.0
+_GONE = "the scheduler is gone; run the build again, which keeps what has finished"
 
 
 class Lost(Exception):
@@ -54,9 +55,11 @@ class Roster:
 
     def await_threads(self, say: Callable[[str], None]) -> int:
         deadline = time.monotonic() + self._vacancy
-        if not (workers := self._link.workers()):
+        if (workers := self._link.workers()) == {}:
             say(f"{self._link.label}: waiting for a worker")
         while not workers:
+            if workers is None:
+                raise NoWorkers(f"{self._link.label}: {_GONE}")
             if time.monotonic() > deadline:
                 raise NoWorkers(f"{self._link.label}: {self._vacant}")
             time.sleep(_POLL_SECONDS)
@@ -138,7 +141,7 @@ class Roster:
         staffed = time.monotonic()
         while not self._stopped.is_set():
             if (workers := self._link.workers()) is None:
-                return self.stop("the scheduler is gone; run the build again, which keeps what has finished")
+                return self.stop(_GONE)
             with self._changed:
                 self._update(workers)
                 refusals = [member.refused for member in self._members.values() if member.refused]
