@@ -51,6 +51,13 @@ def test_an_archive_of_format_1_opens_whole():
     assert len(cli("list", RELEASED, "--json").json) == 4
 
 
+def test_an_arch_or_version_that_is_not_text_is_refused_as_such():
+    with pytest.raises(kbake.KbakeError, match="give a str, not float"):
+        kbake.open(RELEASED, version=1.0)
+    with kbake.open(RELEASED) as library, pytest.raises(kbake.KbakeError, match="give a str, not bytes"):
+        library.select("scale", arch=b"gfx90a", problem={"n": 1})
+
+
 def test_no_flipped_bit_gives_a_reader_wrong_bytes(tmp_path):
     good, path = RELEASED.read_bytes(), tmp_path / "flipped.kbake"
     expected, refused = kbake.open(RELEASED).candidates("scale", problem={"n": 1024}), 0

@@ -47,17 +47,24 @@ def _paths(path: str) -> list[str]:
     return [os.path.join(path, name) for name in names]
 
 
+def _require_text(**arguments: object) -> None:
+    for label, value in arguments.items():
+        if value is not None and not isinstance(value, str):
+            raise KbakeError(f"{label}={brief(value)}: give a str, not {type(value).__name__}")
+
+
 class Library:
     """Safe to use from several threads, and after a fork."""
 
     def __init__(self, path: str | os.PathLike[str] | None, *, name: str | None, version: str | None) -> None:
+        _require_text(name=name, version=version)
         if path is None:
             if name is None:
                 raise KbakeError("nothing to open; give an archive, a folder, or the name of an installed package")
             path, version = find_installed(name, version)
         elif isinstance(path, str) and means_installed(path):
             path, version = find_installed(path, version)
-        self._path = os.fspath(path)
+        self._path = os.fsdecode(path)
         self._archives = open_package(self._path, name, version)
         self.name = self._archives[0].name
         self.version = self._archives[0].version
@@ -145,6 +152,7 @@ class Library:
         raise NoKernel(f"{self._path} has no solver {brief(solver)} for {device}; {suggest(solver, known)}")
 
     def _device(self, arch: str | None) -> TargetId:
+        _require_text(arch=arch)
         if arch is not None:
             return TargetId.parse(arch)
         if len(self._archives) > 1:
