@@ -94,6 +94,11 @@ def test_adding_an_arch_changes_no_byte_of_another(built, tmp_path):
     assert alone.open().select("scale", arch="gfx803", problem={"n": 5}).origin == "tuned"
 
 
+def test_an_excluded_solver_may_be_absent_from_disk(scale):
+    assert "exclude=unfree" in scale.build("exclude=unfree").stderr
+    assert scale.manifest()["narrowed"]["exclude"] == ["unfree"]
+
+
 def test_a_narrow_archive_does_not_hide_a_fuller_one(scale):
     scale.solver("other", "kernels: [{source: k.hip}]", k_hip=hip("k")).build()
     scale.solver("absent", "kernels: [{source: unfree.hip}]").build("arch=gfx90a:xnack-", "exclude=other,absent")
