@@ -156,3 +156,21 @@ def test_an_archive_that_is_asked_for_by_path_needs_its_arch(scale):
     assert scale.build(path).report["written"] == [path]
     for arch in ("", "gfx942"):
         scale.scons(path, f"arch={arch}").refused("add arch=gfx90a")
+
+
+def test_a_bad_variable_replaces_the_last_report(scale):
+    scale.build()
+    assert scale.scons("-n", "configs=bad").report["compiled"] == 2
+    report = scale.scons("configs=bad").refused("configs=bad").report
+    assert (report["compiled"], len(report["errors"])) == (0, 1)
+
+
+def test_what_would_be_passed_over_in_silence_is_named(scale):
+    scale.write("kernels/scale/tuning.csv", "")
+    scale.solver("group/deep", "")
+    assert scale.build("compile", "shard=1/1").report["warnings"] == [
+        "shard= has no cache= to write to, so its results stay in this build folder",
+        "kernels/group/deep is not built, because it is nested; move it to kernels/deep",
+        "kernels/scale/tuning.csv is not read as tuning; move it into kernels/scale/tuning/",
+    ]
+    assert "secret" not in scale.scons("cache=s3:/me:secret@bucket").refused("starts with s3://").output

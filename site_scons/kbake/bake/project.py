@@ -73,7 +73,10 @@ class Project:
         for name in snapshot.names(self.kernels):
             folder = f"{self.kernels}/{name}"
             files = [each for each in snapshot.names(folder) if each.lower() in ("solver.yaml", "solver.yml")]
-            if not files or name.startswith("."):
+            if name.startswith("."):
+                continue
+            self._warn_of_misplaced(folder, is_solver=bool(files))
+            if not files:
                 continue
             found.append(name)
             if name in settings.exclude:
@@ -120,6 +123,15 @@ class Project:
     def forget(self, solver: str) -> None:
         """Frees a solver's tuning, once every arch has been planned."""
         self._declared.pop(solver, None)
+
+    def _warn_of_misplaced(self, folder: str, *, is_solver: bool) -> None:
+        names, warn = self.workspace.snapshot.names, self.workspace.progress.warn
+        for name in names(folder):
+            path = f"{folder}/{name}"
+            if is_solver and re.fullmatch(r"tuning.*\.csv", name, re.IGNORECASE):
+                warn(f"{path} is not read as tuning; move it into {folder}/tuning/")
+            elif not is_solver and "solver.yaml" in names(path):
+                warn(f"{path} is not built, because it is nested; move it to {self.kernels}/{name}")
 
     def _declare(self, solver: str) -> tuple[Declaration | None, dict[str, State], tuple[str, ...]]:
         from kbake.declare.solver import load_solver

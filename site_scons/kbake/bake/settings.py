@@ -39,9 +39,9 @@ def _shard(text: str) -> tuple[int, int]:
 
 def without_secrets(text: str) -> str:
     """A URL as messages give it: with no user, password or query."""
-    scheme, separator, rest = text.partition("://")
-    if not separator:
+    if not (url := re.fullmatch(r"(.*?[a-z0-9])(:/+)(.*)", text, re.DOTALL | re.IGNORECASE)):
         return text
+    scheme, separator, rest = url.groups()
     user, _, place = rest.rpartition("@")
     # With a ? before the last @, a password cannot be told from a query.
     return scheme + separator + ("..." if re.search("[?#]", user) else re.split("[?#;]", place)[0])
@@ -61,6 +61,12 @@ def _variable(default: object, parse: Callable[[str], object], meaning: str) -> 
 
 
 _path = os.path.expanduser
+
+
+def _cache(text: str) -> str:
+    if "://" not in text and (scheme := re.match(r"[a-z][a-z0-9+]+:", text)):
+        raise KbakeError(f"a URL starts with {scheme[0]}//, and a folder of that name with ./")
+    return _path(text)
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,7 @@ class Settings:
     pass_env: tuple[str, ...] = _variable((), _words, "further environment variables for the compiler")
     build_dir: str = _variable("build", _path, "where the store and report.json go")
     dist_dir: str = _variable("dist", _path, "where packages go")
-    cache: str = _variable("", _path, "a store to share with other trees: a folder, or an fsspec URL")
+    cache: str = _variable("", _cache, "a store to share with other trees: a folder, or an fsspec URL")
     cache_mode: str = _variable("read-write", _one_of("read-write", "read-only"), "read-write, or read-only")
     shard: tuple[int, int] | None = _variable(None, _shard, "for compile: only share I of N, as I/N")
     cluster: str = _variable("", str, "a Dask scheduler's address, or local")

@@ -6,11 +6,13 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
 from SCons import SConsign, Script
 
+from kbake.bake.report import Report
 from kbake.bake.settings import help_text, parse_settings
 from kbake.bake.workspace import Mode, Workspace
 from kbake.model.errors import KbakeError
@@ -37,9 +39,17 @@ def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
         Script.SetOption("num_jobs", len(os.sched_getaffinity(0)))
     if Script.GetOption("help"):
         Script.Help(f"\nkbake's targets:\n{_TARGETS}\nkbake's variables:\n{help_text()}", append=not standalone)
-    settings = parse_settings(Script.ARGUMENTS, os.environ, strict=standalone)
-    if settings.shard and not Script.GetOption("help"):
-        _require_compile(standalone)
+    read_only = listing or any(map(Script.GetOption, ("no_exec", "question", "clean", "help")))
+    try:
+        settings = parse_settings(Script.ARGUMENTS, os.environ, strict=standalone)
+        if settings.shard and not Script.GetOption("help"):
+            _require_compile(standalone)
+    except KbakeError as error:
+        if not read_only:  # or the last build's report would pass for this one's
+            folder = os.path.join(top.abspath, os.path.expanduser(Script.ARGUMENTS.get("build_dir") or "build"))
+            with suppress(KbakeError):
+                Report(errors=[str(error)]).write(f"{folder}/report.json", [])
+        raise
 
     def widen(jobs: int) -> int:
         if standalone:
@@ -48,7 +58,7 @@ def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
 
     mode = Mode(
         jobs=Script.GetOption("num_jobs"),
-        read_only=listing or any(map(Script.GetOption, ("no_exec", "question", "clean", "help"))),
+        read_only=read_only,
         listing=listing,
         keep_going=bool(Script.GetOption("keep_going") or Script.GetOption("ignore_errors")),
         silent=bool(Script.GetOption("silent")),
@@ -59,6 +69,8 @@ def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
         path = f"{workspace.build_dir}/state/signatures"
         # SConsignFile creates the folder of the name that it is given, so it is given one that exists.
         env.SConsignFile(".sconsign", Signatures(path, read_only=mode.read_only))
+    if settings.shard and not (settings.cache and settings.cache_mode == "read-write"):
+        workspace.progress.warn("shard= has no cache= to write to, so its results stay in this build folder")
     if workspace.outreach:
         # SCons has no hook for the end of a build, but it then syncs these, whichever nodes ran and however they ended.
         SConsign.DB_sync_list.append(SimpleNamespace(sync=workspace.outreach.wind_down))
