@@ -7,7 +7,6 @@ Needs the `cluster` extra, and Debian's clang-22, lld-22 and gcc. Everything lis
 
 import argparse
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -23,7 +22,7 @@ from typing import NamedTuple
 import psutil
 from distributed import Client
 
-from trees import ARCH, REPOSITORY, Tree, stand_in
+from trees import ARCH, Tree, environment, stand_in
 
 PRIVATE = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 RECORD_TIMES = """\
@@ -73,9 +72,8 @@ def cold(tree: Tree, cluster: Cluster, how: str) -> Cost:
         shutil.rmtree(tree.root / name, ignore_errors=True)
     (tree.root / "Timed").write_text(RECORD_TIMES + (tree.root / "SConstruct").read_text())
     argv = [sys.executable, "-m", "SCons", "-sf", "Timed", f"arch={ARCH}", f"clang={tree.clang}", f"lld={tree.lld}"]
-    environment = {**os.environ, "PYTHONPATH": str(REPOSITORY / "site_scons")}
     start, before = time.perf_counter(), sum(cluster.scheduler.cpu_times()[:2])
-    subprocess.run([*argv, how], cwd=tree.root, env=environment, check=True)
+    subprocess.run([*argv, how], cwd=tree.root, env=environment(), check=True)
     wall, scheduler = time.perf_counter() - start, sum(cluster.scheduler.cpu_times()[:2]) - before
     report = json.loads((tree.root / "build/report.json").read_bytes())
     assert (report["compiled"], report["warnings"]) == (tree.count, [])

@@ -19,7 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from trees import ARCH, GEMMS, REPOSITORY, Archive, Tree, stand_in
+from trees import ARCH, GEMMS, REPOSITORY, Archive, Tree, environment, stand_in
 
 JOBS = len(os.sched_getaffinity(0))
 OPEN_ONE = """\
@@ -36,7 +36,7 @@ class Bench:
         self.tree = tree
         self.times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         self.peak_mb: dict[str, float] = defaultdict(float)
-        self.env = {**os.environ, "PYTHONPATH": str(REPOSITORY / "site_scons"), "CCACHE_DIR": f"{tree.root}/ccache"}
+        self.env = {**environment(), "CCACHE_DIR": f"{tree.root}/ccache"}
 
     def run(self, case: str, tool: str, *argv: object) -> None:
         """GNU time starts the command, so that its peak memory is not this script's."""
@@ -105,7 +105,7 @@ def archive_size(work: Path, clang: str) -> None:
     shutil.copytree(REPOSITORY / "kernels", root / "kernels")
     shutil.copy(work / "real/SConstruct", root)
     command = [sys.executable, "-m", "SCons", "-s", f"arch={ARCH}", f"clang={clang}", "solver=gemm", "configs=all"]
-    subprocess.run(command, cwd=root, env={**os.environ, "PYTHONPATH": str(REPOSITORY / "site_scons")}, check=True)
+    subprocess.run(command, cwd=root, env=environment(), check=True)
     print()
     for title, folder in (("the library's GEMM at configs=all", root), ("the wider GEMM above", work / "real")):
         (path,) = (folder / "dist").iterdir()

@@ -100,6 +100,11 @@ class Tree:
         (self.root / f"{name}.ninja").write_text("\n".join(lines))
 
 
+def environment() -> dict[str, str]:
+    """This checkout's kbake, with its bytecode kept as an installed one's is."""
+    return {**os.environ, "PYTHONPATH": str(REPOSITORY / "site_scons"), "PYTHONDONTWRITEBYTECODE": ""}
+
+
 def stand_in(work: Path, real: Tree) -> tuple[str, str]:
     """A clang and an lld that hand out copies of a built tree's objects."""
     folder = work / "standin"

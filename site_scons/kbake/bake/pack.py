@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -103,16 +104,14 @@ class Pack:
         """An object is stored once, with the first solver that uses it."""
         from kbake.bake.segment import Sharing
 
+        used = [re.findall(rb"(?s).{32}", unit.finish().objects) for unit in self.units]
         seen: set[bytes] = set()
-        own, borrowed = [], []
-        for unit in self.units:
-            packed = unit.finish().objects
-            hashes = {packed[start : start + 32] for start in range(0, len(packed), 32)}
-            borrowed.append(hashes & seen)
-            own.append(hashes - seen)
-            seen |= hashes
+        borrowed = []
+        for hashes in used:
+            borrowed.append(seen.intersection(hashes))
+            seen.update(hashes)
         shared = set[bytes]().union(*borrowed)
         return [
-            Sharing({each.hex() for each in taken}, {each.hex() for each in held & shared})
-            for held, taken in zip(own, borrowed, strict=True)
+            Sharing({each.hex() for each in taken}, {each.hex() for each in shared.intersection(hashes) - taken})
+            for hashes, taken in zip(used, borrowed, strict=True)
         ]

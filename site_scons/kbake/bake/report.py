@@ -8,6 +8,8 @@ from kbake.model.errors import MOST_SHOWN
 from kbake.model.quantity import counted
 from kbake.store.atomic import write_file
 
+_MOST_INDENTED = 2000  # indenting takes ten times the text's size in memory
+
 
 @dataclass
 class Report:
@@ -40,7 +42,8 @@ class Report:
             "written": sorted(self.written),
             "ran": self.ran,
         }
-        write_file(path, json.dumps(data, indent=1).encode(), b"\n")
+        indent = 1 if len(self.ran) < _MOST_INDENTED else None
+        write_file(path, json.dumps(data, indent=indent).encode(), b"\n")
 
     def failures(self) -> str:
         lines = [f"  {job['target']} ({job['source']}): {job['message'].splitlines()[0]}" for job in self.failed]

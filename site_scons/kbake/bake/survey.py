@@ -138,5 +138,6 @@ def _without_cycle_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # the plans last to the end
         if was_enabled:
             gc.enable()

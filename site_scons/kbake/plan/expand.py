@@ -131,7 +131,7 @@ class _Expansion:
             origin = f"row in tuning/{os.path.basename(row.path)}"
             rest = compiled.difference(values) if None in row.problem else None
             for more in finite_combinations(solver, rest) if rest else [{}]:
-                self._add(row.config, given | more, count, origin)
+                self._add(row.config, given | more, count, origin, checked=not more)
         except ExpressionError as error:
             self._mistakes.add(f"{row.path}:{row.line}: {error}")
             return False
@@ -171,8 +171,13 @@ class _Expansion:
         count: int | None,
         origin: str,
         when: Expression | None = None,
+        *,
+        checked: bool = False,
     ) -> None:
-        """Adds a target, with each kernel that it might need, unless selection could never choose it."""
+        """Adds a target, with each kernel that it might need, unless selection could never choose it.
+
+        `checked` says that the config is known to suit a problem with these values.
+        """
         solver, plan = self._solver, self._plan
         problem = tuple([values.get(field.name) for field in solver.problem])
         if (config, problem, count) in self._seen:
@@ -180,9 +185,11 @@ class _Expansion:
         scope = solver.scope(self._known(values, count), config)
         target = Target(config, problem, (count,) if count else plan.counts, [], origin)
         try:
-            if solver.applies.holds(scope) is False or (when and when.holds(scope) is False):
-                return
-            if solver.is_valid(config, scope) is False:
+            if not checked and (
+                solver.applies.holds(scope) is False
+                or (when and when.holds(scope) is False)
+                or solver.is_valid(config, scope) is False
+            ):
                 return
             for number, kernel in enumerate(solver.kernels):
                 if kernel.when.holds(scope) is not False:

@@ -1,6 +1,7 @@
 """Joins one SCons run to one workspace."""
 
 import atexit
+import gc
 import os
 import signal
 import sys
@@ -108,6 +109,7 @@ def _require_compile(standalone: bool) -> None:
 
 
 def _close(workspace: Workspace) -> None:
+    gc.freeze()  # else Python takes every plan apart, object by object, before it exits
     try:
         workspace.close()
     except KbakeError as error:

@@ -93,8 +93,9 @@ def portable_path(path: str, folders: Mapping[str, str]) -> str:
 
 
 def portable_job(job: Job) -> Job:
-    if not (folders := external_folders(job)):
+    if "\0/" not in "\0".join(("", *job.sources, *job.includes)):  # none is absolute, as in most jobs
         return job
+    folders = external_folders(job)
     return job._replace(
         sources=tuple(portable_path(path, folders) for path in job.sources),
         includes=tuple(portable_path(path, folders) for path in job.includes),
