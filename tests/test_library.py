@@ -51,7 +51,7 @@ def test_split_k_shares_one_object_and_decides_workspace_grid_and_the_reduce_ker
 @pytest.fixture(scope="module")
 def launch(library):
     """Runs a solution's OpenCL source on the CPU, with the defines and launch sizes that it was packaged with."""
-    needs.module("pyopencl")
+    needs.module("pyopencl"), needs.program("ld")  # pocl links with it
     import pyopencl as cl
 
     try:
