@@ -1,9 +1,15 @@
 import shutil
+import signal
 
 import pytest
 
 import needs
 from harness import REPOSITORY, Project
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would every program that a test interrupts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
