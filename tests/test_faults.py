@@ -233,3 +233,15 @@ def test_gc_is_safe_beside_a_running_build(scale):
             time.sleep(0.01)
         assert build.communicate()[1] == ""
     assert scale.archive().read_bytes() == good
+
+
+def test_a_build_killed_as_it_starts_a_compiler_leaves_none_running(scale):
+    scale.append(
+        "SConstruct", "from kbake.run.processes import Processes\nProcesses._tell_guardian = lambda *_: None\n"
+    )
+    log = scale.write("pids", "")
+    scale.wrap_compiler(f"echo $$ >> {log}; sleep 600")
+    with scale.start("-j1") as build:
+        wait_for(log.read_text)
+        build.kill()
+    wait_for(lambda: not is_running(log.read_text().strip()))

@@ -168,7 +168,7 @@ class Workspace:
         # With a cluster, the job count is its size and says nothing of this machine's.
         most = min(self.mode.jobs, len(os.sched_getaffinity(0))) if settings.cluster else self.mode.jobs
         gate = Gate(most, available_memory(), max(1, settings.job_memory))
-        self._processes = Processes(self.toolbox.environment.variables, settings.timeout or float("inf"), gate)
+        self._processes = Processes(self.toolbox.environment.variables, settings.timeout or float("inf"), gate, scratch)
         self._cleanup.callback(self._processes.close)
         machine, outreach = Machine(self.snapshot, self._processes), self.outreach
         if not outreach:

@@ -30,7 +30,8 @@ class NoWorkers(KbakeError):
 
 
 class Processes:
-    def __init__(self, environment: Mapping[str, str], timeout: float, gate: Gate) -> None:
+    def __init__(self, environment: Mapping[str, str], timeout: float, gate: Gate, scratch: str) -> None:
+        """`scratch` is this build's alone, and holds every run's own folder."""
         self._environment = environment
         self._timeout = timeout
         self._gate = gate
@@ -39,7 +40,7 @@ class Processes:
         self._cancelled = False
         self._closed = threading.Event()
         self._guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "guardian.py")],
+            [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "guardian.py"), scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

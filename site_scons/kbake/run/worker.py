@@ -107,7 +107,9 @@ class _Bench:
         self._toolbox = Toolbox(terms.choices._replace(**absent), {**host, **terms.environment}, memo.remember)
         budget = min(available_memory(), worker.memory_manager.memory_limit or 1 << 62)
         gate = Gate(worker.state.nthreads, budget, max(1, terms.job_memory))
-        self._processes = Processes(self._toolbox.environment.variables, terms.timeout or float("inf"), gate)
+        self._processes = Processes(
+            self._toolbox.environment.variables, terms.timeout or float("inf"), gate, self._folder
+        )
         self._machine = Machine(self._snapshot, self._processes)
 
     def objection(self) -> str:
