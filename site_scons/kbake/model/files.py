@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from kbake.model.errors import KbakeError
+from kbake.model.errors import DeclarationError, KbakeError
 
 
 class Files(Protocol):
@@ -25,3 +25,11 @@ def refuse_placeholder(path: str, data: bytes) -> None:
         raise KbakeError(f"{path}: this is a Git LFS pointer, not the file; run `git lfs pull`")
     if not data.strip():
         raise KbakeError(f"{path}: the file is empty; restore it, or remove it from the project")
+
+
+def decode_text(path: str, data: bytes, remedy: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise DeclarationError(f"{path}:{line}: byte {data[error.start]:#x} is not UTF-8; {remedy}") from None

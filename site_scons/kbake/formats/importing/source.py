@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kbake.formats.kdb_reader import MAGIC
 from kbake.model.errors import KbakeError
-from kbake.model.files import refuse_placeholder
+from kbake.model.files import decode_text, refuse_placeholder
 from kbake.model.quantity import show_bytes
 
 MAX_DATABASE_BYTES = 16 << 30
@@ -41,15 +41,8 @@ class Source:
             yield chunk
 
     def text(self, limit: int) -> str:
-        data = b"".join(self.chunks(limit))
-        try:
-            return data.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise KbakeError(
-                f"{self.path}:{line}: byte {data[error.start]:#x} is not UTF-8; "
-                "give a file that is plain or .bz2, and save text with the encoding UTF-8"
-            ) from None
+        remedy = "give a file that is plain or .bz2, and save text with the encoding UTF-8"
+        return decode_text(self.path, b"".join(self.chunks(limit)), remedy)
 
     def database_path(self) -> str:
         """Where SQLite may open the database: the file itself, or a copy that lasts as long as this does."""
