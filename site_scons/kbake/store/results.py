@@ -7,6 +7,10 @@ from typing import Any
 from kbake.store.record import read_record, write_record
 
 
+def entry_path(folder: str, key: str) -> str:
+    return f"{folder}/{key[:2]}/{key}"
+
+
 class Store:
     """An entry's modification time is its last use, which `kbake gc` goes by."""
 
@@ -14,12 +18,9 @@ class Store:
         self.folder = folder
         self.read_only = read_only
 
-    def _path(self, key: str) -> str:
-        return f"{self.folder}/{key[:2]}/{key}"
-
     def has(self, key: str) -> bool:
         """Whether there is an entry, sound or not. Asking counts as a use."""
-        path = self._path(key)
+        path = entry_path(self.folder, key)
         if not self.read_only:
             with suppress(OSError):
                 os.utime(path)
@@ -27,8 +28,8 @@ class Store:
         return os.path.exists(path)
 
     def get(self, key: str) -> Any:
-        return read_record(self._path(key), key) if self.has(key) else None
+        return read_record(entry_path(self.folder, key), key) if self.has(key) else None
 
     def put(self, key: str, value: object) -> None:
         if not self.read_only:
-            write_record(self._path(key), key, value)
+            write_record(entry_path(self.folder, key), key, value)

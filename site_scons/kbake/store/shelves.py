@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 
 from kbake.model.errors import KbakeError
 from kbake.store.atomic import WriteError, write_file
-from kbake.store.results import Store
+from kbake.store.results import Store, entry_path
 
 _BOOLEANS = {"true": True, "false": False}
 
@@ -48,12 +48,12 @@ class _Folder:
 
     def read(self, key: str) -> bytes:
         self.has(key)  # which marks it as used
-        with open(f"{self._folder}/{key[:2]}/{key}", "rb", buffering=0) as file:
+        with open(entry_path(self._folder, key), "rb", buffering=0) as file:
             return file.read()
 
     def write(self, key: str, data: bytes) -> None:
         try:
-            write_file(f"{self._folder}/{key[:2]}/{key}", data)
+            write_file(entry_path(self._folder, key), data)
         except WriteError as error:
             raise error.__context__ or error from None
 
@@ -105,7 +105,7 @@ class _Remote:
 
     def _locate(self, key: str) -> tuple[Any, str]:
         system, folder = self._open()
-        return system, f"{folder}/{key[:2]}/{key}{self._suffix}"
+        return system, entry_path(folder, key) + self._suffix
 
     def _open(self) -> tuple[Any, str]:
         if self._obstacle:
