@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,6 @@ from kbake.store.memo import Memo
 from kbake.store.results import Store
 
 if TYPE_CHECKING:
-    from kbake.model.job import Job
     from kbake.run.cluster import Cluster
     from kbake.run.scout import Scout
     from kbake.store.shared import SharedCache
@@ -34,7 +33,7 @@ class Outreach:
         self._store = store
         self._memo = memo
         self._progress = progress
-        self._writes = bool(settings.cache) and settings.cache_mode == "read-write" and not store.read_only
+        self._writes = settings.fills_cache and not store.read_only
         self._owed: Collection[str] = (self._writes and memo.load(_OWED)) or ()
         self._opened: SharedCache | None = None
 
@@ -69,10 +68,6 @@ class Outreach:
         link = Link(settings.cluster, label, jobs, scratch)
         self.cluster = Cluster(link, terms, snapshot, toolbox, self._progress.warn)
         return self.cluster.await_threads(lambda text: self._progress.complain(f"kbake: {text}"))
-
-    def expect(self, jobs: Sequence[Job]) -> None:
-        if self.cluster:
-            self.cluster.expect(jobs)
 
     def offer(self, keys: Collection[str]) -> None:
         if keys and self._writes and self.cache:

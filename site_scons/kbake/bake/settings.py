@@ -117,6 +117,10 @@ class Settings:
         return Choices(*(getattr(self, name) for name in Choices._fields))
 
     @property
+    def fills_cache(self) -> bool:
+        return bool(self.cache) and self.cache_mode == "read-write"
+
+    @property
     def narrowed(self) -> dict[str, object]:
         return {
             "solver": sorted(self.solver),

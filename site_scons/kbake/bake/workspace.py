@@ -85,7 +85,7 @@ class Workspace:
     def facts(self, language: str, arch: TargetId) -> dict[str, str]:
         """All that a result depends on besides its job and files."""
         facts = dict(self.toolbox.compiler(language, arch).facts)
-        if self.settings.cache and self.settings.cache_mode == "read-write":
+        if self.settings.fills_cache:
             # So that a new cache is given what was built before it.
             facts["cache="] = digest(without_secrets(self.settings.cache))
         return facts
@@ -119,12 +119,13 @@ class Workspace:
         if self.mode.read_only:
             return
         self._expected += jobs
-        if not self.outreach or not self.settings.cluster:
+        if not self.outreach:
             return
-        if not self.outreach.cluster:
+        if self.settings.cluster and not self.outreach.cluster:
             threads = self.outreach.connect(self.snapshot, self.toolbox, self.mode.jobs, self.scratch())
             self.mode = self.mode._replace(jobs=self.mode.widen(threads))
-        self.outreach.expect(jobs)
+        if self.outreach.cluster:
+            self.outreach.cluster.expect(jobs)
 
     def cancel(self) -> None:
         self.cancelled = True

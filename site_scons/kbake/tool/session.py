@@ -70,7 +70,7 @@ def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
         path = f"{workspace.build_dir}/state/signatures"
         # SConsignFile creates the folder of the name that it is given, so it is given one that exists.
         env.SConsignFile(".sconsign", Signatures(path, read_only=mode.read_only))
-    if settings.shard and not (settings.cache and settings.cache_mode == "read-write"):
+    if settings.shard and not settings.fills_cache:
         workspace.progress.warn("shard= has no cache= to write to, so its results stay in this build folder")
     if workspace.outreach:
         # SCons has no hook for the end of a build, but it then syncs these, whichever nodes ran and however they ended.
