@@ -8,7 +8,10 @@ from graphlib import TopologicalSorter
 from harness import REPOSITORY, environment
 
 PACKAGE = REPOSITORY / "site_scons/kbake"
-LAYERS = ["model", "declare", "plan", "toolchain", "store", "run", "archive", "formats", "tune", "bake", "tool", "cli"]
+LAYERS = [
+    *("model", "declare", "plan", "backends", "store", "execute", "remote", "archive"),
+    *("export", "importers", "tune", "build", "tool", "cli"),
+]
 
 
 def imports():
@@ -62,5 +65,5 @@ def test_an_idle_build_loads_neither_yaml_nor_jsonschema_nor_the_planner(scale):
     scale.build()
     scale.append("SConstruct", "import atexit, sys\natexit.register(lambda: print(*sys.modules))\n")
     loaded = set(scale.build().stdout.split())
-    assert "kbake.bake.unit" in loaded
+    assert "kbake.build.unit" in loaded
     assert not {"yaml", "jsonschema", "rich", "kbake.plan.expand"} & loaded

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import msgpack
 
+from kbake.backends.compiler import Step, portable_job
+from kbake.execute.result import Result
 from kbake.model.digest import digest, sha256
 from kbake.model.job import Job
 from kbake.plan.plan import Plan
-from kbake.run.result import Result
-from kbake.toolchain.compiler import Step, portable_job
 
 
 class Member(NamedTuple):

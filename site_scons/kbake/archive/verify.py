@@ -2,9 +2,9 @@
 
 from kbake.archive import layout
 from kbake.archive.reader import Archive
+from kbake.backends.elf import check_object
 from kbake.declare.schema import check_schema, load_schema
 from kbake.model.errors import KbakeError
-from kbake.toolchain.elf import check_object
 
 
 def verify(archive: Archive) -> int:

@@ -10,8 +10,8 @@ import SCons.Errors
 import SCons.Node.Python
 from SCons.Script import Action, Builder
 
-from kbake.bake.unit import Unit
-from kbake.bake.workspace import Workspace
+from kbake.build.unit import Unit
+from kbake.build.workspace import Workspace
 from kbake.model.errors import KbakeError, describe_os_error
 
 # A node costs SCons about 11 kB and a millisecond, so in a large build each carries several jobs.

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kbake.bake.exports import declare_exports
-from kbake.bake.install import installed_files, list_path
-from kbake.bake.pack import Pack
-from kbake.bake.project import Project
+from kbake.build.exports import declare_exports
+from kbake.build.install import installed_files, list_path
+from kbake.build.pack import Pack
+from kbake.build.project import Project
 from kbake.tool.builders import file_node
 
 

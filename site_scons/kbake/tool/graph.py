@@ -7,13 +7,13 @@ from typing import Any
 
 from SCons.Script import GetOption
 
-from kbake.bake.exports import Delivery, declare_exports
-from kbake.bake.install import Installation
-from kbake.bake.output import Output
-from kbake.bake.pack import Pack
-from kbake.bake.project import Project
-from kbake.bake.survey import count, find_target, survey, target_names
-from kbake.bake.unit import Unit
+from kbake.build.exports import Delivery, declare_exports
+from kbake.build.install import Installation
+from kbake.build.output import Output
+from kbake.build.pack import Pack
+from kbake.build.project import Project
+from kbake.build.survey import count, find_target, survey, target_names
+from kbake.build.unit import Unit
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
 from kbake.model.naming import split_target_name

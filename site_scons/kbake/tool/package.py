@@ -7,7 +7,7 @@ from typing import Any
 import SCons.Errors
 import SCons.Node.FS
 
-from kbake.bake.project import Project
+from kbake.build.project import Project
 from kbake.model.errors import KbakeError, brief, describe_os_error
 from kbake.model.package import Package
 from kbake.tool.graph import Graph

@@ -13,9 +13,9 @@ from typing import Any
 
 from SCons import SConsign, Script
 
-from kbake.bake.report import Report
-from kbake.bake.settings import help_text, parse_settings
-from kbake.bake.workspace import Mode, Workspace
+from kbake.build.report import Report
+from kbake.build.settings import help_text, parse_settings
+from kbake.build.workspace import Mode, Workspace
 from kbake.model.errors import KbakeError
 from kbake.tool.signatures import Signatures
 

@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from kbake.archive.diff import compare
-    from kbake.formats.opening import inventories
+    from kbake.export.opening import inventories
 
     checks = re.findall(r"[^\s,;]+", ",".join(arguments.fail_on).lower())
     if unknown := [check for check in checks if check not in _CHECKS]:

@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from kbake.formats.opening import best_paths, open_file
+    from kbake.export.opening import best_paths, open_file
 
     files = [open_file(path) for path in best_paths(arguments.path)]
     os.makedirs(arguments.folder, exist_ok=True)

@@ -14,7 +14,7 @@ from kbake.model.quantity import counted
 from kbake.model.target import TargetId
 
 if TYPE_CHECKING:
-    from kbake.formats.importing.draft import Tally
+    from kbake.importers.draft import Tally
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,8 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _import_keys(arguments: argparse.Namespace) -> None:
-    from kbake.formats.importing.destination import write_list
-    from kbake.formats.importing.keys import read_keys
+    from kbake.importers.destination import write_list
+    from kbake.importers.keys import read_keys
 
     text, tallies = read_keys(arguments.paths)
     _refuse_nothing(bool(text), tallies, "key")
@@ -60,10 +60,10 @@ def _import_keys(arguments: argparse.Namespace) -> None:
 
 
 def _import_tuning(arguments: argparse.Namespace) -> None:
-    from kbake.formats.importing.destination import Destination
-    from kbake.formats.importing.draft import parse_num_cu
-    from kbake.formats.importing.miopen import read_miopen
-    from kbake.formats.importing.tensile import read_tensile
+    from kbake.importers.destination import Destination
+    from kbake.importers.draft import parse_num_cu
+    from kbake.importers.miopen import read_miopen
+    from kbake.importers.tensile import read_tensile
 
     arch = None if arguments.arch is None else TargetId.parse(arguments.arch)
     num_cu = None if arguments.num_cu is None else parse_num_cu(arguments.num_cu, "--num-cu")

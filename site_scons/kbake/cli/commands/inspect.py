@@ -16,8 +16,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from kbake.formats import foreign_listing
-    from kbake.formats.opening import every_path, open_file
+    from kbake.export import foreign_listing
+    from kbake.export.opening import every_path, open_file
 
     files = [open_file(path) for path in every_path(arguments.path)]
     summaries = [summary(file) if isinstance(file, Archive) else foreign_listing.summary(file) for file in files]

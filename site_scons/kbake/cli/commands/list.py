@@ -17,8 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from kbake.formats.foreign_listing import entries
-    from kbake.formats.opening import best_paths, open_file
+    from kbake.export.foreign_listing import entries
+    from kbake.export.opening import best_paths, open_file
 
     paths = best_paths(arguments.path)
     if len(paths) > 1:

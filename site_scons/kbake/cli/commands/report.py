@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from kbake.archive.diff import compare
     from kbake.cli.page import render
-    from kbake.formats.opening import inventories
+    from kbake.export.opening import inventories
 
     output = arguments.output
     if os.path.isdir(output) or not output.lower().endswith((".html", ".htm")):

@@ -20,8 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from kbake.archive.verify import verify
-    from kbake.formats import foreign_listing
-    from kbake.formats.opening import every_path, open_file
+    from kbake.export import foreign_listing
+    from kbake.export.opening import every_path, open_file
 
     wanted = [str(TargetId.parse(word)) for word in re.findall(r"[^\s,;]+", ",".join(arguments.arch))]
     sound: list[dict[str, Any]] = []

@@ -1,0 +1,75 @@
+"""An archive's manifest.json, as typed records. docs/archive-format.md describes each key."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class PackageId(NamedTuple):
+    name: str
+    version: str
+
+
+class ProfileFacts(NamedTuple):
+    wave_size: int
+    lds_bytes: int
+    features: tuple[str, ...]
+    tuning_from: str | None
+    members: tuple[str, ...]
+
+
+class ToolVersion(NamedTuple):
+    version: str
+    fingerprint: str
+    code_object_version: int | None = None
+
+
+class Narrowed(NamedTuple):
+    """The variables that made the build leave something out."""
+
+    solver: tuple[str, ...]
+    exclude: tuple[str, ...]
+    configs: str
+    num_cu: tuple[int, ...]
+
+
+class SourceHash(NamedTuple):
+    path: str
+    sha256: str
+
+
+class SolverSummary(NamedTuple):
+    description: str
+    coverage: str
+    reason: str | None
+    index: str  # type: ignore[assignment]  # the key's name hides tuple.index
+    num_cu: tuple[int, ...]
+    targets: int
+    jobs: int
+    objects: int
+    object_bytes: int
+    tuned_rows: int
+    borrowed_rows: int
+    sources: tuple[SourceHash, ...]
+    packed_bytes: int = 0
+
+
+class MemberHash(NamedTuple):
+    sha256: str
+    size: int
+    unpacked_size: int
+
+
+class Manifest(NamedTuple):
+    format: str
+    format_version: int
+    package: PackageId
+    license: str | None
+    arch: str
+    num_cu: tuple[int, ...]
+    profile: ProfileFacts
+    toolchain: Mapping[str, ToolVersion]
+    narrowed: Narrowed
+    solvers: Mapping[str, SolverSummary]
+    shared_objects: Mapping[str, tuple[str, int]]
+    """The block and offset of each object that a second solver uses."""
+    members: Mapping[str, MemberHash]

@@ -1,0 +1,101 @@
+"""Checks a code object against its target, and reads its entry points.
+
+Three tables are read with `struct`: a general ELF library takes milliseconds a file, under the
+interpreter's lock, which a build of 100,000 objects cannot hide behind its compilers.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgpack
+
+from kbake.model.errors import KbakeError
+from kbake.model.target import PROCESSORS, TargetId
+
+_HEADER = struct.Struct("<4sBBxBB7xHHI16xQI6xHH2x")
+_SECTION = struct.Struct("<4xI16xQQI20x")
+_SYMBOL = struct.Struct("<I2xH16x")
+_EM_AMDGPU, _ET_DYN, _OSABI_HSA = 224, 3, 64
+_SHT_NOTE, _SHT_DYNSYM, _NT_AMDGPU_METADATA = 7, 11, 32
+_FEATURE_BITS = {"xnack": 8, "sramecc": 10}
+_SETTINGS = ("", "", "-", "+")  # unsupported, any, off, on
+_RESOURCES = {
+    "vgprs": ".vgpr_count",
+    "sgprs": ".sgpr_count",
+    "agprs": ".agpr_count",
+    "vgpr_spills": ".vgpr_spill_count",
+    "sgpr_spills": ".sgpr_spill_count",
+    "lds_bytes": ".group_segment_fixed_size",
+    "scratch_bytes": ".private_segment_fixed_size",
+}
+
+
+class CodeObject(NamedTuple):
+    target: TargetId
+    version: int
+    kernels: dict[str, dict[str, int]]
+
+
+def check_object(code: bytes, arch: TargetId, version: int | None = None) -> dict[str, dict[str, int]]:
+    if arch.capability:
+        from kbake.backends.cubin import read_cubin
+
+        target, kernels = read_cubin(code)
+        fits = target.processor == arch.processor.removesuffix("f")  # a cubin does not record that suffix
+    else:
+        target, found_version, kernels = read_object(code)
+        fits = target == arch
+        if fits and version and found_version != version:
+            raise KbakeError(f"the object has version {found_version}, not {version}; use code_object_version=")
+    if not fits:
+        raise KbakeError(f"the object is for {target}, not {arch}; remove the option that sets this")
+    if not kernels:
+        raise KbakeError("the object has no entry point; the source must define a kernel")
+    return kernels
+
+
+def read_object(code: bytes) -> CodeObject:
+    try:
+        return _read(code)
+    except (struct.error, ValueError, LookupError, TypeError, AttributeError):
+        raise KbakeError(f"the object ({len(code)} bytes) is not a whole, linked AMDGPU code object") from None
+
+
+def _read(code: bytes) -> CodeObject:
+    magic, bits, order, abi, abi_version, kind, machine, _, table, flags, size, count = _HEADER.unpack_from(code)
+    expected = (b"\x7fELF", 2, 1, _OSABI_HSA, _ET_DYN, _EM_AMDGPU, _SECTION.size)
+    if (magic, bits, order, abi, kind, machine, size) != expected:
+        raise ValueError
+    sections = [_SECTION.unpack_from(code, table + n * size) for n in range(count)]
+    entries: list[str] = []
+    metadata: dict[str, Any] = {}
+    for kind, offset, size, link in sections:
+        if kind == _SHT_DYNSYM:
+            strings = sections[link][1]
+            for start, section in _SYMBOL.iter_unpack(code[offset : offset + size]):
+                name = code[strings + start : code.index(b"\0", strings + start)]
+                if section and name.endswith(b".kd"):
+                    entries.append(name[:-3].decode())
+        elif kind == _SHT_NOTE:
+            for payload in _notes(code[offset : offset + size]):
+                metadata = msgpack.unpackb(payload, strict_map_key=False)
+    described = {kernel[".symbol"]: kernel for kernel in metadata.get("amdhsa.kernels", ())}
+    kernels = {
+        entry: {name: int(described.get(f"{entry}.kd", {}).get(key, 0)) for name, key in _RESOURCES.items()}
+        for entry in sorted(entries)
+    }
+    processor = next((name for name, facts in PROCESSORS.items() if facts[0] == flags & 0xFF), None)
+    named = metadata.get("amdhsa.target", f"processor {flags & 0xFF:#x}").partition(":")[0].split("--")[-1]
+    features = {name: _SETTINGS[flags >> shift & 3] for name, shift in _FEATURE_BITS.items()}
+    return CodeObject(TargetId(processor or named, **features), abi_version + 2, kernels)
+
+
+def _notes(section: bytes) -> Iterator[bytes]:
+    position = 0
+    while position < len(section):
+        name_size, size, kind = struct.unpack_from("<III", section, position)
+        start = position + 12 + (name_size + 3 & ~3)
+        if kind == _NT_AMDGPU_METADATA:
+            yield section[start : start + size]
+        position = start + (size + 3 & ~3)

@@ -1,0 +1,130 @@
+"""Writes MIOpen's SQLite kernel DB, which docs/rocm-formats.md describes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
+
+from kbake.export.export import Export, Order
+from kbake.export.kdb_names import stem
+from kbake.model.errors import KbakeError, brief
+from kbake.model.target import TargetId
+
+if TYPE_CHECKING:
+    from kbake.archive.index import Index, StoredJob, StoredObject
+    from kbake.archive.reader import Archive
+
+Key = tuple[str, str]
+
+# With no journal the header says "rollback", which SQLite can read in a folder that it cannot write to.
+# The page settings are stated because distributions build SQLite with different defaults.
+_SETUP = """
+PRAGMA page_size = 4096;
+PRAGMA auto_vacuum = NONE;
+PRAGMA secure_delete = ON;
+PRAGMA journal_mode = OFF;
+PRAGMA synchronous = OFF;
+CREATE TABLE kern_db (
+    id INTEGER PRIMARY KEY ASC,
+    kernel_name TEXT NOT NULL,
+    kernel_args TEXT NOT NULL,
+    kernel_blob BLOB NOT NULL,
+    kernel_hash TEXT NOT NULL,
+    uncompressed_size INT NOT NULL
+);
+CREATE UNIQUE INDEX idx_kern_db ON kern_db (kernel_name, kernel_args);
+"""
+_INSERT = "INSERT INTO kern_db VALUES (NULL, ?, ?, ?, ?, ?)"
+
+
+def exports(order: Order) -> list[Export]:
+    folder = f"{order.package.name}-{order.package.version}-kdb"
+    processors = {arch.target.processor for arch in order.archs}
+    files: dict[str, Export] = {}
+    for arch in order.archs:
+        target = arch.target
+        if not target.processor.startswith("gfx"):
+            raise KbakeError(f"format=kdb holds AMD kernels only, not {target}; build that arch without it")
+        if target.is_generic:
+            if arch.members and processors.issuperset(arch.members):
+                continue  # as under arch=all: each of its devices has a file of its own
+            raise KbakeError(
+                f"format=kdb cannot serve {target}: MIOpen looks only for a device's own processor; "
+                f"name processors instead, as in arch={','.join(arch.members) or 'gfx1100'}"
+            )
+        for count in arch.num_cu if order.kdb_names == "per-cu" else (None,):
+            name = f"{stem(target, count)}.kdb"
+            if name in files:
+                raise KbakeError(
+                    f"format=kdb would write both {files[name].archs[0]} and {target} to {name}; keep one in arch="
+                )
+            files[name] = Export(f"{folder}/{name}", (target,), count, partial(_write, count))
+    return list(files.values())
+
+
+def key_of(job: StoredJob, target: TargetId) -> Key:
+    """What MIOpen would ask for. Only the declaration enters it, never the toolchain's or the host's flags."""
+    if job.key:
+        return job.key
+    flag = "-Wa,-defsym," if job.language == "assembly" else "-D"
+    args = " ".join([*(f"{flag}{name}={value}" for name, value in job.defines), *job.options])
+    suffix = "" if job.language == "mlir" else f" -mcpu={target.processor}"
+    return f"{os.path.basename(job.sources[-1])}.o", args + suffix
+
+
+def _write(num_cu: int | None, archives: Sequence[str], path: str, scratch: str) -> None:
+    import sqlite3
+
+    from kbake.archive.reader import Archive
+
+    with closing(Archive(archives[0])) as archive:
+        keys = _keys_by_object(archive, num_cu)
+        try:
+            with closing(sqlite3.connect(path)) as database:
+                database.executescript(_SETUP)
+                for stored, names in keys.items():
+                    cells = _cells(archive.code(stored))
+                    database.executemany(_INSERT, [(*key, *cells) for key in names])
+                database.commit()
+        except sqlite3.Error as error:
+            raise OSError(str(error)) from None
+
+
+def _cells(code: bytes) -> tuple[bytes, str, int]:
+    """As in MIOpen, an object that bzip2 cannot shrink is stored as it is, with a size of 0."""
+    import bz2
+    import hashlib
+
+    packed, md5 = bz2.compress(code, 9), hashlib.md5(code, usedforsecurity=False).hexdigest()
+    return (packed, md5, len(code)) if len(packed) <= len(code) else (code, md5, 0)
+
+
+def _keys_by_object(archive: Archive, num_cu: int | None) -> dict[StoredObject, list[Key]]:
+    """In the order that unpacks each block once."""
+    owners: dict[Key, tuple[str, str]] = {}
+    keys: dict[StoredObject, list[Key]] = {}
+    for solver in archive.solvers:
+        index = archive.index(solver)
+        for job in sorted(_jobs(index, num_cu), key=lambda job: job.object):
+            key, stored = key_of(job, archive.arch.target), index.object(job.object)
+            if key not in owners:
+                owners[key] = (stored.sha256, solver)
+                keys.setdefault(stored, []).append(key)
+            elif owners[key][0] != stored.sha256:
+                solvers = " and ".join(dict.fromkeys([owners[key][1], solver]))
+                raise KbakeError(
+                    f"two different objects of {solvers} have the kdb key {brief(key[0])}, {brief(key[1])}; "
+                    "rename one source, add a define that tells them apart, or leave a solver out with exclude="
+                )
+    return keys
+
+
+def _jobs(index: Index, num_cu: int | None) -> Iterator[StoredJob]:
+    """A file for one CU count leaves out what was compiled for another."""
+    if num_cu not in index.counts or not index.solver.compiles_num_cu:
+        return iter(index.jobs)
+    numbers = {job for target in index.targets if num_cu in target.counts for job in target.jobs}
+    return map(index.jobs.__getitem__, sorted(numbers))

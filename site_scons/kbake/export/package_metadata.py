@@ -1,0 +1,88 @@
+"""What a deb, an rpm and a wheel have in common: one for each arch, and one that asks for them all."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from kbake.export.export import Export, Order
+from kbake.model.errors import KbakeError, brief
+from kbake.model.target import TargetId
+
+_LAST_EPOCH = 2**32 - 1  # rpm's times have 32 bits
+
+
+class Parcel(NamedTuple):
+    name: str
+    version: str
+    summary: str
+    description: str
+    """Holds none of the project's free text."""
+    license: str
+    maintainer: str | None
+    url: str | None
+    license_texts: tuple[tuple[str, bytes], ...]
+    library: str
+    """The name that `kbake.open` takes."""
+    members: tuple[str, ...]
+    """The parcels that a meta-package stands for."""
+    archs: tuple[TargetId, ...]
+    epoch: int | None
+
+    def moment(self) -> int:
+        return int(time.time()) if self.epoch is None else self.epoch
+
+    def export(self, path: str, write: Callable[["Parcel", Sequence[str], str, str], None], tool: object) -> Export:
+        """`write` is given the archives that go inside. A meta-package has none, but waits for them all."""
+        facts = (self, tool)
+        return Export(
+            path, self.archs, facts, lambda archives, *paths: write(self, () if self.members else archives, *paths)
+        )
+
+
+def parcels(order: Order, name: str, version: str) -> list[Parcel]:
+    """`name` and `version` are the package's, in the format's spelling."""
+    package = order.package
+    targets = sorted(arch.target for arch in order.archs)
+    names = [f"{name}-{target.slug.replace('_', '-')}" for target in targets]
+    summary = (package.summary or "").strip()
+    meta = Parcel(
+        name=name,
+        version=version,
+        summary=summary or "Precompiled GPU kernels",
+        description=f"This metapackage stands for the GPU kernels of {package.name} for "
+        f"{', '.join(map(str, targets))}. Install the package of one GPU instead to save space.",
+        license=(package.license or "LicenseRef-not-stated").strip(),
+        maintainer=package.maintainer and package.maintainer.strip(),
+        url=package.url,
+        license_texts=order.license_texts,
+        library=package.name,
+        members=tuple(names),
+        archs=tuple(targets),
+        epoch=_epoch(order.host.get("SOURCE_DATE_EPOCH", "")),
+    )
+    singles = [
+        meta._replace(
+            name=member,
+            summary=f"{meta.summary} ({target})",
+            description=f"The GPU kernels of {package.name}, compiled ahead of time for {target}, "
+            "so that no compiler is needed when they are used.",
+            members=(),
+            archs=(target,),
+        )
+        for member, target in zip(names, targets, strict=True)
+    ]
+    return [*singles, meta]
+
+
+def spelled(format: str, label: str, given: str, spelling: str, pattern: str, remedy: str) -> str:
+    """A name or version in a format's spelling, if the format allows it."""
+    if not re.fullmatch(pattern, spelling):
+        raise KbakeError(f"format={format} cannot have the {label} {brief(given)}; {remedy}")
+    return spelling
+
+
+def _epoch(text: str) -> int | None:
+    if text and not (re.fullmatch("[0-9]{1,10}", text) and int(text) <= _LAST_EPOCH):
+        raise KbakeError(f"SOURCE_DATE_EPOCH={brief(text)}: give whole seconds since 1970, up to {_LAST_EPOCH}")
+    return int(text) if text else None

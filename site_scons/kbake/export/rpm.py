@@ -1,0 +1,91 @@
+"""format=rpm: binary packages, put together by rpmbuild."""
+
+import os
+import re
+import shutil
+import tempfile
+import textwrap
+import time
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from kbake.export.distribution import Tool, license_folder, maintainer, payload, stage, system_version
+from kbake.export.export import Export, Order
+from kbake.export.package_metadata import Parcel, parcels
+
+_FIRST_CHANGELOG_DAY = 820454400  # 1996: rpm refuses an entry from before 1990, and rpmlint one from before 1995
+_MACROS = {
+    "_rpmfilename": "package.rpm",
+    "_buildhost": "reproducible",
+    "use_source_date_epoch_as_buildtime": "1",
+    "clamp_mtime_to_source_date_epoch": "1",
+    "source_date_epoch_from_changelog": "0",
+    "_binary_payload": "w1.gzdio",  # an archive is compressed already
+    "__os_install_post": "%{nil}",  # nothing is to be stripped or rewritten
+}
+
+
+def exports(order: Order) -> list[Export]:
+    tool = Tool(order, "rpm", "rpmbuild", "rpm (Debian) or rpm-build (Fedora)")
+    return [
+        parcel.export(f"{parcel.name}-{parcel.version}-1.noarch.rpm", partial(_write, tool), tool.facts)
+        for parcel in parcels(order, order.package.name, system_version(order, "rpm"))
+    ]
+
+
+def _write(tool: Tool, parcel: Parcel, archives: Sequence[str], path: str, scratch: str) -> None:
+    moment = parcel.moment()
+    files = payload(parcel, archives)
+    stage(scratch, {"package.spec": _spec(parcel, files, moment).encode()}, moment)
+    os.mkdir(f"{scratch}/root")
+    stage(f"{scratch}/root", files, moment)
+    # rpmbuild expands macros in its folder's name and pastes that into shell scripts, so it is given a plain one.
+    parent = None if re.fullmatch(r"[\w./+-]+", tempfile.gettempdir()) else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="kbake-", dir=parent) as plain:
+        top = f"{plain}/top"
+        os.symlink(scratch, top)
+        macros = {"_topdir": top, "_tmppath": top, "_rpmdir": top, **_MACROS}
+        defines = [f"--define={name} {value}" for name, value in macros.items()]
+        tool.run(["-bb", "--quiet", "--nodeps", "--target=noarch", *defines, f"{top}/package.spec"], top, moment)
+    shutil.move(f"{scratch}/package.rpm", path)
+
+
+def _spec(parcel: Parcel, files: Collection[str], moment: int) -> str:
+    """The project's text stands only after a tag or a date, where it cannot begin a section."""
+    tags = [
+        ("Name", parcel.name),
+        ("Version", parcel.version),
+        ("Release", "1"),
+        ("Summary", parcel.summary),
+        ("License", parcel.license),
+        ("URL", parcel.url),
+        ("Packager", maintainer(parcel)),
+        ("Group", "System/Libraries"),
+        ("BuildArch", "noarch"),
+        ("AutoReqProv", "no"),
+        *(("Requires", f"{member} = {parcel.version}") for member in parcel.members),
+    ]
+    licenses = license_folder(parcel)
+    folders = {os.path.dirname(path) for path in files}
+    folders |= {os.path.dirname(folder) for folder in folders - {licenses}}
+    weekday, month, day, _, year = time.asctime(time.gmtime(max(moment, _FIRST_CHANGELOG_DAY))).split()
+    lines = [
+        *(f"{tag}: {_literal(value)}" for tag, value in tags if value),
+        "%description",
+        *textwrap.wrap(parcel.description, 72, break_on_hyphens=False),
+        "%install",
+        'cp -pR "%{_topdir}/root/." "%{buildroot}"',
+        "%files",
+        "%defattr(0644,root,root,0755)",
+        *(f"%dir /{folder}" for folder in sorted(folders)),
+        *(f"%license /{path}" if os.path.dirname(path) == licenses else f"/{path}" for path in files),
+        "%changelog",
+        f"* {weekday} {month} {day} {year} {_literal(maintainer(parcel))} - {parcel.version}-1",
+        "- Built by kbake.",
+    ]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _literal(text: str) -> str:
+    """A last backslash would join two lines; rpm drops the space that is put after it."""
+    return text.replace("%", "%%") + " " * text.endswith("\\")

@@ -1,0 +1,88 @@
+"""A file to import: plain or bzip2, text or SQLite. It is only ever read."""
+
+import bz2
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain
+from pathlib import Path
+
+from kbake.export.kdb_reader import MAGIC
+from kbake.model.errors import KbakeError
+from kbake.model.files import decode_text, refuse_placeholder
+from kbake.model.quantity import show_bytes
+
+MAX_DATABASE_BYTES = 16 << 30
+_CHUNK = 1 << 20
+
+
+class Source:
+    """Its content, never its name, says what it is. It is read once, so a pipe will do."""
+
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        self.path = path
+        self._stack = stack
+        file = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+        self._packed = file.peek(3).startswith(b"BZh")
+        self._stream = stack.enter_context(bz2.BZ2File(file)) if self._packed else file
+        self._head = self._read()
+        refuse_placeholder(path, self._head)
+        self.is_database = self._head.startswith(MAGIC)
+
+    def chunks(self, limit: int | None = None) -> Iterator[bytes]:
+        size = 0
+        for chunk in chain([self._head], iter(self._read, b"")):
+            size += len(chunk)
+            if limit and size > limit:
+                raise KbakeError(f"{self.path}: over the limit of {show_bytes(limit)}, unpacked; split the file")
+            yield chunk
+
+    def text(self, limit: int) -> str:
+        remedy = "give a file that is plain or .bz2, and save text with the encoding UTF-8"
+        return decode_text(self.path, b"".join(self.chunks(limit)), remedy)
+
+    def database_path(self) -> str:
+        """Where SQLite may open the database: the file itself, or a copy that lasts as long as this does."""
+        log = f"{os.path.realpath(self.path)}-wal"
+        logged = not self._packed and os.path.isfile(log)
+        path = self.path
+        # To replay a write-ahead log, SQLite writes beside it: hence the copy.
+        if self._packed or logged or not os.path.isfile(path):
+            path = os.path.join(self._stack.enter_context(tempfile.TemporaryDirectory()), "db")
+            with open(path, "wb") as copy:
+                copy.writelines(self.chunks(MAX_DATABASE_BYTES))
+            if logged:
+                shutil.copyfile(log, f"{path}-wal")
+        # SQLite notices a missing page, but reads zeros for the rest of a cut one. 1 stands for 65,536.
+        page = int.from_bytes(self._head[16:18], "big")
+        if os.path.getsize(path) % (page if page > 1 else 1 << 16):
+            raise self._damaged("it ends inside a page")
+        return path
+
+    @contextmanager
+    def database(self) -> Iterator[sqlite3.Connection]:
+        path = self.database_path()
+        uri = Path(path).absolute().as_uri() + ("?immutable=1" if path == self.path else "")
+        try:
+            with closing(sqlite3.connect(uri, uri=True)) as connection:
+                yield connection
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise self._damaged(str(error)[:200]) from None
+
+    def _read(self) -> bytes:
+        try:
+            return self._stream.read(_CHUNK)
+        except (EOFError, OSError) as error:
+            raise self._damaged(error) from None
+
+    def _damaged(self, cause: object) -> KbakeError:
+        return KbakeError(f"{self.path}: the file is cut short or damaged ({cause}); get it again")
+
+
+@contextmanager
+def open_source(path: str) -> Iterator[Source]:
+    with ExitStack() as stack:
+        yield Source(path, stack)

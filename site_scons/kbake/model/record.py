@@ -1,0 +1,141 @@
+"""Turns plain JSON or MessagePack data into typed records, and back.
+
+A record is a `NamedTuple`, stored as a map or as a list. Unknown keys and extra items are ignored, and a field with a
+default may be absent. So a later kbake can add a field, and both it and this one read the old data and the new.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from types import NoneType, UnionType
+from typing import TypeVar, cast, get_args, get_origin, get_type_hints
+
+T = TypeVar("T")
+_Decoder = Callable[[object], object]
+
+_KINDS: dict[type, str] = {
+    str: "text",
+    int: "an integer",
+    float: "a number",
+    bool: "true or false",
+    bytes: "bytes",
+    NoneType: "nothing",
+    list: "a list",
+    tuple: "a list",
+    dict: "a map",
+}
+
+
+class RecordError(ValueError):
+    """The data does not have the record's shape."""
+
+
+def decode(kind: type[T], data: object) -> T:
+    """Checks all of `data` against `kind`: a record, a `tuple`, a `Mapping`, a plain type, or a union of these."""
+    return cast(T, _decoder(cast(object, kind))(data))
+
+
+def as_plain(value: object) -> object:
+    """A value as JSON would hold it, with each record as a map."""
+    if isinstance(value, tuple) and (fields := getattr(value, "_fields", None)):
+        return {name: as_plain(item) for name, item in zip(fields, value, strict=True)}
+    if isinstance(value, tuple | list):
+        return [as_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: as_plain(item) for key, item in value.items()}
+    return value
+
+
+@cache
+def _decoder(kind: object) -> _Decoder:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is object:
+        return lambda data: data
+    if plain := _plain_types(kind):
+        return lambda data: _expect(data, plain)
+    if origin is tuple:
+        return _repeated(arguments[0]) if arguments[-1] is ... else _fixed(arguments)
+    if origin in (dict, Mapping):
+        return _mapping(*arguments)
+    if origin is None:
+        return _record(cast(type, kind))
+    (present,) = (each for each in arguments if each is not NoneType)
+    inner = _decoder(present)
+    return lambda data: None if data is None else inner(data)
+
+
+def _plain_types(kind: object) -> frozenset[type]:
+    """Empty unless the kind is a plain type or a union of them. Those are checked without a call for each value."""
+    members = get_args(kind) if isinstance(kind, UnionType) else (kind,)
+    return frozenset(cast("tuple[type, ...]", members)) if all(each in _KINDS for each in members) else frozenset()
+
+
+def _expect(data: object, types: frozenset[type]) -> object:
+    if type(data) not in types:
+        raise _mismatch(data, " or ".join(sorted(_KINDS[each] for each in types)))
+    return data
+
+
+def _mismatch(data: object, expected: str) -> RecordError:
+    return RecordError(f"found {_KINDS.get(type(data), 'something else')} in place of {expected}")
+
+
+def _items(data: object) -> tuple[object, ...]:
+    if not isinstance(data, tuple | list):
+        raise _mismatch(data, "a list")
+    return tuple(data)
+
+
+def _repeated(kind: object) -> _Decoder:
+    plain, item = _plain_types(kind), _decoder(kind)
+
+    def decode_items(data: object) -> object:
+        items = _items(data)
+        return items if plain and plain.issuperset(map(type, items)) else tuple(map(item, items))
+
+    return decode_items
+
+
+def _fixed(kinds: tuple[object, ...]) -> _Decoder:
+    decoders = [_decoder(kind) for kind in kinds]
+
+    def decode_items(data: object) -> object:
+        if len(items := _items(data)) < len(decoders):
+            raise RecordError(f"found {len(items)} items in place of {len(decoders)}")
+        return tuple([decoder(item) for decoder, item in zip(decoders, items, strict=False)])
+
+    return decode_items
+
+
+def _mapping(key_kind: object, value_kind: object) -> _Decoder:
+    key, value = _decoder(key_kind), _decoder(value_kind)
+    plain_keys, plain_values = _plain_types(key_kind), _plain_types(value_kind)
+
+    def decode_pairs(data: object) -> object:
+        if not isinstance(data, dict):
+            raise _mismatch(data, "a map")
+        if plain_keys.issuperset(map(type, data)) and plain_values.issuperset(map(type, data.values())):
+            return data
+        return {key(name): _named(name, value, item) for name, item in data.items()}
+
+    return decode_pairs
+
+
+def _record(kind: type) -> _Decoder:
+    decoders = {name: _decoder(hint) for name, hint in get_type_hints(kind).items()}
+    required = [name for name in decoders if name not in vars(kind)["_field_defaults"]]
+
+    def decode_fields(data: object) -> object:
+        fields = data if isinstance(data, dict) else dict(zip(decoders, _items(data), strict=False))
+        for name in required:
+            if name not in fields:
+                raise RecordError(f"the key {name!r} is missing")
+        return kind(**{name: _named(name, each, fields[name]) for name, each in decoders.items() if name in fields})
+
+    return decode_fields
+
+
+def _named(name: object, decoder: _Decoder, data: object) -> object:
+    try:
+        return decoder(data)
+    except RecordError as error:
+        raise RecordError(f"{str(name)[:60]}: {error}") from None

@@ -1,0 +1,197 @@
+"""The cache that several trees share, behind each one's own store.
+
+Requests run on threads of their own, which nobody has to join, so one that never returns holds nothing up.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, auto
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+from kbake.model.errors import KbakeError
+from kbake.remote.cache_backends import Shelf, Unusable
+from kbake.store.record import seal, unseal
+from kbake.store.results import Store
+
+Check = Callable[[bytes], dict[str, dict[str, int]]]
+
+READERS, WRITERS = 16, 8
+PATIENCE_SECONDS = 15.0
+# An answer is prompt if it takes a second at most, and another for each megabyte.
+_PROMPT_SECONDS, _PROMPT_BYTES_A_SECOND = 1.0, 1e6
+
+
+class _Known(Enum):
+    ASKED = auto()
+    HELD = auto()
+    LACKING = auto()
+
+
+class SharedCache:
+    """Trouble here costs one warning and some compiles, never the build.
+
+    The build waits `PATIENCE_SECONDS` for it in all, however many threads wait; each prompt answer earns one back.
+    """
+
+    def __init__(self, shelf: Shelf, store: Store, warn: Callable[[str], None], *, read_only: bool) -> None:
+        self.owed: set[str] = set()
+        """The keys that were offered, and are not known to have arrived."""
+        self._shelf = shelf
+        self._store = store
+        self._warn = warn
+        self._read_only = read_only
+        self._reading, self._writing, self._warned = True, not read_only, False
+        self._known: dict[str, _Known] = {}
+        self._unstored: dict[str, Any] = {}
+        self._sending = 0
+        self._looked = False
+        self._patience = PATIENCE_SECONDS
+        self._waiters, self._charged_until = 0, 0.0
+        self._changed = threading.Condition()
+        self._reads: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._writes: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        for queue in [self._reads] * READERS + [self._writes] * WRITERS:
+            threading.Thread(target=self._serve, args=(queue,), daemon=True).start()
+
+    def ask(self, key: str, check: Check) -> None:
+        """Starts to bring an entry into the store."""
+        with self._changed:
+            if self._reading and key not in self._known:
+                self._known[key] = _Known.ASKED
+                self._reads.put(partial(self._read, key, check))
+
+    def get(self, key: str, check: Check) -> Any:
+        self.ask(key, check)
+        self._wait(lambda: self._known.get(key) is not _Known.ASKED)
+        return self._unstored.get(key) or self._store.get(key)
+
+    def offer(self, key: str) -> None:
+        """Starts to copy an entry of the store to the cache, unless it is there."""
+        with self._changed:
+            if self._read_only or key in self.owed or self._known.get(key) is _Known.HELD:
+                return
+            self.owed.add(key)
+            self._sending += 1
+            self._writes.put(partial(self._write, key))
+
+    def flush(self) -> None:
+        """Waits for what was offered."""
+        self._wait(lambda: not (self._sending and self._writing))
+
+    def warn_if_absent(self) -> None:
+        """To a reader, a misspelt place looks like a cache that lacks every entry."""
+
+        def look() -> None:
+            with suppress(Exception):
+                if not self._shelf.exists():
+                    self._trouble("holds nothing, or is not there; check its name")
+            self._looked = True
+
+        if self._known and not self._looked and _Known.HELD not in self._known.values():
+            self._reads.put(look)
+            self._wait(lambda: self._looked)
+
+    def cancel(self) -> None:
+        with self._changed:
+            self._reading = self._writing = False
+            self._changed.notify_all()
+
+    def _serve(self, queue: "SimpleQueue[Callable[[], None]]") -> None:
+        while True:
+            queue.get()()
+            with self._changed:
+                self._changed.notify_all()
+
+    def _read(self, key: str, check: Check) -> None:
+        started, data, known = time.monotonic(), None, _Known.LACKING
+        try:
+            with suppress(FileNotFoundError):
+                data = self._shelf.read(key) if self._reading else None
+        except Exception as error:
+            self._trouble(f"cannot be used ({describe(error)}); the build goes on without it")
+            self.cancel()
+        self._answered(started, len(data or b""))
+        if data is not None:
+            if not (entry := checked_entry(key, data, check)):
+                self._trouble("has a damaged entry; what is damaged is compiled again")
+            elif self._store.read_only:
+                self._unstored[key], known = entry, _Known.HELD
+            else:
+                with suppress(KbakeError):  # the job meets the same trouble, and reports it
+                    self._store.put(key, entry)
+                    known = _Known.HELD
+        with self._changed:
+            self._known[key] = known
+
+    def _write(self, key: str) -> None:
+        started, data = time.monotonic(), b""
+        try:
+            if self._writing:
+                lacking = self._known.get(key) is _Known.LACKING or not self._shelf.has(key)
+                if lacking and (entry := self._store.get(key)):
+                    self._shelf.write(key, data := seal(key, entry))
+                self._answered(started, len(data))
+                with self._changed:
+                    self._known[key] = _Known.HELD
+                    self.owed.discard(key)
+        except Exception as error:
+            self._trouble(f"cannot be written to ({describe(error)}); results are kept locally only")
+            self._writing = False
+        with self._changed:
+            self._sending -= 1
+
+    def _answered(self, started: float, size: int) -> None:
+        if time.monotonic() - started <= _PROMPT_SECONDS + size / _PROMPT_BYTES_A_SECOND:
+            with self._changed:
+                self._charge()
+                self._patience = min(PATIENCE_SECONDS, self._patience + _PROMPT_SECONDS)
+
+    def _wait(self, done: Callable[[], bool]) -> None:
+        with self._changed:
+            self._charge()
+            self._waiters += 1
+            while self._reading and not done():
+                if self._patience <= 0:
+                    self._trouble(f"kept the build waiting for {PATIENCE_SECONDS:g} seconds; it goes on without it")
+                    self.cancel()
+                else:
+                    self._changed.wait(self._patience)
+                    self._charge()
+            self._waiters -= 1
+
+    def _charge(self) -> None:
+        now = time.monotonic()
+        if self._waiters:
+            self._patience -= now - self._charged_until
+        self._charged_until = now
+
+    def _trouble(self, words: str) -> None:
+        with self._changed:
+            if self._reading and not self._warned:
+                self._warned = True
+                self._warn(words)
+
+
+def checked_entry(key: str, data: bytes, check: Check) -> dict[str, Any] | None:
+    """None unless the record is whole and holds an object for this arch. Only the object is taken from it."""
+    try:
+        code = unseal(key, data)["code"]
+        return {"code": code, "kernels": check(code)} if isinstance(code, bytes) else None
+    except (KbakeError, ValueError, LookupError, TypeError):
+        return None
+
+
+def describe(error: Exception) -> str:
+    """A library's own words may quote the URL or a key, so only the kind of failure is told."""
+    if isinstance(error, Unusable):
+        return str(error)
+    if isinstance(status := getattr(error, "status", None), int):
+        return f"HTTP status {status}"
+    if isinstance(error, OSError) and isinstance(error.errno, int) and error.errno > 0:
+        return os.strerror(error.errno)
+    return type(error).__name__

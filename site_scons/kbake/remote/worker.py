@@ -1,0 +1,176 @@
+"""What runs on a cluster's worker. It sees none of the driver's files but those that it is sent.
+
+They are laid out under one folder that stands for the driver's `/`, so every relative path keeps its meaning.
+"""
+
+import os
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kbake.backends.toolbox import Choices, Toolbox
+from kbake.execute.machine import Machine
+from kbake.execute.memory import Gate, available_memory
+from kbake.execute.processes import Processes, StepFailed
+from kbake.model.digest import sha256
+from kbake.model.errors import KbakeError
+from kbake.model.job import Job
+from kbake.model.target import TargetId
+from kbake.store.atomic import write_file
+from kbake.store.memo import Memo
+from kbake.store.record import seal
+from kbake.store.snapshot import Snapshot
+
+_LAYERS = ("model", "backends", "store", "execute", "remote")
+
+
+class Terms(NamedTuple):
+    """What a build asks of every worker."""
+
+    root: str
+    choices: Choices
+    environment: Mapping[str, str]
+    timeout: float
+    job_memory: int
+    facts: dict[tuple[str, TargetId], Mapping[str, str]]
+    """What the compiler of each language and arch must be."""
+
+
+class Reply(NamedTuple):
+    sealed: bytes = b""
+    """The object and the compiler's words."""
+    failure: str = ""
+    mismatch: str = ""
+    """Why the job would not be the same here as on the driver."""
+
+
+def own_code() -> dict[str, bytes]:
+    """The part of kbake that a worker runs, and the headers that its compiles include."""
+    home = Path(__file__).parent.parent
+    paths = [home / "__init__.py"]
+    paths += (path for layer in _LAYERS for path in (home / layer).rglob("*") if path.suffix in (".py", ".h"))
+    return {str(path.relative_to(home)): path.read_bytes() for path in paths}
+
+
+def enrol(worker: Any, lease: str, terms: Terms) -> tuple[str, str]:
+    """The worker's name, and what speaks against it, if anything does."""
+    try:
+        bench = _benches(worker)[lease] = _Bench(worker, terms)
+        threading.Thread(target=_clear_up, args=(worker, lease), daemon=True).start()
+        return str(worker.name), bench.objection()
+    except (KbakeError, OSError) as error:
+        return str(worker.name), str(error)
+
+
+def receive(worker: Any, lease: str, contents: Sequence[bytes], paths: Mapping[str, str]) -> None:
+    _benches(worker)[lease].receive(contents, paths)
+
+
+def compile_job(worker: Any, lease: str, job: Job, key: str, files: Mapping[str, str] | None) -> Reply:
+    return _benches(worker)[lease].compile(job, key, files)
+
+
+def _benches(worker: Any) -> dict[str, "_Bench"]:
+    benches: dict[str, _Bench] = vars(worker).setdefault("kbake_benches", {})
+    return benches
+
+
+def _clear_up(worker: Any, lease: str) -> None:
+    """The scheduler forgets a client's tasks when it leaves, whether it finished, was interrupted or was killed."""
+    while lease in worker.state.tasks:
+        time.sleep(0.1)
+    _benches(worker).pop(lease).close()
+
+
+class _Bench:
+    """One build's files and tools on one worker."""
+
+    def __init__(self, worker: Any, terms: Terms) -> None:
+        self._terms = terms
+        self._folder = tempfile.mkdtemp(prefix="kbake-", dir=os.path.abspath(worker.local_directory))
+        self._mirror = f"{self._folder}/mirror"
+        state = os.path.abspath(f"{worker.local_directory}/kbake-state")
+        self._snapshot = Snapshot(self._mirror + terms.root, f"{state}/hashes")
+        os.makedirs(self._snapshot.root)
+        host = {name: value for name, value in os.environ.items() if name not in terms.choices.pass_env}
+        # A tool that is not where the driver has it is looked for as if it had not been named.
+        absent: dict[str, Any] = {
+            name: ""
+            for name, value in terms.choices._asdict().items()
+            if isinstance(value, str) and "/" in value and not os.path.exists(value)
+        }
+        memo = Memo(state, self._snapshot, read_only=False)
+        self._toolbox = Toolbox(terms.choices._replace(**absent), {**host, **terms.environment}, memo.remember)
+        budget = min(available_memory(), worker.memory_manager.memory_limit or 1 << 62)
+        gate = Gate(worker.state.nthreads, budget, max(1, terms.job_memory))
+        self._processes = Processes(
+            self._toolbox.environment.variables, terms.timeout or float("inf"), gate, self._folder
+        )
+        self._machine = Machine(self._snapshot, self._processes)
+
+    def objection(self) -> str:
+        for (language, arch), wanted in self._terms.facts.items():
+            compiler = self._toolbox.compiler(language, arch)
+            if differing := [
+                name for name in {**wanted, **compiler.facts} if wanted.get(name) != compiler.facts.get(name)
+            ]:
+                versions = "; ".join(tool["version"] for tool in compiler.tools.values() if tool["version"])
+                return f"its toolchain differs in {', '.join(differing)} (it has {versions})"
+        self._snapshot.save()
+        return ""
+
+    def receive(self, contents: Sequence[bytes], paths: Mapping[str, str]) -> None:
+        for data in contents:
+            write_file(f"{self._folder}/contents/{sha256(data)}", data)
+        for path, state in paths.items():
+            place = self._mirror + os.path.join(self._terms.root, path)
+            if os.path.normpath(place).startswith(f"{self._mirror}/"):
+                os.makedirs(os.path.dirname(place), exist_ok=True)
+                if not os.path.exists(place):
+                    # A copy, because `#pragma once` would take two links for one file.
+                    shutil.copyfile(f"{self._folder}/contents/{state}", place)
+
+    def compile(self, job: Job, key: str, files: Mapping[str, str] | None) -> Reply:
+        """Given the `files` that the driver found, it first makes sure that the job finds the same here."""
+        compiler = self._toolbox.compiler(job.language, job.arch)
+        job = job._replace(
+            folder=self._moved(job.folder),
+            sources=tuple(map(self._moved, job.sources)),
+            includes=tuple(map(self._moved, job.includes)),
+        )
+        os.makedirs(self._machine.folder(job), exist_ok=True)  # none of its files need lie there
+        with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as scratch:
+            started = time.time_ns()
+            if files is not None and (mismatch := self._mismatch(job, key, files, scratch)):
+                return Reply(mismatch=mismatch)
+            try:
+                code, words = self._machine.compile(job, compiler, scratch)
+            except StepFailed as error:
+                return Reply(failure=str(error).replace(self._mirror, ""))
+        if not self._snapshot.steady_since(compiler.programs, started):
+            raise KbakeError("its toolchain was touched during the build")
+        return Reply(seal(key, (code, words.replace(self._mirror, ""))))
+
+    def close(self) -> None:
+        self._processes.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _moved(self, path: str) -> str:
+        return self._mirror + path if path.startswith("/") else path
+
+    def _mismatch(self, job: Job, key: str, files: Mapping[str, str], scratch: str) -> str:
+        try:
+            scanned = self._machine.scan(job, self._toolbox.compiler(job.language, job.arch), scratch)
+        except KbakeError as error:
+            lines = str(error).replace(self._mirror, "").splitlines()
+            return next((line for line in lines if "error" in line), lines[0])
+        here = {path: state for path, state in scanned.inputs.states.items() if state}
+        for ours, theirs in ((files, set(here.values())), (here, set(files.values()))):
+            for path, state in ours.items():
+                if state not in theirs:
+                    return f"{os.path.normpath(path.removeprefix(self._mirror))} is not the same there"
+        return "" if scanned.key == key else "it is not preprocessed to the same text there"

@@ -1,0 +1,96 @@
+"""On a real NVIDIA GPU. Without CuPy or a device these skip, in CI too."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import REPOSITORY, Project, cli, environment
+from nvidia_tools import compiler
+
+SOLVER = """\
+problem:
+  n: int
+params:
+  mode: [idle, fault, right, overrun, hang, slow, large]
+default: {mode: slow}
+kernels:
+  - source: twice.cu
+    entry: twice
+    defines:
+      MODE: ${mode}
+    block: [128]
+    grid: ["ceil_div(n, 128)"]
+    shared_bytes: 60000 if mode == 'large' else 0
+"""
+
+SOURCE = """\
+enum { idle, fault, right, overrun, hang, slow, large };
+
+// Not for ever, so that the device is freed whatever becomes of the test.
+__device__ void spin(long long cycles) {
+  for (const long long start = clock64(); clock64() - start < cycles;) {}
+}
+
+extern "C" __global__ void twice(int *x, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (MODE == fault) __trap();
+  spin(MODE == hang ? 20'000'000'000 : MODE == right ? 0 : 200'000);
+  if (MODE != idle && (i < n || MODE == overrun)) x[i] *= 2;
+}
+"""
+
+SCRIPT = """\
+import numpy
+
+def inputs(problem):
+    return {"x": numpy.arange(problem["n"], dtype=numpy.int32)}
+
+def reference(problem, inputs):
+    return {"x": inputs["x"] * 2}
+
+def arguments(problem, solution, kernel, buffers):
+    return [buffers["x"], numpy.int32(problem["n"])]
+"""
+
+
+@pytest.fixture(scope="module")
+def arch():
+    # In a process of its own, so that this one holds no context.
+    program = "from kbake.tune.gpu import Gpu; print(Gpu().device.arch)"
+    asked = subprocess.run([sys.executable, "-c", program], env=environment(), capture_output=True, text=True)
+    if not asked.stdout.startswith("sm_"):
+        pytest.skip("needs an NVIDIA GPU and CuPy")
+    return asked.stdout.strip()
+
+
+@pytest.fixture
+def project(arch, tmp_path):
+    return Project(tmp_path / "project", {"arch": arch, "nvcc": compiler("nvrtc")})
+
+
+def test_the_tuner_outlives_real_faults_and_its_row_is_built(arch, project):
+    project.solver("twice", SOLVER, twice_cu=SOURCE, tune_py=SCRIPT).build("configs=all")
+    problems, script = project.write("problems.csv", "n\n1000\n"), project.root / "kernels/twice/tune.py"
+    run = cli(
+        "tune", project.archive(arch), "twice", "--problems", problems, "--script", script, "--timeout=3", "--json"
+    )
+    assert run.status == 0, run.output
+    assert {each["config"]["mode"]: each["status"] for each in run.json["tuned"][0]["candidates"]} == {
+        **dict.fromkeys(["right", "slow", "large"], "ok"),
+        "idle": "wrong",
+        "overrun": "wrong",
+        "fault": "crashed",
+        "hang": "hung",
+    }
+    assert project.build().report["compiled"] == 0
+    solution = project.open().select("twice", num_cu=run.json["device"]["num_cu"], problem={"n": 1000})
+    assert (solution.origin, solution.config) == ("tuned", {"mode": "right"})
+
+
+def test_every_gemm_config_is_right(arch, project):
+    shutil.copytree(REPOSITORY / "kernels", project.root / "kernels")
+    project.build("configs=all")
+    command = [sys.executable, REPOSITORY / "benchmarks/gpu_correctness.py", project.archive(arch)]
+    assert "72 configs" in subprocess.check_output(command, env=environment(), text=True)
