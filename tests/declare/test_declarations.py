@@ -46,6 +46,9 @@ MISTAKES = {
         "put quotes round an item that has a comma",
     ),
     "no-break space": (YAML, edited("default: ", "default:\xa0"), "solver.yaml:5: a no-break space in 'default:"),
+    "half a character": (YAML, SCALE + 'description: "\\ud83d"', "solver.yaml:14: '\\ud83d' holds half of an escaped"),
+    "half a character in a key": (YAML, SCALE + 'let: {"\\ude80": 1}', "solver.yaml:14: '\\ude80' holds half of"),
+    "escape past Unicode": (YAML, SCALE + 'description: "\\UFFFFFFFF"', "solver.yaml:14: \\UFFFFFFFF is no character"),
     "brace in a list": (YAML, SCALE + "    options: [-DX=${factor}]\n", "put quotes round an item that has a comma or"),
     "cut option": (YAML, SCALE + "    options: [-Wa,-x]\n", "kernels[0].options[0]: a comma cut '-Wa' short"),
     "unknown name": (YAML, edited("${factor}", "${factr}"), "defines.FACTOR: unknown name 'factr' in 'factr'; did you"),
@@ -172,6 +175,12 @@ def test_files_as_spreadsheets_and_editors_save_them_give_the_same_archive(scale
         scale.write(CSV, text.encode())
         scale.build()
         assert scale.archive().read_bytes() == clean
+
+
+def test_a_character_that_json_escapes_as_two_surrogates_is_one_character(project):
+    declaration = json.dumps({"description": "fast \N{ROCKET}", "kernels": [{"source": "k.hip"}]})
+    project.solver("k", declaration, k_hip=hip("k")).build()
+    assert project.manifest()["solvers"]["k"]["description"] == "fast \N{ROCKET}"
 
 
 def test_yaml_types_only_plain_decimals_and_booleans(project):

@@ -51,6 +51,11 @@ def load_document(files: Files, path: str) -> Document:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise DeclarationError(f"{path}:{line}: control character {error.character:#x}; remove it") from None
+    except (ValueError, OverflowError):  # PyYAML passes an escape's number to chr() unchecked
+        if not (escape := re.search(r"\\U(?!000|0010)[0-9A-Fa-f]{8}", text)):
+            raise
+        line = text.count("\n", 0, escape.start()) + 1
+        raise DeclarationError(f"{path}:{line}: {escape[0]} is no character; write \\\\ for a backslash") from None
 
 
 def refuse_no_break_space(path: str, text: str) -> None:
@@ -106,9 +111,8 @@ class _Builder:
         before, deepest, self._deepest = self._count, self._deepest, 0
         self._spend(event, 1, len(keys))
         if isinstance(event, yaml.ScalarEvent):
-            if "\0" in event.value:
-                raise self._error(event, f"{brief(event.value)} holds a NUL character; remove it")
-            value = event.value if event.style else type_plain(event.value) if event.value else None
+            text = self._text(event)
+            value = text if event.style else type_plain(text) if text else None
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, (*keys, n)) for n, item in enumerate(self._items())]
         else:
@@ -117,6 +121,15 @@ class _Builder:
             self._anchors[event.anchor] = (value, self._count - before, self._deepest - len(keys))
         self._deepest = max(self._deepest, deepest)
         return value
+
+    def _text(self, event: yaml.ScalarEvent) -> str:
+        """A scalar's text. JSON escapes a character above U+FFFF as two surrogates, which PyYAML leaves apart."""
+        if "\0" in event.value:
+            raise self._error(event, f"{brief(event.value)} holds a NUL character; remove it")
+        try:
+            return event.value.encode("utf-16-le", "surrogatepass").decode("utf-16-le")
+        except UnicodeDecodeError:
+            raise self._error(event, f"{brief(event.value)} holds half of an escaped character; remove it") from None
 
     def _items(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -128,12 +141,12 @@ class _Builder:
         for key in self._items():
             if not isinstance(key, yaml.ScalarEvent):
                 raise self._error(key, "a key must be plain text; put quotes round text that has braces")
-            if key.value in own:
-                raise self._error(key, f"the key {brief(key.value)} appears twice; remove one")
-            self.lines[(*keys, key.value)] = key.start_mark.line + 1 if key.start_mark else 1
-            value = self._value(next(self._events), (*keys, key.value))
-            if key.value != "<<":
-                own[key.value] = value
+            if (text := self._text(key)) in own:
+                raise self._error(key, f"the key {brief(text)} appears twice; remove one")
+            self.lines[(*keys, text)] = key.start_mark.line + 1 if key.start_mark else 1
+            value = self._value(next(self._events), (*keys, text))
+            if text != "<<":
+                own[text] = value
                 continue
             for base in value if isinstance(value, list) else [value]:
                 if not isinstance(base, dict):
