@@ -71,7 +71,7 @@ class Bench:
             peers = [f"{t} {median(s):.3f} s ({ours / median(s):.3f}x)" for t, s in tools.items() if t != "kbake"]
             print(f"  {case:14} n={len(tools['kbake'])}  kbake {ours:.3f} s; {'; '.join(peers)}")
         print(f"  peak memory    kbake {self.peak_mb['kbake']:.0f} MB; ninja {self.peak_mb['ninja']:.0f} MB")
-        raw = sum(each["object_bytes"] for each in Archive(str(self.tree.archive)).solvers.values())
+        raw = sum(each.object_bytes for each in Archive(str(self.tree.archive)).solvers.values())
         ours, tar = self.tree.archive.stat().st_size, (self.tree.root / "ninja/all.tar.zst").stat().st_size
         print(
             f"  size           {raw / self.tree.count:,.0f} B an object; .kbake {ours / raw:.1%}; tar {tar / raw:.1%}"

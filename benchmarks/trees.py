@@ -79,7 +79,8 @@ class Tree:
     def write_ninja(self, name: str, launcher: str = "") -> None:
         """Takes the commands from kbake's archive. One edge a job, and tar with zstd at its default level."""
         first = next(iter(self.variants))
-        compile_step, link_step = (step["argv"] for step in Archive(str(self.archive)).index(first).jobs[0].steps)
+        index = Archive(str(self.archive)).index(first)
+        compile_step, link_step = (command.argv for command in index.commands(index.jobs[0]))
         flags = shlex.join(compile_step[1 : compile_step.index("-I../include")])
         depfile = "-Xclang -dependency-file -Xclang $out.d -Xclang -MT -Xclang $out -Xclang -sys-header-deps"
         compiling = f"{launcher} {self.clang} {flags} -Ikernels/include $defines -O3 {depfile} -c -o $out.o $in"

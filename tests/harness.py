@@ -8,13 +8,13 @@ import subprocess
 import sys
 import textwrap
 import time
+import zipfile
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 import kbake
 import needs
-from kbake.archive.reader import Archive
 from kbake.cli.main import main
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -182,7 +182,8 @@ class Project:
         return path
 
     def manifest(self, arch="gfx90a"):
-        return Archive(str(self.archive(arch))).manifest
+        with zipfile.ZipFile(self.archive(arch)) as archive:
+            return json.loads(archive.read("manifest.json"))
 
     def open(self, **options):
         return kbake.open(self.root / "dist", **options)

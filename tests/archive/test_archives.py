@@ -2,7 +2,6 @@
 
 import getpass
 import hashlib
-import json
 import multiprocessing
 import os
 import random
@@ -17,25 +16,9 @@ import zstandard
 import kbake
 from harness import REPOSITORY, cli, hip
 from kbake.archive import blocks
+from rewriting import RELEASED, members, rewritten
 
 GEMM = {"dtype": "f16", "m": 1024, "n": 1024, "k": 8192}
-RELEASED = REPOSITORY / "tests/fixtures/format-1.kbake"
-
-
-def members(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def rewritten(source, path, change):
-    """A copy whose manifest and members `change` has edited."""
-    parts = members(source)
-    manifest = json.loads(parts.pop("manifest.json"))
-    change(manifest, parts)
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in {"manifest.json": json.dumps(manifest), **parts}.items():
-            archive.writestr(name, data)
-    return path
 
 
 def test_an_archive_of_format_1_opens_whole():
@@ -199,7 +182,7 @@ BAD_FILES = {
         "over the limit",
     ),
     "huge member": (
-        lambda path: rewritten(RELEASED, path, lambda m, _: m["members"].update(x={"unpacked_size": 1 << 40})),
+        lambda path: rewritten(RELEASED, path, lambda m, _: m["members"].update(x=["", 0, 1 << 40])),
         "over the limit",
     ),
 }

@@ -1,6 +1,7 @@
 """Typed records read what earlier and later writers stored."""
 
-from collections.abc import Mapping
+import random
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import pytest
@@ -49,3 +50,38 @@ def test_maps_and_lists_are_read_whatever_a_later_writer_added(data):
 def test_a_wrong_shape_is_refused_with_its_place(data, words):
     with pytest.raises(RecordError, match=words):
         decode(Outer, data)
+
+
+class Long(NamedTuple):
+    items: Sequence[Inner]
+
+
+def test_a_long_list_is_checked_only_where_it_is_used():
+    items = decode(Long, {"items": [[1], ["two"]]}).items
+    assert (len(items), items[0], list(items[:1]), as_plain(items[:1])) == (
+        2,
+        Inner(1),
+        [Inner(1)],
+        as_plain([Inner(1)]),
+    )
+    for use in (list, lambda items: items[1]):
+        with pytest.raises(RecordError, match="found text in place of an integer"):
+            use(items)
+
+
+def test_reading_a_whole_list_agrees_with_reading_each_item():
+    def outcome(read, data):
+        try:
+            return read(decode(Long, [data]).items)
+        except RecordError:
+            return "refused"
+
+    chance, outcomes = random.Random(1), []
+    counts, pairs = [1, 2, 3, 4, True], [("p", 2), ("q", 3), ("p", 2, "later"), ["p", 2], None, ("p",), (2, "p")]
+    for _ in range(2000):
+        data = [
+            (chance.choice(counts), chance.choice(pairs), "later")[: chance.choice([0, 1, 2, 2, 2, 3, 3])] for _ in "ab"
+        ]
+        outcomes.append(outcome(list, data))
+        assert outcomes[-1] == outcome(lambda items: [items[0], items[1]], data), data
+    assert 200 < outcomes.count("refused") < 1800

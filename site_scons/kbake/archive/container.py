@@ -10,13 +10,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import zstandard
 
 from kbake.archive import layout
+from kbake.archive.manifest import Manifest
 from kbake.model.digest import sha256
 from kbake.model.errors import ArchiveError, KbakeError, brief
+from kbake.model.record import decode
 
 # What the ZIP, JSON, MessagePack and zstd readers, and code that trusts their shapes, raise on bad bytes.
 _DAMAGE = (
@@ -40,11 +41,15 @@ class Container:
             raise ArchiveError(f"{path}: the file is {what}; give a file that `scons package` wrote")
         with self.damage("its directory"):
             self._zip = zipfile.ZipFile(self._file)
+        with self.damage(layout.MANIFEST):
             self.manifest = self._read_manifest()
 
     @contextmanager
     def damage(self, part: str) -> Iterator[None]:
-        """Turns whatever goes wrong in reading a part into one message."""
+        """Turns whatever goes wrong in reading a part into one message.
+
+        Nothing may be written inside this block, or a full disk would be reported as a damaged archive.
+        """
         try:
             yield
         except ArchiveError:
@@ -60,13 +65,19 @@ class Container:
     def member(self, name: str) -> bytes:
         """A member, unpacked."""
         with self.damage(name):
-            listed = self.manifest["members"][name]
+            listed = self.manifest.members[name]
             packed = self._raw(name, 2 * layout.MAX_MEMBER_BYTES)
-            if sha256(packed) != listed["sha256"]:
+            if sha256(packed) != listed.sha256:
                 raise ValueError("its SHA-256 is not the manifest's")
-            if zstandard.frame_content_size(packed) != listed["unpacked_size"]:
+            if zstandard.frame_content_size(packed) != listed.unpacked_size:
                 raise ValueError("its unpacked size is not the manifest's")
             return zstandard.ZstdDecompressor().decompress(packed)
+
+    def manifest_json(self) -> object:
+        """The manifest as plain data, with the keys that this kbake does not know; None if there is none."""
+        if layout.MANIFEST not in self.names():
+            return None
+        return json.loads(self._raw(layout.MANIFEST, layout.MAX_MANIFEST_BYTES))
 
     def close(self) -> None:
         self._file.close()
@@ -79,24 +90,23 @@ class Container:
         with self._zip.open(info) as member:
             return member.read(info.file_size + 1)
 
-    def _read_manifest(self) -> dict[str, Any]:
-        manifest = None
-        if layout.MANIFEST in self.names():
-            with self.damage(layout.MANIFEST):
-                manifest = json.loads(self._raw(layout.MANIFEST, layout.MAX_MANIFEST_BYTES))
-        if not isinstance(manifest, dict) or manifest.get("format") != layout.FORMAT:
+    def _read_manifest(self) -> Manifest:
+        data = self.manifest_json()
+        if not isinstance(data, dict) or data.get("format") != layout.FORMAT:
             raise ArchiveError(
                 f"{self.path}: a ZIP file with no kbake manifest; give a file that `scons package` wrote"
             )
-        if manifest["format_version"] != layout.FORMAT_VERSION:
+        # The version is looked at first, because another version's manifest may have any shape.
+        if data["format_version"] != layout.FORMAT_VERSION:
             raise ArchiveError(
-                f"{self.path}: format version {brief(manifest['format_version'])}, "
+                f"{self.path}: format version {brief(data['format_version'])}, "
                 f"where this kbake reads {layout.FORMAT_VERSION}; upgrade kbake"
             )
-        sizes = {name: member["unpacked_size"] for name, member in manifest["members"].items()}
-        for name, size in sizes.items():
-            self._check_size(name, size, layout.MAX_MEMBER_BYTES)
-        self._check_size("the archive", sum(sizes.values()), layout.MAX_UNPACKED_BYTES)
+        manifest = decode(Manifest, data)
+        for name, member in manifest.members.items():
+            self._check_size(name, member.unpacked_size, layout.MAX_MEMBER_BYTES)
+        total = sum(member.unpacked_size for member in manifest.members.values())
+        self._check_size("the archive", total, layout.MAX_UNPACKED_BYTES)
         return manifest
 
     def _check_size(self, what: str, size: int, limit: int) -> None:

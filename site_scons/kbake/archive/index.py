@@ -1,14 +1,27 @@
-"""A solver's index, as it is read."""
+"""A solver's index, as it is read. docs/archive-format.md describes each part.
 
-from collections.abc import Iterator, Mapping
+An index may list a million targets, of which selection needs one. So an entry of a long list is checked when it is
+used, and not when the index is opened.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import count
+from typing import NamedTuple, TypeVar
 
 import msgpack
 
 from kbake.model.expression import Value
+from kbake.model.object_info import EntryInfo, ObjectInfo
+from kbake.model.record import LazyList, decode
 from kbake.model.solver import Config, Pattern, Solver
 from kbake.model.tuning import Tuned
+
+T = TypeVar("T")
+
+# The version of `ObjectInfo` whose fields an index's `resources` hold.
+_RESOURCES_VERSION = 1
 
 
 class StoredObject(NamedTuple):
@@ -26,82 +39,194 @@ class StoredTarget(NamedTuple):
     jobs: tuple[int, ...]
 
 
+class StoredCommand(NamedTuple):
+    argv: tuple[str, ...]
+    stdin: str | None
+
+
 class StoredJob(NamedTuple):
     object: int
     language: str
     sources: tuple[str, ...]
     defines: tuple[tuple[str, str], ...]
     options: tuple[str, ...]
-    recipe: bytes
+    packed_commands: bytes
+    """`Index.commands` unpacks them."""
     key: tuple[str, str] | None
     """Its name and arguments in MIOpen's kernel DB, where it came from a key list."""
 
-    @property
-    def steps(self) -> list[dict[str, Any]]:
-        """The commands that made the object, to be run in the solver's folder."""
-        return [{"argv": list(argv), "stdin": stdin} for argv, stdin in _unpack(self.recipe)]
+
+class EntryPoint(NamedTuple):
+    """The code that one variant of a kernel launches."""
+
+    object: int
+    entry: str
+    """Empty where the declaration names none."""
+
+
+# The records below mirror the file, where a number stands for an item of another list.
+
+
+class _Row(NamedTuple):
+    donor: str
+    num_cu: int | None
+    problem: Pattern
+    config: int
+
+
+class _Variant(NamedTuple):
+    kernel: int
+    values: tuple[str, ...]
+    object: int
+    entry: str
+
+
+class _Object(NamedTuple):
+    sha256: bytes
+    size: int
+    entries: tuple[str, ...]
+
+
+class _Place(NamedTuple):
+    block: int
+    offset: int
+
+
+class _Target(NamedTuple):
+    config: int
+    problem: Pattern
+    counts: tuple[int, ...]
+    jobs: tuple[int, ...]
+
+
+class _Parts(NamedTuple):
+    solver: Mapping[str, object]
+    num_cu: tuple[int, ...]
+    configs: LazyList[Config]
+    rows: LazyList[_Row]
+    variants: LazyList[_Variant]
+    objects: LazyList[_Object]
+    blocks: tuple[str, ...]
+    places: LazyList[_Place | None]
+    resources: bytes
+    targets: bytes
+    jobs: bytes
 
 
 class Index:
-    def __init__(self, data: bytes) -> None:
-        self._parts = parts = _unpack(data)
-        self.solver = Solver.from_index(parts["solver"])
-        self.counts: tuple[int, ...] = parts["num_cu"]
-        self.configs: tuple[Config, ...] = parts["configs"]
-        self.variants: dict[tuple[int, tuple[str, ...]], tuple[int, str]] = {
-            each[:2]: each[2:] for each in parts["variants"]
-        }
-        self.object_count = len(parts["objects"])
+    """`damage` gives the context that turns a fault in the data into an `ArchiveError` that names the file."""
+
+    def __init__(self, data: bytes, damage: Callable[[], AbstractContextManager[None]]) -> None:
+        self._damage = damage
+        with damage():
+            self._parts = parts = _unpack(_Parts, data)
+            self.solver = Solver.from_index(parts.solver)
+            self.variants: Mapping[tuple[int, tuple[str, ...]], EntryPoint] = _Variants(parts.variants, damage)
+        self.counts = parts.num_cu
+        self.object_count = len(parts.objects)
+
+    @cached_property
+    def configs(self) -> tuple[Config, ...]:
+        with self._damage():
+            return tuple(self._parts.configs)
 
     def object(self, number: int) -> StoredObject:
-        sha256, size, entries = self._parts["objects"][number]
-        place = self._parts["places"][number]
-        return StoredObject(sha256.hex(), size, entries, place and (self._parts["blocks"][place[0]], place[1]))
+        with self._damage():
+            return self._located(self._parts.objects[number], self._parts.places[number])
 
-    def objects(self) -> Iterator[StoredObject]:
-        return map(self.object, range(self.object_count))
+    def objects(self) -> list[StoredObject]:
+        with self._damage():
+            return [self._located(*pair) for pair in zip(self._parts.objects, self._parts.places, strict=True)]
 
-    def rows(self) -> Iterator[Tuned]:
-        return map(self._row, range(len(self._parts["rows"])))
+    @cached_property
+    def object_infos(self) -> list[ObjectInfo]:
+        """What is known of each object, in the order of `objects`."""
+        with self._damage():
+            resources = _unpack(LazyList[Mapping[str, EntryInfo]], self._parts.resources)
+            if len(resources) != self.object_count:
+                raise ValueError("it does not describe each of its objects")
+            return [ObjectInfo(entries, _RESOURCES_VERSION) for entries in resources]
+
+    def rows(self) -> list[Tuned]:
+        return self._rows
 
     def matching_rows(self, problem: Mapping[str, Value]) -> list[Tuned]:
         """The rows whose filled cells are the problem's, in order of precedence."""
         values = [problem[field.name] for field in self.solver.problem]
         numbers: list[int] = []
-        for shape in self._shapes:
-            pattern = tuple([value if filled else None for value, filled in zip(values, shape, strict=True)])
-            numbers += self._by_pattern.get(pattern, ())
-        return [self._row(number) for number in sorted(numbers)]
-
-    @cached_property
-    def resources(self) -> tuple[dict[str, dict[str, int]], ...]:
-        """For each object, each entry point's registers, spills and memory."""
-        return tuple(_unpack(self._parts["resources"]))
+        with self._damage():
+            for shape in self._shapes:
+                pattern = tuple([value if filled else None for value, filled in zip(values, shape, strict=True)])
+                numbers += self._by_pattern.get(pattern, ())
+            rows = [self._parts.rows[number] for number in sorted(numbers)]
+            return [Tuned(row.donor, row.num_cu, row.problem, self._parts.configs[row.config]) for row in rows]
 
     @cached_property
     def targets(self) -> list[StoredTarget]:
-        return [StoredTarget(self.configs[each[0]], *each[1:]) for each in _unpack(self._parts["targets"])]
+        with self._damage():
+            return [
+                StoredTarget(self.configs[config], problem, counts, jobs)
+                for config, problem, counts, jobs in _unpack(LazyList[_Target], self._parts.targets)
+            ]
 
     @cached_property
     def jobs(self) -> list[StoredJob]:
-        return [StoredJob(*each[:7]) for each in _unpack(self._parts["jobs"])]
+        with self._damage():
+            return list(_unpack(LazyList[StoredJob], self._parts.jobs))
 
-    def _row(self, number: int) -> Tuned:
-        donor, num_cu, problem, config = self._parts["rows"][number]
-        return Tuned(donor, num_cu, problem, self.configs[config])
+    def commands(self, job: StoredJob) -> tuple[StoredCommand, ...]:
+        """The commands that made a job's object, to be run in the solver's folder."""
+        with self._damage():
+            return _unpack(tuple[StoredCommand, ...], job.packed_commands)
+
+    def _located(self, found: _Object, place: _Place | None) -> StoredObject:
+        named_place = (self._parts.blocks[place.block], place.offset) if place else None
+        return StoredObject(found.sha256.hex(), found.size, found.entries, named_place)
+
+    @cached_property
+    def _rows(self) -> list[Tuned]:
+        with self._damage():
+            configs = self.configs
+            return [Tuned(donor, num_cu, problem, configs[n]) for donor, num_cu, problem, n in self._parts.rows]
 
     @cached_property
     def _by_pattern(self) -> dict[Pattern, list[int]]:
         numbers: dict[Pattern, list[int]] = {}
-        for number, row in enumerate(self._parts["rows"]):
-            numbers.setdefault(row[2], []).append(number)
+        for number, pattern in enumerate(self._parts.rows.unchecked(Pattern, "problem")):
+            numbers.setdefault(pattern, []).append(number)
         return numbers
 
     @cached_property
     def _shapes(self) -> set[tuple[bool, ...]]:
+        """For each way in which rows leave cells empty: which cells are filled."""
         partial = {tuple([value is not None for value in each]) for each in self._by_pattern if None in each}
         return partial | {(True,) * len(self.solver.problem)}
 
 
-def _unpack(data: bytes) -> Any:
-    return msgpack.unpackb(data, use_list=False)
+class _Variants(Mapping[tuple[int, tuple[str, ...]], EntryPoint]):
+    """Entry points by a kernel's number and the values of its `${...}`."""
+
+    def __init__(self, variants: LazyList[_Variant], damage: Callable[[], AbstractContextManager[None]]) -> None:
+        self._variants = variants
+        self._damage = damage
+        keys = zip(variants.unchecked(int, "kernel"), variants.unchecked(tuple[str, ...], "values"), strict=True)
+        self._numbers = dict(zip(keys, count()))
+
+    def __getitem__(self, key: tuple[int, tuple[str, ...]]) -> EntryPoint:
+        number = self._numbers[key]
+        with self._damage():
+            variant = self._variants[number]
+        return EntryPoint(variant.object, variant.entry)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._numbers
+
+    def __iter__(self) -> Iterator[tuple[int, tuple[str, ...]]]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+
+def _unpack(kind: type[T], data: bytes) -> T:
+    return decode(kind, msgpack.unpackb(data, use_list=False))

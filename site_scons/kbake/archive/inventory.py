@@ -8,12 +8,11 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from kbake.archive import layout
-from kbake.archive.index import Index
 from kbake.archive.reader import Archive
-from kbake.declare.schema import check_schema, load_schema
 from kbake.model.expression import Scope, Value
 from kbake.model.lets import reads
 from kbake.model.naming import target_name
+from kbake.model.record import as_plain
 
 Pairs = tuple[tuple[str, Value], ...]
 """Named values in the order of their names, so that reordering a declaration changes nothing."""
@@ -76,14 +75,14 @@ def spills(figures: Mapping[str, int]) -> int:
 
 
 def take_inventory(archive: Archive) -> Inventory:
-    manifest = archive.manifest
+    manifest: Any = as_plain(archive.manifest._replace(toolchain={}))
+    manifest["toolchain"] = {name: tool.stated() for name, tool in archive.manifest.toolchain.items()}
     with archive.container.damage(layout.MANIFEST):
-        check_schema(load_schema("manifest"), manifest, lambda *keys: "/".join(map(str, keys)) or "top")
         settings = {key: manifest[key] for key in ("license", "num_cu")} | manifest["profile"]
         settings |= {f"{variable}=": value for variable, value in manifest["narrowed"].items()}
         solvers = {
             name: {**solver, "fingerprint": manifest["members"][solver["index"]]["sha256"]}
-            for name, solver in archive.solvers.items()
+            for name, solver in manifest["solvers"].items()
         }
     identity = (layout.FORMAT, archive.name, archive.version, str(archive.arch.target))
     size = os.path.getsize(archive.path)
@@ -93,7 +92,7 @@ def take_inventory(archive: Archive) -> Inventory:
 def _holdings(archive: Archive, name: str) -> Holdings:
     with archive.container.damage(f"the index of {name}"):
         # Not `archive.index`, which would keep every solver's in memory.
-        index = Index(archive.container.member(archive.solvers[name]["index"]))
+        index = archive.read_index(name)
         solver, lowest = index.solver, min(index.counts)
 
         def label(slot: Slot) -> str:
@@ -108,7 +107,10 @@ def _holdings(archive: Archive, name: str) -> Holdings:
         held.choices = {each.name: each.values for each in solver.problem if not each.is_open}
         configs = {config: _pairs(solver.named(config)) for config in index.configs}
         held.configs = {pairs: solver.named(config) for config, pairs in configs.items()}
-        objects = [Built(*each[:2], figures) for each, figures in zip(index.objects(), index.resources, strict=True)]
+        objects = [
+            Built(each.sha256, each.size, {symbol: entry._asdict() for symbol, entry in info.entries.items()})
+            for each, info in zip(index.objects(), index.object_infos, strict=True)
+        ]
         for target in index.targets:
             fields = solver.known_fields(target.problem)
             held.problems[problem := _pairs(fields)] = fields

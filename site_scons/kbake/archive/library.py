@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from kbake.archive import layout
 from kbake.archive.installed import archive_names, find_installed, installed_folders, means_installed
@@ -123,7 +123,7 @@ class Library:
         self,
         solver: str,
         arch: str | None,
-        num_cu: Any,
+        num_cu: int | None,
         problem: Mapping[str, object],
         answer: Callable[[Request], T],
     ) -> T:
@@ -146,7 +146,7 @@ class Library:
                     refusals.append(refusal)
         if refusals:
             raise min(refusals, key=lambda refusal: isinstance(refusal, NotApplicable))
-        if any(solver in archive.manifest["narrowed"]["exclude"] for archive in ranks):
+        if any(solver in archive.manifest.narrowed.exclude for archive in ranks):
             raise NoKernel(f"{solver} was excluded from {self._path}; build it without exclude={solver}")
         known = sorted({name for archive in ranks for name in archive.solvers})
         raise NoKernel(f"{self._path} has no solver {brief(solver)} for {device}; {suggest(solver, known)}")

@@ -1,49 +1,66 @@
-"""What an archive holds, as plain data."""
+"""What an archive holds, as `kbake inspect` and `kbake list` give it. The records' fields are their JSON keys."""
 
 import os
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
+from kbake.archive.index import Index, StoredCommand
 from kbake.archive.reader import Archive
+from kbake.model.expression import Value
 from kbake.model.naming import target_name
+from kbake.model.object_info import EntryInfo
 
 
-def summary(archive: Archive) -> dict[str, Any]:
+class ListedObject(NamedTuple):
+    sha256: str
+    size: int
+    sources: tuple[str, ...]
+    entries: Mapping[str, EntryInfo]
+    commands: tuple[StoredCommand, ...]
+
+
+class ListedTarget(NamedTuple):
+    name: str
+    solver: str
+    config: Mapping[str, Value]
+    problem: Mapping[str, Value]
+    num_cu: int
+    objects: list[ListedObject]
+
+
+def summary(archive: Archive) -> dict[str, object]:
     """The manifest without its long lists."""
-    left_out = ("members", "shared_objects")
-    with archive.container.damage("its manifest"):
-        solvers = {
-            name: {key: value for key, value in solver.items() if key not in ("sources", "index")}
-            for name, solver in archive.solvers.items()
-        }
-    manifest = {key: value for key, value in archive.manifest.items() if key not in left_out}
-    return {"path": archive.path, "size": os.path.getsize(archive.path), **manifest, "solvers": solvers}
+    manifest = archive.manifest
+    return {
+        "path": archive.path,
+        "size": os.path.getsize(archive.path),
+        **_without(manifest._asdict(), "members", "shared_objects"),
+        "toolchain": {name: tool.stated() for name, tool in manifest.toolchain.items()},
+        "solvers": {name: _without(each._asdict(), "sources", "index") for name, each in manifest.solvers.items()},
+    }
 
 
-def targets(archive: Archive) -> Iterator[dict[str, Any]]:
+def targets(archive: Archive) -> Iterator[ListedTarget]:
     for name in archive.solvers:
         with archive.container.damage(f"the index of {name}"):
-            index = archive.index(name)
-            solver = index.solver
+            index = archive.read_index(name)
+            listed = _objects_by_job(index)
             for target in index.targets:
-                config, problem = solver.named(target.config), solver.known_fields(target.problem)
-                objects = [
-                    {
-                        "sha256": stored.sha256,
-                        "size": stored.size,
-                        "sources": list(job.sources),
-                        "entries": index.resources[job.object],
-                        "commands": job.steps,
-                    }
-                    for job in map(index.jobs.__getitem__, target.jobs)
-                    for stored in [index.object(job.object)]
-                ]
+                config, problem = index.solver.named(target.config), index.solver.known_fields(target.problem)
+                objects = [listed[job] for job in target.jobs]
                 for count in target.counts:
-                    yield {
-                        "name": target_name(name, archive.arch.target, count, config, problem),
-                        "solver": name,
-                        "config": config,
-                        "problem": problem,
-                        "num_cu": count,
-                        "objects": objects,
-                    }
+                    label = target_name(name, archive.arch.target, count, config, problem)
+                    yield ListedTarget(label, name, config, problem, count, objects)
+
+
+def _objects_by_job(index: Index) -> list[ListedObject]:
+    objects, infos = index.objects(), index.object_infos
+    return [
+        ListedObject(stored.sha256, stored.size, job.sources, infos[job.object].entries, index.commands(job))
+        for job in index.jobs
+        for stored in [objects[job.object]]
+    ]
+
+
+def _without(fields: Mapping[str, object], *names: str) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if name not in names}

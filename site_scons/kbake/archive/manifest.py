@@ -1,6 +1,6 @@
 """An archive's manifest.json, as typed records. docs/archive-format.md describes each key."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -21,6 +21,10 @@ class ToolVersion(NamedTuple):
     version: str
     fingerprint: str
     code_object_version: int | None = None
+
+    def stated(self) -> dict[str, object]:
+        """The keys that the manifest has for this tool."""
+        return {name: value for name, value in self._asdict().items() if value is not None}
 
 
 class Narrowed(NamedTuple):
@@ -49,7 +53,8 @@ class SolverSummary(NamedTuple):
     object_bytes: int
     tuned_rows: int
     borrowed_rows: int
-    sources: tuple[SourceHash, ...]
+    sources: Sequence[SourceHash]
+    """Checked as they are used, because they are most of a manifest and selection needs none."""
     packed_bytes: int = 0
 
 

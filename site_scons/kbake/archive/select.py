@@ -34,8 +34,8 @@ class Request:
         self._index = archive.index(solver)
         self._solver = self._index.solver
         arch, counts = archive.arch, self._index.counts
-        if archive.solvers[solver]["coverage"] == "not_applicable":
-            raise NotApplicable(f"{solver} does not apply: {archive.solvers[solver]['reason']}")
+        if archive.solvers[solver].coverage == "not_applicable":
+            raise NotApplicable(f"{solver} does not apply: {archive.solvers[solver].reason}")
         self._num_cu = num_cu or arch.num_cu[0]
         if self._solver.compiles_num_cu:
             self._num_cu = max((count for count in counts if count <= self._num_cu), default=counts[0])
@@ -138,7 +138,7 @@ class Request:
         )
 
     def _nothing(self, what: str) -> NoKernel:
-        reason = self._archive.solvers[self._solver.name]["reason"]
+        reason = self._archive.solvers[self._solver.name].reason
         return NoKernel(
             f"{self._solver.name}: {what} in {self._archive.path} serves {brief(self._problem)}"
             f"{f' ({reason})' if reason else ''}; add a tuning row or a default for it, and build again"

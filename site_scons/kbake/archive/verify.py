@@ -1,38 +1,55 @@
 """Checks all of an archive: its manifest, every hash, and every object against its target."""
 
 from kbake.archive import layout
+from kbake.archive.index import StoredObject
 from kbake.archive.reader import Archive
 from kbake.backends.elf import check_object
 from kbake.declare.schema import check_schema, load_schema
 from kbake.model.errors import KbakeError
+from kbake.model.object_info import ObjectInfo
+from kbake.model.record import decode
 
 
 def verify(archive: Archive) -> int:
     """Raises at the first fault; else returns the number of objects."""
     container, manifest = archive.container, archive.manifest
     with container.damage(layout.MANIFEST):
-        check_schema(load_schema("manifest"), manifest, lambda *keys: "/".join(map(str, keys)) or "top")
-        if sorted(container.names()) != sorted([*manifest["members"], layout.MANIFEST]):
+        check_schema(load_schema("manifest"), container.manifest_json(), _place)
+        if sorted(container.names()) != sorted([*manifest.members, layout.MANIFEST]):
             raise KbakeError("it does not list exactly the members that are there")
-    unread = set(manifest["members"])
-    version = manifest["toolchain"].get("clang", {}).get("code_object_version")
+    unread = set(manifest.members)
     hashes = set()
     for solver, summary in archive.solvers.items():
         with container.damage(f"the solver {solver}"):
-            index = archive.index(solver)
-            unread.discard(summary["index"])
-            counted = (index.object_count, len(index.jobs), sum(len(each.counts) for each in index.targets))
-            if counted != (summary["objects"], summary["jobs"], summary["targets"]):
-                raise KbakeError("its index does not have the counts that the manifest gives")
-            for stored, resources in zip(index.objects(), index.resources, strict=True):
-                kernels = check_object(archive.code(stored), archive.arch.target, version)
-                if kernels != resources or tuple(kernels) != stored.entries:
-                    raise KbakeError(f"the object {stored.sha256} has other entry points than its index gives")
-                unread.discard(stored.place and stored.place[0])
-                hashes.add(stored.sha256)
-            for number, entry in index.variants.values():
-                if entry not in ("", *index.object(number).entries):
-                    raise KbakeError(f"the object {index.object(number).sha256} has no entry point {entry!r}")
+            objects = _verify_solver(archive, solver)
+        unread -= {summary.index, *(block for block, _ in filter(None, (each.place for each in objects)))}
+        hashes |= {each.sha256 for each in objects}
     for name in sorted(unread):
         container.member(name)
     return len(hashes)
+
+
+def _verify_solver(archive: Archive, solver: str) -> list[StoredObject]:
+    summary, index = archive.solvers[solver], archive.read_index(solver)
+    counted = (index.object_count, len(index.jobs), sum(len(each.counts) for each in index.targets))
+    if counted != (summary.objects, summary.jobs, summary.targets):
+        raise KbakeError("its index does not have the counts that the manifest gives")
+    # An index checks these parts as they are read, so reading them is the check.
+    index.rows()
+    for job in index.jobs:
+        index.commands(job)
+    clang = archive.manifest.toolchain.get("clang")
+    version = clang.code_object_version if clang else None
+    objects = index.objects()
+    for stored, listed in zip(objects, index.object_infos, strict=True):
+        found = decode(ObjectInfo, {"entries": check_object(archive.code(stored), archive.arch.target, version)})
+        if not found.agrees_with(listed) or tuple(found.entries) != stored.entries:
+            raise KbakeError(f"the object {stored.sha256} has other entry points than its index gives")
+    for number, entry in index.variants.values():
+        if entry not in ("", *objects[number].entries):
+            raise KbakeError(f"the object {objects[number].sha256} has no entry point {entry!r}")
+    return objects
+
+
+def _place(*keys: object) -> str:
+    return "/".join(map(str, keys)) or "top"

@@ -56,7 +56,7 @@ class Pack:
         from kbake.archive.reader import Archive
 
         with closing(Archive(path)) as archive:
-            sizes = sorted(((each["packed_bytes"], name) for name, each in archive.solvers.items()), reverse=True)
+            sizes = sorted(((each.packed_bytes, name) for name, each in archive.solvers.items()), reverse=True)
         largest = ", ".join(f"{name} {show_bytes(size)}" for size, name in sizes[:5])
         raise KbakeError(
             f"the archive for {self.arch.target} takes {os.path.getsize(path):,} bytes, over the size budget of "

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from kbake.model.domain import spell
+from kbake.model.record import as_plain
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +13,7 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(data: object) -> None:
-    print(json.dumps(data, indent=1))
+    print(json.dumps(as_plain(data), indent=1))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:

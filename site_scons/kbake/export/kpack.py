@@ -96,7 +96,7 @@ def _entries(archive: Archive) -> Iterator[tuple[str, StoredObject]]:
     for name in archive.solvers:
         index = archive.index(name)
         solver = index.solver
-        objects = list(index.objects())
+        objects = index.objects()
         for target in index.targets:
             parts = [name, _spelt(solver.named(target.config)) or "default"]
             problem = solver.known_fields(target.problem)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -57,16 +56,3 @@ class Arch:
                 "members": list(self.members),
             },
         }
-
-    @classmethod
-    def from_manifest(cls, manifest: Mapping[str, Any]) -> Arch:
-        profile = manifest["profile"]
-        return cls(
-            TargetId.parse(manifest["arch"]),
-            tuple(manifest["num_cu"]),
-            profile["wave_size"],
-            profile["lds_bytes"],
-            tuple(profile["features"]),
-            profile["tuning_from"],
-            tuple(profile["members"]),
-        )

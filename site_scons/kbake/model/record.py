@@ -2,14 +2,18 @@
 
 A record is a `NamedTuple`, stored as a map or as a list. Unknown keys and extra items are ignored, and a field with a
 default may be absent. So a later kbake can add a field, and both it and this one read the old data and the new.
+A field that is a `Sequence` becomes a `LazyList`, whose items are checked only when they are used.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
+from operator import itemgetter
 from types import NoneType, UnionType
-from typing import TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import TypeVar, cast, get_args, get_origin, get_type_hints, overload
 
 T = TypeVar("T")
+U = TypeVar("U")
 _Decoder = Callable[[object], object]
 
 _KINDS: dict[type, str] = {
@@ -29,6 +33,33 @@ class RecordError(ValueError):
     """The data does not have the record's shape."""
 
 
+class LazyList(Sequence[T]):
+    """A long list, of which a reader may need one item. Using an item raises `RecordError` if its shape is wrong."""
+
+    def __init__(self, kind: type[T], items: tuple[object, ...]) -> None:
+        self._kind = kind
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[T]: ...
+    def __getitem__(self, index: int | slice) -> T | Sequence[T]:
+        if isinstance(index, slice):
+            return LazyList(self._kind, self._items[index])
+        return decode(self._kind, self._items[index])
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(cast("Sequence[T]", _decode_all(self._kind, self._items)))
+
+    def unchecked(self, kind: type[U], field: str) -> Iterator[U]:
+        """One field of records that are stored as lists, for a table in which to look a record up."""
+        return map(itemgetter(vars(self._kind)["_fields"].index(field)), cast("Sequence[Sequence[U]]", self._items))
+
+
 def decode(kind: type[T], data: object) -> T:
     """Checks all of `data` against `kind`: a record, a `tuple`, a `Mapping`, a plain type, or a union of these."""
     return cast(T, _decoder(cast(object, kind))(data))
@@ -38,7 +69,7 @@ def as_plain(value: object) -> object:
     """A value as JSON would hold it, with each record as a map."""
     if isinstance(value, tuple) and (fields := getattr(value, "_fields", None)):
         return {name: as_plain(item) for name, item in zip(fields, value, strict=True)}
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | LazyList):
         return [as_plain(item) for item in value]
     if isinstance(value, Mapping):
         return {key: as_plain(item) for key, item in value.items()}
@@ -54,6 +85,8 @@ def _decoder(kind: object) -> _Decoder:
         return lambda data: _expect(data, plain)
     if origin is tuple:
         return _repeated(arguments[0]) if arguments[-1] is ... else _fixed(arguments)
+    if origin in (Sequence, LazyList):
+        return lambda data: LazyList(arguments[0], _items(data))
     if origin in (dict, Mapping):
         return _mapping(*arguments)
     if origin is None:
@@ -61,6 +94,32 @@ def _decoder(kind: object) -> _Decoder:
     (present,) = (each for each in arguments if each is not NoneType)
     inner = _decoder(present)
     return lambda data: None if data is None else inner(data)
+
+
+def _decode_all(kind: object, items: Sequence[object]) -> Sequence[object]:
+    """Checks records a field at a time, which takes a fraction of the time of a call for each value."""
+    if _need_no_decoding(kind, items):
+        return items
+    if hasattr(kind, "_make") and items and set(map(type, items)) == {tuple}:
+        hints = get_type_hints(kind)
+        columns = list(zip(*cast("Sequence[tuple[object, ...]]", items), strict=False))
+        if len(columns) >= len(hints):
+            checked = [_decode_all(hint, column) for hint, column in zip(hints.values(), columns, strict=False)]
+            return list(map(kind._make, zip(*checked, strict=True)))
+    return list(map(_decoder(kind), items))
+
+
+def _need_no_decoding(kind: object, items: Sequence[object]) -> bool:
+    """Whether the items are plain values, or tuples of them, and are of that kind already."""
+    types, arguments = set(map(type, items)), get_args(kind)
+    if get_origin(kind) is not tuple or types != {tuple}:
+        return types <= _plain_types(kind)
+    tuples = cast("Sequence[tuple[object, ...]]", items)
+    if arguments[-1] is ...:
+        return _need_no_decoding(arguments[0], list(chain.from_iterable(tuples)))
+    return set(map(len, tuples)) == {len(arguments)} and all(
+        map(_need_no_decoding, arguments, zip(*tuples, strict=True))
+    )
 
 
 def _plain_types(kind: object) -> frozenset[type]:

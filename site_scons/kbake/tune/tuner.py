@@ -47,7 +47,7 @@ class Tuner:
             stack.callback(self._worker.close)
             self.device = self._worker.start()
             counts, self.served_by = self._survey(problems, asked)
-            built = {str(each.arch.target): each.manifest["narrowed"]["configs"] for each in archives}
+            built = {str(each.arch.target): each.manifest.narrowed.configs for each in archives}
             if (configs := built[str(self.served_by)]) != "all":
                 raise KbakeError(f"{archive} was built with configs={configs}; build it with configs=all to tune it")
             self.arch = _row_arch(TargetId.parse(self.device.arch), self.served_by)

@@ -26,8 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     for file, facts in zip(files, summaries, strict=True):
         if isinstance(file, Archive):
-            with file.container.damage("its manifest"):
-                _print(facts)
+            _print_archive(file)
         else:
             _print_foreign(facts)
 
@@ -46,30 +45,36 @@ def _print_foreign(file: dict[str, Any]) -> None:
             print(f"  {name:11}{printable(text)}")
 
 
-def _print(archive: dict[str, Any]) -> None:
-    package, solvers = archive["package"], archive["solvers"]
-    print(f"{archive['path']} ({show_bytes(archive['size'])})")
-    print(f"  package    {package['name']} {package['version']}, licence {archive['license'] or 'not stated'}")
-    print(f"  arch       {archive['arch']}, num_cu {', '.join(map(str, archive['num_cu']))}")
-    tools = [tool["version"] or name for name, tool in archive["toolchain"].items()]
-    print(f"  toolchain  {'; '.join(tools) or 'none'}")
-    for name, value in archive["narrowed"].items():
+def _print_archive(archive: Archive) -> None:
+    manifest = archive.manifest
+    tools = [tool.version or name for name, tool in manifest.toolchain.items()]
+    facts = [
+        ("package", f"{archive.name} {archive.version}, licence {manifest.license or 'not stated'}"),
+        ("arch", f"{manifest.arch}, num_cu {', '.join(map(str, manifest.num_cu))}"),
+        ("toolchain", "; ".join(tools) or "none"),
+    ]
+    for name, value in manifest.narrowed._asdict().items():
         if value and value != "tuned":
-            print(f"  narrowed   {name}={value if isinstance(value, str) else ','.join(map(str, value))}")
-    counts = ("targets", "objects", "tuned_rows", "borrowed_rows")
+            facts.append(("narrowed", f"{name}={value if isinstance(value, str) else ','.join(map(str, value))}"))
+    _print_facts(archive.path, facts)
     print_table(
         ("solver", "coverage", "targets", "objects", "tuned", "borrowed", "size", "packed"),
         (
             (
-                name,
-                each["coverage"],
-                *map(each.get, counts),
-                *map(show_bytes, (each["object_bytes"], each["packed_bytes"])),
+                *(name, each.coverage, each.targets, each.objects, each.tuned_rows, each.borrowed_rows),
+                *(show_bytes(each.object_bytes), show_bytes(each.packed_bytes)),
             )
-            for name, each in solvers.items()
+            for name, each in manifest.solvers.items()
         ),
         indent="  ",
     )
-    for name, each in solvers.items():
-        if each["reason"]:
-            print(f"  {name}: {each['reason']}")
+    for name, each in manifest.solvers.items():
+        if each.reason:
+            print(printable(f"  {name}: {each.reason}"))
+
+
+def _print_facts(path: str, facts: list[tuple[str, str]]) -> None:
+    print(printable(f"{path} ({show_bytes(os.path.getsize(path))})"))
+    for name, text in facts:
+        if text:
+            print(f"  {name:11}{printable(text)}")

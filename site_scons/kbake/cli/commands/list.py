@@ -7,6 +7,7 @@ from kbake.archive.listing import targets
 from kbake.archive.reader import Archive
 from kbake.cli.display import add_json_option, pairs, print_json, print_table
 from kbake.model.errors import KbakeError
+from kbake.model.record import as_plain
 
 _FIGURES = {"vgprs": ["vgprs"], "sgprs": ["sgprs"], "spills": ["vgpr_spills", "sgpr_spills"], "lds": ["lds_bytes"]}
 
@@ -24,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     if len(paths) > 1:
         raise KbakeError(f"{arguments.path} holds {len(paths)} archives; name one, such as {paths[0]}")
     file = open_file(paths[0])
-    found = targets(file) if isinstance(file, Archive) else entries(file)
+    found: Any = map(as_plain, targets(file)) if isinstance(file, Archive) else entries(file)
     if arguments.json:
         print_json(list(found))
     elif isinstance(file, Archive):

@@ -1,0 +1,97 @@
+"""Archives that an earlier, a later or a faulty kbake wrote."""
+
+import pytest
+
+import kbake
+from harness import cli
+from kbake.archive.reader import Archive
+from kbake.model import object_info
+from rewriting import RELEASED, rewritten, with_indexes
+
+EXTRA = {"later": [1, {"x": None}]}
+
+
+def add_to_manifest(manifest, parts):
+    solvers = manifest["solvers"].values()
+    for each in (
+        *(manifest, manifest["package"], manifest["profile"], manifest["narrowed"]),
+        *(*manifest["toolchain"].values(), *manifest["members"].values()),
+        *(*solvers, *(source for solver in solvers for source in solver["sources"])),
+    ):
+        each |= EXTRA
+    for place in manifest["shared_objects"].values():
+        place.append(EXTRA)
+
+
+def add_to_index(index):
+    solver = index["solver"]
+    figures = [entry for entries in index["resources"] for entry in entries.values()]
+    for each in (index, solver, *solver["problem"], *solver["params"], *solver["kernels"], *figures):
+        each |= EXTRA
+    lists = [each for part in ("rows", "variants", "objects", "places", "targets", "jobs") for each in index[part]]
+    for _, _, _, defines, _, commands, key in index["jobs"]:
+        lists += [*defines, *commands, key]
+    for each in filter(None, lists):
+        each.append(EXTRA)
+
+
+def with_extras(source, path):
+    return rewritten(with_indexes(source, path, add_to_index), path, add_to_manifest)
+
+
+def assert_read_alike(source, copy, *selection):
+    for command, *more in (["list"], ["select", *selection]):
+        assert cli(command, copy, *more, "--json").json == cli(command, source, *more, "--json").json
+    assert cli("inspect", copy, "--json").json["solvers"] == cli("inspect", source, "--json").json["solvers"]
+    for command in (["verify"], ["diff", source, "--fail-on", "change"], ["report", "-o", copy.with_suffix(".html")]):
+        run = cli(*command, copy)
+        assert run.status == 0, run.output
+
+
+def test_unknown_keys_and_extra_items_are_ignored_everywhere(tmp_path):
+    assert_read_alike(RELEASED, with_extras(RELEASED, tmp_path / "later.kbake"), "scale", "n=1024")
+
+
+def test_they_are_ignored_in_shared_objects_and_nearest_rows_too(scale, tmp_path):
+    scale.append("kernels/scale/solver.yaml", "nearest: {fields: [n]}\n")
+    scale.solver("twin", "kernels: [{source: ../scale/scale.hip, include: [../include], defines: {FACTOR: 1}}]")
+    scale.build()
+    assert scale.manifest()["shared_objects"]
+    copy = with_extras(scale.archive(), tmp_path / "later.kbake")
+    assert_read_alike(scale.archive(), copy, "scale", "n=1000")
+    assert kbake.open(copy).select("twin") == scale.open().select("twin")
+
+
+def test_verify_compares_only_the_figures_that_the_writer_knew(tmp_path, monkeypatch):
+    def forget(index):
+        for entries in index["resources"]:
+            del entries["scale"]["sgprs"]
+
+    older = with_indexes(RELEASED, tmp_path / "older.kbake", forget)
+    cli("verify", older).refused("other entry points")
+    # Now `sgprs` stands for a field that came after this archive was written.
+    first = tuple(name for name in object_info.ENTRY_FIELDS_SINCE[1] if name != "sgprs")
+    monkeypatch.setattr(object_info, "ENTRY_FIELDS_SINCE", {1: first, 2: ("sgprs",)})
+    assert cli("verify", older).status == 0
+    assert [info.version for info in Archive(str(older)).index("scale").object_infos] == [1, 1]
+
+
+@pytest.mark.parametrize("part", ["configs", "rows", "variants", "objects", "places", "resources", "targets", "jobs"])
+@pytest.mark.parametrize("wrong", ["text", [0.5] * 7])
+def test_an_entry_of_the_wrong_shape_is_one_message(tmp_path, part, wrong):
+    def spoil(index):
+        index[part] = [[*wrong, *[None] * 6] if part == "jobs" else wrong for _ in index[part]]
+
+    path = with_indexes(RELEASED, tmp_path / "faulty.kbake", spoil)
+    cli("verify", path).refused("damaged in the index of scale")
+    for command, *more in (["list"], ["select", "scale", "n=1024"], ["report", "-o", tmp_path / "report.html"]):
+        run = cli(command, path, *more)
+        assert len(run.stderr.splitlines()) == run.status, run.output
+
+
+def test_selection_checks_only_the_entries_that_it_uses(tmp_path):
+    path = with_indexes(RELEASED, tmp_path / "faulty.kbake", lambda index: index["objects"][0].clear())
+    with kbake.open(path) as library:
+        assert library.select("scale", problem={"n": 1024}).config == {"factor": 2}
+        with pytest.raises(kbake.ArchiveError, match="'sha256' is missing"):
+            library.select("scale", problem={"n": 1})
