@@ -49,6 +49,7 @@ MISTAKES = {
     "half a character": (YAML, SCALE + 'description: "\\ud83d"', "solver.yaml:14: '\\ud83d' holds half of an escaped"),
     "half a character in a key": (YAML, SCALE + 'let: {"\\ude80": 1}', "solver.yaml:14: '\\ude80' holds half of"),
     "escape past Unicode": (YAML, SCALE + 'description: "\\UFFFFFFFF"', "solver.yaml:14: \\UFFFFFFFF is no character"),
+    "half a character in an expression": (YAML, edited("${factor}", "${'\\ud83d'}"), "escapes half of a character"),
     "brace in a list": (YAML, SCALE + "    options: [-DX=${factor}]\n", "put quotes round an item that has a comma or"),
     "cut option": (YAML, SCALE + "    options: [-Wa,-x]\n", "kernels[0].options[0]: a comma cut '-Wa' short"),
     "unknown name": (YAML, edited("${factor}", "${factr}"), "defines.FACTOR: unknown name 'factr' in 'factr'; did you"),

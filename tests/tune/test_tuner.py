@@ -141,6 +141,7 @@ def test_an_interrupted_run_resumes(gemm, how):
 def test_rows_are_added_in_the_files_own_layout_and_beat_untimed_ones(gemm):
     mine = (
         "\ufeffMy tuning\r\nTime ms;Arch;num_cu;dtype;k;m;n;tile_m;tile_n;split_k\r\n"
+        "0,0;sm_90;132;f32;256;33;31;64;32;4\r\n"
         ";sm_90;132;f32;256;33;31;64;32;2\r\n0,5;sm_90;114;f32;256;33;31;64;32;4"
     ).encode()
     path = gemm.write("kernels/gemm/tuning/mine.csv", mine)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from kbake.declare.document import Document, Keys, load_document
+from kbake.declare.instances import load_instances
 from kbake.declare.kernels import KernelSource, load_kernel
 from kbake.declare.keys import Key, load_keys
 from kbake.declare.names import Names
 from kbake.declare.schema import check_schema, load_schema
-from kbake.declare.tables import Row, load_instances, load_problems, load_tuning
+from kbake.declare.tables import Row, load_problems, load_tuning
 from kbake.model.domain import Domain, spell
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.expression import Expression
@@ -30,6 +31,8 @@ class Declaration:
     """The rows of problems.csv."""
     keys: Sequence[Key] = ()
     """For a solver that is a list of MIOpen's keys."""
+    warnings: tuple[str, ...] = ()
+    """What the tables hold that was left out, or may be misread."""
 
 
 def load_solver(files: Files, folder: str, processors: Collection[str], mistakes: Mistakes) -> Declaration:
@@ -40,15 +43,15 @@ def load_solver(files: Files, folder: str, processors: Collection[str], mistakes
     check_schema({**schema["then" if is_key_list else "else"], "$defs": schema["$defs"]}, document.data, document.place)
     if is_key_list:
         return _read_key_list(files, document, folder)
-    solver, kernels = _read_solver(files, document, folder)
+    warnings: list[str] = []
+    solver, kernels = _read_solver(files, document, folder, warnings)
     rows: list[Row] = []
     problems: list[Pattern] = []
     with mistakes.at():
-        rows = load_tuning(files, folder, solver, processors)
-    if files.is_file(path := f"{folder}/problems.csv"):
-        with mistakes.at():
-            problems = load_problems(files, path, solver)
-    return Declaration(solver, folder, document, kernels, rows, problems)
+        rows = load_tuning(files, folder, solver, processors, warnings)
+    with mistakes.at():
+        problems = load_problems(files, folder, solver, warnings)
+    return Declaration(solver, folder, document, kernels, rows, problems, warnings=tuple(warnings))
 
 
 def _read_key_list(files: Files, document: Document, folder: str) -> Declaration:
@@ -62,14 +65,16 @@ def _read_key_list(files: Files, document: Document, folder: str) -> Declaration
     return Declaration(solver, folder, document, (), (), (), load_keys(files, path))
 
 
-def _read_solver(files: Files, document: Document, folder: str) -> tuple[Solver, tuple[KernelSource, ...]]:
+def _read_solver(
+    files: Files, document: Document, folder: str, warnings: list[str]
+) -> tuple[Solver, tuple[KernelSource, ...]]:
     data = document.data
     mistakes = Mistakes()
     domains: dict[str, list[Domain]] = {"problem": [], "params": []}
     for section, found in domains.items():
         for name, value in data.get(section, {}).items():
             with mistakes.at(document.place(section, name)):
-                found.append(_domain(files, folder, name, value))
+                found.append(_domain(files, folder, name, value, document, warnings))
     mistakes.check()
     problem, params = tuple(domains["problem"]), tuple(domains["params"])
     names = Names(document, problem, params, mistakes)
@@ -94,11 +99,11 @@ def _read_solver(files: Files, document: Document, folder: str) -> tuple[Solver,
     return solver, tuple(source for _, source in kernels)
 
 
-def _domain(files: Files, folder: str, name: str, declared: Any) -> Domain:
+def _domain(files: Files, folder: str, name: str, declared: Any, document: Document, warnings: list[str]) -> Domain:
     if isinstance(declared, str):
         return Domain(name, declared)
     if isinstance(declared, dict):
-        return load_instances(files, os.path.join(folder, declared["table"]), name)
+        return load_instances(files, os.path.join(folder, declared["table"]), name, document.data, warnings)
     if min(len(set(declared)), len(set(map(spell, declared)))) < len(declared):
         raise KbakeError(f"{brief(declared)} lists a value twice; remove one")
     return Domain(name, "list", tuple(declared))

@@ -26,6 +26,8 @@ def spell(value: object) -> str:
 
 def parse_integer(text: str) -> int:
     """Reads 1024, and a spreadsheet's 1024.0 or 1024,00; 1,024 could mean two things."""
+    if len(text) < 19 and text.isascii() and text.isdigit():
+        return int(text)
     match = re.fullmatch(r"([-+]?[0-9]{1,19})([.,]00?)?", text.replace("\N{MINUS SIGN}", "-"))
     if match and int(match[1]) in INT_RANGE:
         return int(match[1])

@@ -71,6 +71,8 @@ def _convert(tree: ast.expr, depth: int, budget: Iterator[int]) -> Node:
             return ("const", -number)
         case ast.Constant(int(number)) if number not in INT_RANGE:
             raise ValueError("the number does not fit in 64 bits")
+        case ast.Constant(str(text)) if any("\ud800" <= character <= "\udfff" for character in text):
+            raise ValueError("it escapes half of a character; write the character itself")
         case ast.Constant(int() | str() | None as value):
             return ("const", value)
         case ast.Name("true" | "false" as word):

@@ -37,6 +37,7 @@ def expand(declaration: Declaration, arch: Arch, configs: str, sources: Sources,
     own_counts = {row.num_cu for row in rows if row.num_cu and row.arch.processor == arch.target.processor}
     counts = tuple(sorted(own_counts.union(arch.num_cu)))
     plan = Plan(solver, document.data.get("description", "").strip(), arch, coverage, counts)
+    plan.warnings += declaration.warnings
     jobs = JobMaker(declaration, sources, plan)
     jobs.check_fixed_sources(mistakes)
     expansion = _Expansion(declaration, plan, jobs, mistakes)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from kbake.declare.sheet import MAX_BYTES, Sheet
+from kbake.declare.tables import ZERO_TIME, parse_time
 from kbake.declare.text import read_text
 from kbake.model.domain import Domain, parse_integer, spell
 from kbake.model.errors import KbakeError
@@ -68,12 +69,12 @@ class TuningFile:
             "arch": TargetId.parse,
             "num_cu": partial(_unless_empty, parse_integer),
             **{each.name: partial(_unless_empty, each.parse) for each in (*solver.problem, *solver.params)},
-            "time_ms": str,
+            "time_ms": parse_time,
         }
         self._timed: set[tuple[Any, ...]] = set()
         if self._exists():
             records = Sheet(_Disk(), path, list(self._columns)).records(self._columns)
-            self._timed = {tuple(cells[: 2 + len(solver.problem)]) for _, cells in records if cells[-1]}
+            self._timed = {tuple(cells[: 2 + len(solver.problem)]) for _, cells in records if cells[-1] < ZERO_TIME}
 
     def has_timed(self, problem: Problem) -> bool:
         return (self._arch, self._num_cu, *problem.values()) in self._timed
@@ -86,7 +87,7 @@ class TuningFile:
             sheet = Sheet(_Disk(), path, header)
             line = io.StringIO(read_text(_Disk(), path, MAX_BYTES), newline="").readlines()[sheet.header_line - 1]
             before, header, lines = _Disk().read(path, MAX_BYTES), sheet.header, []
-            separator, ending = max(",;\t|", key=line.count), line[len(line.rstrip("\r\n")) :] or "\n"
+            separator, ending = sheet.separator, line[len(line.rstrip("\r\n")) :] or "\n"
         text = io.StringIO()
         text.write(ending if before[-1:] not in b"\r\n" else "")
         lines.append([spell(row.get(column, "")) for column in header])
