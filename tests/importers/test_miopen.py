@@ -134,6 +134,9 @@ def test_a_find_db_times_the_rows_and_adds_solvers_without_params(project, out, 
         ("gfx90a_xnack68.db", [], ("gfx90a:xnack+", 104)),
         ("gfx1030_36.db", [], ("gfx1030", 36)),
         ("gfx120140.db.txt", [], ("gfx1201", 32)),
+        ("gfx110136.db.txt", [], ("gfx1101", 27)),
+        ("gfx115010.HIP.fdb.txt", [], ("gfx1150", 8)),
+        ("gfx1250100.db.txt", [], ("gfx1250", 256)),
         ("gfx90a.db", [], ("gfx90a", None)),
         ("gfx90a68.db", ["--arch", "gfx942"], ("gfx942", 104)),
         ("gfx90a68.db", ["--num-cu", "110"], ("gfx90a", 110)),
@@ -168,6 +171,63 @@ def test_every_item_of_a_text_db_is_imported_or_counted(project, out):
     rows = table(out / "A/tuning/gfx90a_104.csv")
     assert [(row["data_type"], row["instance"]) for row in rows] == [("TF32", "6"), ("FP16", "1")]
     assert "3 left out: its key is malformed (as at line 4)" in cli("import", "miopen", path, "-o", out).stdout
+
+
+STRIDED = "8-28-28-1x1-8-{0}-{0}-1-0x0-2x2-1x1-0-NCHW-FP32-B"
+STRIDED_PROBLEM = problem("2x8x28x28x1x1x1x1x8x1x0x0x0x2x2x0x1x1x0x0x1xNCHWxFP32xB")
+
+
+def test_keys_that_differ_only_in_their_output_size_stay_apart(project, out):
+    lines = f"{STRIDED.format(56)}=A:1;B:1\n{STRIDED.format(55)}=A:2\n"
+    newer = project.write("gfx90a6e.db.txt", "x".join(map(str, STRIDED_PROBLEM.values())) + "=A:3\n")
+    report = run_import("miopen", out, project.write("gfx90a68.cd.pdb.txt", lines))
+    assert (report["files"][0]["imported"], report["notes"]) == (3, [])
+    run_import("miopen", out, newer)
+    finish(project)
+    project.build()
+
+    def instance(size, num_cu):
+        asked = STRIDED_PROBLEM | {"out_h": size, "out_w": size, "out_d": 1}
+        return project.open().select("A", num_cu=num_cu, problem=asked).config["instance"]
+
+    assert [instance(size, num_cu) for num_cu in (104, 110) for size in (56, 55)] == ["1", "2", "3", "3"]
+    assert project.open().select("B", problem=STRIDED_PROBLEM).origin == "tuned"
+
+
+def test_a_solver_without_output_sizes_keeps_its_fields(project, out):
+    path = project.write("gfx90a68.cd.pdb.txt", f"{STRIDED.format(56)}=A:1\n")
+    run_import("miopen", out, path)
+    finish(project)
+    before = tree(out)
+    project.append(path, f"{STRIDED.format(55)}=A:2\n{STRIDED.format(56)}_si_9000-900-30-1=A:3\n")
+    report = run_import("miopen", out, path)
+    assert sorted(report["files"][0]["left_out"].values()) == [1, 1]
+    assert "lacks the problem fields out_h, out_w, out_d, in_strides," in report["notes"][0]
+    assert tree(out) == before
+    project.build()
+    assert project.open().select("A", problem=STRIDED_PROBLEM).config == {"instance": "1"}
+
+
+def test_tf32_strides_and_mixed_layouts_make_problems_of_their_own(project, out):
+    key = STRIDED.format(56)
+    keys = [key, f"{key}_cxTF32", f"{key}_cxTF32_si_9000-900-30-1_sw_9-1-1-1", key.replace("NCHW", "NCHW-NHWC-NCHW")]
+    lines = "".join(f"{each}=Naive:{n},0,miopenConvolutionBwdDataAlgoDirect\n" for n, each in enumerate(keys, 1))
+    run_import("miopen", out, project.write("gfx90a68.HIP.fdb.txt", lines))
+    columns = ("time_ms", "data_type", "fil_layout", "in_strides", "fil_strides", "out_strides")
+    assert sorted(tuple(map(row.get, columns)) for row in table(out / "Naive/tuning/gfx90a_104.csv")) == [
+        ("1", "FP32", "NCHW", "packed", "packed", "packed"),
+        ("2", "TF32", "NCHW", "packed", "packed", "packed"),
+        ("3", "TF32", "NCHW", "9000x900x30x1", "9x1x1x1", "packed"),
+        ("4", "FP32", "NHWC", "packed", "packed", "packed"),
+    ]
+
+
+def test_a_table_that_a_spreadsheet_has_saved_keeps_its_values_when_it_grows(project, out, perf):
+    run_import("miopen", out, perf)
+    project.write("kernels/Direct_16/instances.csv", "Name;P0;scale\n1,8,2;1;0,5\n")
+    run_import("miopen", out, perf, "--force")
+    rows = table(out / "Direct_16/instances.csv")
+    assert [(row["name"], row["p0"], row["scale"]) for row in rows] == [("1,8,2", "1", "0.5"), ("4,8,2,7[2]", "4", "")]
 
 
 def test_every_row_of_an_sqlite_db_is_imported_or_counted(tmp_path, out):
@@ -275,15 +335,16 @@ def source_rows(path, scratch):
     return rows
 
 
-def dash_problem(key):
+def dash_problem(key, fields):
     """None unless it has two dimensions."""
     key, _, groups = key.partition("_g")
     words = key.split("-")
     if "x" not in words[3]:
         return None
-    c, h, w, window, k, _, _, n, pad, stride, dilation, bias, layout, *_, data_type, direction = words
+    c, h, w, window, k, out_h, out_w, n, pad, stride, dilation, bias, layout, *_, data_type, direction = words
     rest = f"{pad}x0x{stride}x0x{dilation}x0x{bias}x{groups or 1}x{layout}x{data_type}x{direction}"
-    return problem(f"2x{c}x{h}x{w}x1x{window}x1x{k}x{n}x{rest}")
+    sizes = {"out_h": int(out_h), "out_w": int(out_w), "out_d": 1} if "out_h" in fields else {}
+    return problem(f"2x{c}x{h}x{w}x1x{window}x1x{k}x{n}x{rest}") | sizes
 
 
 REAL = {
@@ -291,9 +352,9 @@ REAL = {
     "gfx906_60.db.bz2": ("gfx906", 60, 148_096, []),
     "gfx942130.db.bz2": ("gfx942", 304, 21_058, []),
     "derived/gfx942130.db.txt.bz2": ("gfx942", 304, 21_058, []),
-    "gfx906_60.cd.pdb.txt.bz2": ("gfx906", 60, 47_825, [54]),
+    "gfx906_60.cd.pdb.txt.bz2": ("gfx906", 60, 47_825, []),
     "gfx942130.HIP.fdb.txt.bz2": ("gfx942", 304, 37_792, []),
-    "gfx906_64.HIP.fdb.txt.bz2": ("gfx906", 64, 195_495, [78, 348]),
+    "gfx906_64.HIP.fdb.txt.bz2": ("gfx906", 64, 195_495, [78]),
 }
 
 
@@ -322,12 +383,12 @@ def test_select_returns_a_real_files_configs(project, tmp_path, out, name):
     firsts = {}
     for key, solver, values in rows:
         folder = solver.replace("<", "_").rstrip(">")
-        words = key.split("-") if key.count("x") < 23 else [key]
         if folder in built:
-            firsts.setdefault((folder, *words[:5], *words[7:]), (folder, key, values))
+            firsts.setdefault((folder, key), (folder, key, values))
     sample = list(firsts.values())[:: 1 + len(firsts) // 5000]
     assert len(sample) > 2000
+    declared = {path.parent.name: path.read_text() for path in out.glob("*/solver.yaml")}
     for folder, key, values in sample:
-        if asked := dash_problem(key) if key.count("x") < 23 else problem(key):
+        if asked := dash_problem(key, declared[folder]) if key.count("x") < 23 else problem(key):
             solution = kernels.select(folder, num_cu=num_cu, problem=asked)
             assert (solution.origin, solution.config) == ("tuned", {} if "fdb" in name else {"instance": values})

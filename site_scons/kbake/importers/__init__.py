@@ -1,1 +1,1 @@
-"""`kbake import`: MIOpen's and Tensile's files, as declarations."""
+"""`kbake import`: the files of MIOpen, Tensile and hipBLASLt, as declarations."""

@@ -3,31 +3,22 @@
 import csv
 import io
 import os
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
-
-import yaml
 
 import kbake
-from kbake.declare.cells import write_cell
-from kbake.declare.document import load_document
+from kbake.declare.cells import ColumnReader, Commas, has_comma, write_cell
 from kbake.declare.sheet import Sheet
-from kbake.importers.draft import INSTANCES, Device, Draft, Haul
-from kbake.model.domain import spell
-from kbake.model.errors import KbakeError, Mistakes, brief
+from kbake.declare.tables import UNPROFILED
+from kbake.importers import solver_yaml
+from kbake.importers.draft import INSTANCES, Draft, TunedDevice
+from kbake.importers.result import ImportResult
+from kbake.model.errors import KbakeError, Mistakes
 from kbake.store.atomic import WriteError, write_file
 from kbake.store.snapshot import Snapshot, Watch
 
-UNPROFILED = "tuning/unprofiled"
+_UNPROFILED_FOLDER = f"tuning/{UNPROFILED}"
 """A build reads no subfolder of tuning/, and would refuse a row whose arch has no profile."""
-
-_KERNELS = """\
-# To do: name the kernels, as in
-# kernels:
-#   - source: kernel.hip
-"""
 
 
 class Destination:
@@ -38,29 +29,23 @@ class Destination:
         self._force = force
         self._files = Watch(Snapshot(os.curdir, os.devnull))
         self._pending: dict[str, bytes] = {}
-        self._clashes = Mistakes()
+        self._conflicts = Mistakes()
         projects = (os.path.dirname(kbake.__file__), os.path.dirname(os.path.abspath(folder)))
         profiles = [name for each in projects for name in self._files.names(os.path.join(each, "arch_profiles"))]
         self._profiled = {name.rpartition(".")[0].lower() for name in profiles}
 
-    def declared(self, solver: str) -> dict[str, Any] | None:
-        """The solver.yaml that is already there."""
+    def existing(self, solver: str) -> solver_yaml.ExistingSolver | None:
         path = self._path(solver, "solver.yaml")
-        if not os.path.lexists(path):
-            return None
-        data = load_document(self._files, path).data
-        if not isinstance(data, dict) or not all(isinstance(data.get(key, {}), dict) for key in ("problem", "params")):
-            raise KbakeError(f"{path}: this declares no solver; remove it, or choose another --output")
-        return data
+        return solver_yaml.read_existing(self._files, path) if os.path.lexists(path) else None
 
-    def write(self, haul: Haul) -> dict[str, list[str]]:
+    def write(self, result: ImportResult) -> dict[str, list[str]]:
         """Gives, for each solver, the keys that its solver.yaml still lacks."""
-        lacking = {name: self._prepare(name, draft, haul.notes) for name, draft in sorted(haul.drafts.items())}
-        self._clashes.check()
-        processors = {device.arch.processor for draft in haul.drafts.values() for device in draft.rows}
+        lacking = {name: self._prepare(name, draft, result.notes) for name, draft in sorted(result.drafts.items())}
+        self._conflicts.check()
+        processors = {device.arch.processor for draft in result.drafts.values() for device in draft.rows}
         for processor in sorted(processors - self._profiled):
-            haul.notes.append(
-                f"{processor} has no profile, so its rows are in {UNPROFILED}/, which a build does not read; "
+            result.notes.append(
+                f"{processor} has no profile, so its rows are in {_UNPROFILED_FOLDER}/, which a build does not read; "
                 f"add arch_profiles/{processor}.yaml and move them up, or import them with --arch"
             )
         for path, data in self._pending.items():
@@ -68,52 +53,30 @@ class Destination:
         return lacking
 
     def _prepare(self, name: str, draft: Draft, notes: list[str]) -> list[str]:
-        path, declared = self._path(name, "solver.yaml"), self.declared(name)
         if draft.instances:
             self._add_instances(self._path(name, INSTANCES), draft)
         for device in draft.rows:
-            folder = "tuning" if device.arch.processor in self._profiled else UNPROFILED
+            folder = "tuning" if device.arch.processor in self._profiled else _UNPROFILED_FOLDER
             self._add(
                 self._path(name, f"{folder}/{device.stem}.csv"),
                 _tuning(draft, device),
                 "import all of a device's files in one command, and pass --force to replace it",
             )
-        if declared is None:
-            declared = draft.declaration
-            self._pending[path] = _solver_yaml(draft).encode()
+        if existing := self.existing(name):
+            for conflict in existing.conflicts(draft):
+                self._conflicts.add(conflict)
+            if additions := existing.additions(draft):
+                notes.append(f"{existing.path} is kept as it is; the data also calls for\n{additions}")
         else:
-            self._check_fit(path, draft, declared)
-            if missing := _missing(draft.declaration, declared):
-                notes.append(f"{path} is kept as it is; the data also calls for\n{_yaml(missing).rstrip()}")
-        return [key for key in ("kernels", "default")[: 1 + bool(draft.params)] if key not in declared]
-
-    def _check_fit(self, path: str, draft: Draft, declared: dict[str, Any]) -> None:
-        """Refuses tuning that the solver.yaml which is there would refuse."""
-        for section in ("problem", "params"):
-            ours, theirs = draft.declaration.get(section, {}), declared.get(section, {})
-            if differing := sorted(set(ours) ^ set(theirs)):
-                self._clashes.add(
-                    f"{path}: `{section}` and the data differ in {brief(differing)}; "
-                    "make them agree, or import everything in one command into another --output"
-                )
-                continue
-            for position, name in enumerate(ours):
-                if isinstance(theirs[name], list):
-                    tables = [rows if section == "problem" else rows.values() for rows in draft.rows.values()]
-                    given = {spell(row[position]) for table in tables for row in table if row[position] is not None}
-                    if strays := sorted(given - set(map(spell, theirs[name]))):
-                        self._clashes.add(f"{path}: {section}.{name} lacks {brief(strays)} of the data; add them")
-                elif isinstance(ours[name], dict) and theirs[name] not in (ours[name], "str"):
-                    self._clashes.add(f"{path}: {section}.{name} is not the table {INSTANCES}; choose another --output")
+            self._pending[self._path(name, "solver.yaml")] = solver_yaml.new_text(draft).encode()
+        return solver_yaml.lacking_keys(draft, existing)
 
     def _add_instances(self, path: str, draft: Draft) -> None:
         """Other devices' tuning names the instances that are there, so the table only grows."""
         old: dict[str, dict[str, str]] = {}
         if os.path.lexists(path):
-            sheet = Sheet(self._files, path, ["name"])
-            columns = [column for column in sheet.header if column not in ("", "name")]
-            records = sheet.records(dict.fromkeys(["name", *columns], str))
-            old = {name: dict(zip(columns, cells, strict=True)) for _, (name, *cells) in records}
+            columns = {column for cells in draft.instances.values() for column in cells}
+            old = _read_instances(Sheet(self._files, path, ["name"], sorted(columns)))
             if old.keys() >= draft.instances.keys():
                 return
         if old and _holds(path, _instances(old)):
@@ -126,7 +89,7 @@ class Destination:
         if _holds(path, data):
             return
         if os.path.lexists(path) and not self._force:
-            self._clashes.add(f"{path} is already there, and differs; {remedy}")
+            self._conflicts.add(f"{path} is already there, and differs; {remedy}")
         self._pending[path] = data
 
     def _path(self, solver: str, name: str) -> str:
@@ -164,6 +127,21 @@ def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode()
 
 
+def _read_instances(sheet: Sheet) -> dict[str, dict[str, str]]:
+    """The cells as they are written, except that decimal commas become points, since the table is written anew."""
+    sheet.check_header(["name"])
+    instances: dict[str, dict[str, str]] = {name: {} for name in sheet.texts("name")}
+    for column in sheet.header:
+        if column not in ("", "name"):
+            texts = sheet.texts(column)
+            if ColumnReader(set(texts), table_uses_points=sheet.separator == ",").commas is Commas.DECIMAL:
+                texts = [text.replace(",", ".") if has_comma(text) else text for text in texts]
+            for name, text in zip(sheet.texts("name"), texts, strict=True):
+                instances[name][column] = text
+    sheet.check()
+    return instances
+
+
 def _instances(instances: dict[str, dict[str, str]]) -> bytes:
     ordered = sorted(instances.items())
     columns = list(dict.fromkeys(column for _, cells in ordered for column in cells))
@@ -171,37 +149,9 @@ def _instances(instances: dict[str, dict[str, str]]) -> bytes:
     return _csv(["name", *columns], ([name, *(spelt(cells.get(c, "")) for c in columns)] for name, cells in ordered))
 
 
-def _tuning(draft: Draft, device: Device) -> bytes:
+def _tuning(draft: Draft, device: TunedDevice) -> bytes:
     rows, times, lead = draft.rows[device], draft.times.get(device, {}), (str(device.arch), device.num_cu)
-    header = ["arch", "num_cu", *draft.declaration["problem"], *draft.params, "time_ms"]
+    header = ["arch", "num_cu", *draft.problem, *draft.params, "time_ms"]
     # A cell that means any cannot be compared with a number.
     problems = sorted(rows, key=repr) if any(None in problem for problem in rows) else sorted(rows)
     return _csv(header, ((*lead, *problem, *rows[problem], times.get(problem)) for problem in problems))
-
-
-def _missing(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
-    missing = {key: ours[key] for key in ("nearest", "workspace", "default") if key in ours and key not in theirs}
-    clauses = [clause for clause in ours.get("valid", ()) if clause not in str(theirs.get("valid"))]
-    return missing | ({"valid": clauses} if clauses else {})
-
-
-def _yaml(declaration: dict[str, Any]) -> str:
-    return "".join(
-        yaml.safe_dump(
-            {key: value},
-            default_flow_style=None if key in ("nearest", "default") and not isinstance(value, str) else False,
-            sort_keys=False,
-            width=1 << 20,
-        )
-        for key, value in declaration.items()
-    )
-
-
-def _solver_yaml(draft: Draft) -> str:
-    text = _yaml(draft.declaration)
-    if draft.params and "default" not in draft.declaration:
-        uses = Counter(config for rows in draft.rows.values() for config in rows.values())
-        commonest = min(uses, key=lambda config: (-uses[config], config))
-        text += "# To do: give a default that is valid for untuned problems. The commonest config is\n"
-        text += "# " + _yaml({"default": dict(zip(draft.params, commonest, strict=True))})
-    return text + _KERNELS

@@ -1,18 +1,20 @@
-"""What an import has read: solvers that are not yet on disk, and the account of every row."""
+"""A solver that an import has read, but not yet written."""
 
-from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from kbake.declare.tables import MAX_NUM_CU
 from kbake.model.errors import KbakeError, brief
+from kbake.model.nearest import Nearest
 from kbake.model.solver import Config, Pattern
 from kbake.model.target import TargetId
 
 INSTANCES = "instances.csv"
-MAX_NUM_CU = 65_536
 
 
-class Device(NamedTuple):
+class TunedDevice(NamedTuple):
+    """The GPU that a file's rows were measured on."""
+
     arch: TargetId
     num_cu: int | None
 
@@ -21,6 +23,7 @@ class Device(NamedTuple):
 
     @property
     def stem(self) -> str:
+        """The name of its tuning file, without the suffix."""
         return self.arch.slug + (f"_{self.num_cu}" if self.num_cu else "")
 
 
@@ -31,41 +34,34 @@ def parse_num_cu(text: object, place: str) -> int:
     raise KbakeError(f"{place}: {shown} is no CU count; give one from 1 to {MAX_NUM_CU:,}")
 
 
-@dataclass
-class Tally:
-    """One file's rows: each is imported, or left out for a reason."""
-
-    path: str
-    kind: str
-    device: Device | None
-    imported: int = 0
-    left_out: Counter[str] = field(default_factory=Counter)
-    first: dict[str, str] = field(default_factory=dict)
-    """For each reason, where it first applied."""
-
-    def leave_out(self, reason: str, unit: str, number: object) -> None:
-        self.left_out[reason] += 1
-        if reason not in self.first:
-            self.first[reason] = f"{unit} {number}"
+class DefaultRule(NamedTuple):
+    when: str
+    """Empty in the last rule."""
+    instance: str
 
 
 @dataclass
 class Draft:
-    """One solver's folder."""
+    """All that goes into a solver's folder. The data never says which kernels it has."""
 
-    declaration: dict[str, Any]
-    """Its solver.yaml, without `kernels`."""
+    description: str
+    problem: dict[str, str]
+    """Each field, with its type."""
     instances: dict[str, dict[str, str]] = field(default_factory=dict)
-    rows: dict[Device, dict[Pattern, Config]] = field(default_factory=dict)
-    times: dict[Device, dict[Pattern, str]] = field(default_factory=dict)
+    """Each value of the parameter `instance`, with its cells. A solver without any has no parameters."""
+    has_split_k: bool = False
+    valid: list[str] = field(default_factory=list)
+    workspace: str = ""
+    nearest: Nearest | None = None
+    default_rules: list[DefaultRule] = field(default_factory=list)
+    compiler_chooses: bool = False
+    suggested_default: Config = ()
+    """What to suggest as the default where no tuning row shows a common config."""
+    rows: dict[TunedDevice, dict[Pattern, Config]] = field(default_factory=dict)
+    times: dict[TunedDevice, dict[Pattern, str]] = field(default_factory=dict)
 
     @property
     def params(self) -> list[str]:
-        return list(self.declaration.get("params", ()))
-
-
-@dataclass
-class Haul:
-    drafts: dict[str, Draft] = field(default_factory=dict)
-    tallies: list[Tally] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+        if not self.instances:
+            return []
+        return ["instance", "split_k"] if self.has_split_k else ["instance"]

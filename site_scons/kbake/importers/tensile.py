@@ -1,51 +1,79 @@
-"""Tensile's library logic, as one draft for each problem type."""
+"""The library logic of Tensile or hipBLASLt, as one draft for each problem type."""
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from kbake.importers.destination import Destination
-from kbake.importers.draft import INSTANCES, Device, Draft, Haul
-from kbake.importers.tensile_logic import Entry, Instance, Logic
-from kbake.model.domain import type_plain
+from kbake.importers.draft import DefaultRule, Draft, TunedDevice
+from kbake.importers.result import ImportResult
+from kbake.importers.solver_yaml import ExistingSolver
+from kbake.importers.tensile_file import WITHOUT_SIZES
+from kbake.importers.tensile_logic import GemmSize, Instance, Logic, SizeRow
+from kbake.importers.tensile_workspace import unknown_workspaces, workspace_of
 from kbake.model.errors import KbakeError
 from kbake.model.expression import Expression, Scope
+from kbake.model.nearest import Nearest
 from kbake.model.target import TargetId
 
-FIELDS = ("m", "n", "batch", "k")
 MAX_RULES = 1000
 
 _DISTANCES = ("Euclidean", "Manhattan", "Ratio")
 _APU_RANK = {False: 0, None: 1, True: 2}
+_INT8X4 = "5"
 
-# What a solution asserts of the sizes: its column, the value up to which that asserts nothing, and the test.
-_ASSERTIONS = [
-    ("AssertFree0ElementMultiple", 1, "m % {} == 0"),
-    ("AssertFree1ElementMultiple", 1, "n % {} == 0"),
-    ("AssertSummationElementMultiple", 1, "k % {} == 0"),
+
+class _Assertion(NamedTuple):
+    """What a parameter of a solution demands of the sizes."""
+
+    column: str
+    neutral: int
+    """Up to this value, it demands nothing."""
+    test: str
+
+    @property
+    def clause(self) -> str:
+        cell = f"instance.{self.column}"
+        return f"{cell} in ['', -1, 0] or {self.test.format(cell)}"
+
+    def binds(self, instance: Instance) -> bool:
+        return instance.number(self.column) > self.neutral
+
+
+_ASSERTIONS = (
+    _Assertion("AssertFree0ElementMultiple", 1, "m % {} == 0"),
+    _Assertion("AssertFree1ElementMultiple", 1, "n % {} == 0"),
+    _Assertion("AssertSummationElementMultiple", 1, "k % {} == 0"),
     *(
-        (f"AssertSize{name}_{index}", 0, f"{field} {test}")
+        _Assertion(f"AssertSize{name}_{index}", 0, f"{field} {test}")
         for name, test in (("Equal", "== {}"), ("GreaterThan", "> {}"), ("LessThan", "< {}"), ("Multiple", "% {} == 0"))
-        for index, field in enumerate(FIELDS)
+        for index, field in enumerate(GemmSize._fields)
     ),
-]
-_LOAD_WIDTHS = {"TLUA": ("GlobalLoadVectorWidthA", 1, "m >= {}"), "TLUB": ("GlobalLoadVectorWidthB", 1, "n >= {}")}
+)
 
 
-def read_tensile(paths: Sequence[str], arch: TargetId | None, num_cu: int | None, destination: Destination) -> Haul:
+def read_tensile(
+    paths: Sequence[str], arch: TargetId | None, num_cu: int | None, destination: Destination
+) -> ImportResult:
     logics = [Logic(path, arch, num_cu) for each in paths for path in _logic_files(each)]
-    haul = Haul(tallies=[logic.tally for logic in logics])
+    result = ImportResult(files=[logic.counts for logic in logics])
     groups: dict[str, list[Logic]] = {}
     # The first row for a size wins, so the files stand as Tensile tries them on a discrete GPU.
-    for logic in sorted(logics, key=lambda x: (x.is_fallback, _APU_RANK[x.is_apu], x.distance != "Equality")):
+    for logic in sorted(logics, key=lambda x: (x.is_fallback, _APU_RANK[x.is_apu], x.matching != "Equality")):
         groups.setdefault(logic.solver, []).append(logic)
         if logic.is_apu and logic.device and not logic.device.num_cu:
-            haul.notes.append(f"{logic.path} is for APUs, which only a CU count tells apart; import it with --num-cu")
+            result.notes.append(f"{logic.path} is for APUs, which only a CU count tells apart; import it with --num-cu")
+        if logic.matching in WITHOUT_SIZES:
+            result.notes.append(
+                f"{logic.path} is {logic.matching} logic, which has solutions but no sizes; "
+                "they are built where a default or a tuning row names them, or with configs=all"
+            )
     for name, group in groups.items():
-        solver = _Solver(name, group, haul.notes, destination.declared(name))
-        if solver.draft.rows or "default" in solver.draft.declaration:
-            haul.drafts[name] = solver.draft
-    return haul
+        draft = _SolverImport(name, group, destination.existing(name), result.notes).draft
+        only_lists_solutions = any(logic.instances and logic.matching in WITHOUT_SIZES for logic in group)
+        if draft.rows or draft.default_rules or only_lists_solutions:
+            result.drafts[name] = draft
+    return result
 
 
 def _logic_files(path: str) -> Iterator[str]:
@@ -63,96 +91,99 @@ def _logic_files(path: str) -> Iterator[str]:
     yield from sorted(found)
 
 
-class _Solver:
-    def __init__(self, name: str, logics: Sequence[Logic], notes: list[str], declared: dict[str, Any] | None) -> None:
-        instances = {instance.name: instance.cells for logic in logics for instance in logic.instances}
-        problem, params = dict.fromkeys(FIELDS, "int"), {"instance": {"table": INSTANCES}}
-        self.draft = Draft({"description": f"Tensile's {name}.", "problem": problem, "params": params}, instances)
-        self._taken: set[tuple[Device | None, tuple[int, ...]]] = set()
-        declaration = self.draft.declaration
+def _load_widths(logic: Logic) -> Iterator[_Assertion]:
+    """A matrix that is loaded along M or N must be one load wide. Tensile and hipBLASLt name the width differently."""
+    for matrix, field in (("A", "m"), ("B", "n")):
+        if logic.is_set(f"TLU{matrix}") and logic.setting("DataType") != _INT8X4:
+            for width in ("GlobalLoadVectorWidth", "GlobalReadVectorWidth"):
+                yield _Assertion(width + matrix, 1, f"{field} >= {{}}")
 
-        widths = [each for key, each in _LOAD_WIDTHS.items() if logics[0].says(key)]
-        self._clauses: dict[str, tuple[int, Expression]] = {}
-        for column, idle, test in (*_ASSERTIONS, *widths):
-            if any(_number(cells, column) > idle for cells in instances.values()):
-                cell = f"instance.{column}"
-                self._clauses[column] = (idle, Expression(f"{cell} in ['', -1, 0] or {test.format(cell)}"))
-        if self._clauses:
-            declaration["valid"] = [clause.text for _, clause in self._clauses.values()]
-        if any(_number(cells, "_WorkspaceSizePerElemC") > 0 for cells in instances.values()):
-            cell = "instance._WorkspaceSizePerElemC"
-            declaration["workspace"] = f"0 if {cell} == '' else {cell} * m * n * batch"
 
+class _SolverImport:
+    """Makes one solver's draft from the files of its problem type, given in the order in which Tensile tries them."""
+
+    def __init__(self, name: str, logics: Sequence[Logic], existing: ExistingSolver | None, notes: list[str]) -> None:
+        instances = [instance for logic in logics for instance in logic.instances]
+        self._taken: set[tuple[TunedDevice | None, GemmSize]] = set()
+        self._clauses = {
+            assertion: Expression(assertion.clause)
+            for assertion in (*_ASSERTIONS, *_load_widths(logics[0]))
+            if any(map(assertion.binds, instances))
+        }
+        self.draft = Draft(
+            f"{'hipBLASLt' if logics[0].is_hipblaslt else 'Tensile'}'s {name}.",
+            dict.fromkeys(GemmSize._fields, "int"),
+            {instance.name: instance.cells for instance in instances},
+            valid=[assertion.clause for assertion in self._clauses],
+            workspace=workspace_of(logics),
+        )
+        if instances:
+            self.draft.suggested_default = (self._least_demanding(instances).name,)
+        notes += [f"{name}: `workspace` {doubt}" for doubt in unknown_workspaces(instances)]
         for logic in logics:
             if logic.device:
                 self._add_rows(logic, logic.device)
-        self._add_nearest([logic for logic in logics if logic.device and logic.distance != "Equality"], notes)
-        self._add_default([logic for logic in logics if logic.is_fallback], declared)
+        self._add_nearest(logics, notes)
+        self._add_default([logic for logic in logics if logic.is_fallback], existing)
 
-    def _asserted(self, instance: Instance) -> list[str]:
-        return [column for column, (idle, _) in self._clauses.items() if _number(instance.cells, column) > idle]
+    def _assertions_of(self, instance: Instance) -> list[_Assertion]:
+        return [assertion for assertion in self._clauses if assertion.binds(instance)]
 
-    def _serves(self, entry: Entry) -> bool:
-        columns = self._asserted(entry.instance)
-        cells = {f"instance.{column}": _number(entry.instance.cells, column) for column in columns}
-        scope = Scope({}, dict(zip(FIELDS, entry.size, strict=True)) | cells)
-        return all(self._clauses[column][1].holds(scope) for column in columns)
+    def _least_demanding(self, instances: Sequence[Instance]) -> Instance:
+        return min(instances, key=lambda instance: len(self._assertions_of(instance)))
 
-    def _winners(self, logic: Logic) -> Iterator[Entry]:
-        """The entries that selection can return. The others go to the tally."""
-        for entry in logic.entries:
-            if not self._serves(entry):
-                logic.tally.leave_out("its solution asserts other sizes", "row", entry.number)
-            elif (logic.device, entry.size) in self._taken:
-                logic.tally.leave_out("a faster row, or a file tried earlier, has its size", "row", entry.number)
+    def _is_valid(self, row: SizeRow) -> bool:
+        assertions = self._assertions_of(row.instance)
+        cells = {f"instance.{each.column}": row.instance.number(each.column) for each in assertions}
+        scope = Scope({}, row.size._asdict() | cells)
+        return all(self._clauses[assertion].holds(scope) for assertion in assertions)
+
+    def _winners(self, logic: Logic) -> Iterator[SizeRow]:
+        """The rows that selection can return. The others are counted as left out."""
+        for row in logic.rows:
+            if not self._is_valid(row):
+                logic.counts.leave_out("its solution asserts other sizes", row.number)
+            elif (logic.device, row.size) in self._taken:
+                logic.counts.leave_out("a faster row, or a file tried earlier, has its size", row.number)
             else:
-                self._taken.add((logic.device, entry.size))
-                yield entry
+                self._taken.add((logic.device, row.size))
+                yield row
 
-    def _add_rows(self, logic: Logic, device: Device) -> None:
-        for entry in self._winners(logic):
+    def _add_rows(self, logic: Logic, device: TunedDevice) -> None:
+        for row in self._winners(logic):
             rows = self.draft.rows.setdefault(device, {})
-            m, n, _, k = entry.size
-            # Only Equality looks at the batch. Elsewhere the fastest row for M, N and K serves every batch.
-            any_batch = logic.distance != "Equality" and (m, n, None, k) not in rows
-            rows[(m, n, None, k) if any_batch else entry.size] = (entry.instance.name,)
-            logic.tally.imported += 1
+            # Only Equality needs the batch to match. Elsewhere the fastest row for M, N and K serves every batch.
+            any_batch = (row.size.m, row.size.n, None, row.size.k)
+            is_exact = logic.matching == "Equality" or any_batch in rows
+            rows[tuple(row.size) if is_exact else any_batch] = (row.instance.name,)
+            logic.counts.imported += 1
 
     def _add_nearest(self, logics: Sequence[Logic], notes: list[str]) -> None:
-        if not logics:
+        asked = [each.matching for each in logics if each.device and each.matching not in ("Equality", *WITHOUT_SIZES)]
+        if not asked:
             return
-        distance = next((logic.distance for logic in logics if logic.distance in _DISTANCES), "Euclidean")
-        self.draft.declaration["nearest"] = {"fields": ["m", "n", "k"], "distance": distance.lower()}
-        for other in sorted({logic.distance for logic in logics} - {distance}):
+        distance = next((each for each in asked if each in _DISTANCES), "Euclidean")
+        self.draft.nearest = Nearest(("m", "n", "k"), distance.lower())
+        for other in sorted(set(asked) - {distance}):
             notes.append(f"{logics[0].solver}: the distance {distance.lower()} stands in for {other}")
 
-    def _add_default(self, fallbacks: Sequence[Logic], declared: dict[str, Any] | None) -> None:
+    def _add_default(self, fallbacks: Sequence[Logic], existing: ExistingSolver | None) -> None:
         """A rule for each size of the fallback logic, then its fastest solution of those that assert least."""
-        entries = [entry for logic in fallbacks for entry in logic.entries if self._serves(entry)]
-        untuned = [(logic, entry) for logic in fallbacks if not logic.device for entry in self._winners(logic)]
-        if not entries:
+        candidates = [row.instance for logic in fallbacks for row in logic.rows if self._is_valid(row)]
+        untuned = [(logic, row) for logic in fallbacks if not logic.device for row in self._winners(logic)]
+        if not candidates:
             return
-        last = min(entries, key=lambda entry: len(self._asserted(entry.instance))).instance
-        ruled = [entry for _, entry in untuned if entry.instance != last][:MAX_RULES]
-        rules = [
-            {"when": "m == {} and n == {} and batch == {} and k == {}".format(*entry.size), **_rule(entry.instance)}
-            for entry in ruled
-        ]
-        default = self.draft.declaration["default"] = [*rules, _rule(last)] if rules else _rule(last)["config"]
-        sizes = {entry.size for entry in ruled}
-        for logic, entry in untuned:
-            if declared is not None and declared.get("default") != default:
-                logic.tally.leave_out("it would be a default, and solver.yaml is already there", "row", entry.number)
-            elif entry.instance != last and entry.size not in sizes:
-                logic.tally.leave_out(f"it would be a default rule past the first {MAX_RULES:,}", "row", entry.number)
+        last = self._least_demanding(candidates)
+        ruled = [row for _, row in untuned if row.instance != last][:MAX_RULES]
+        condition = "m == {} and n == {} and batch == {} and k == {}"
+        rules = [DefaultRule(condition.format(*row.size), row.instance.name) for row in ruled]
+        self.draft.default_rules = [*rules, DefaultRule("", last.name)]
+        sizes = {row.size for row in ruled}
+        is_lost = existing and not existing.has_default_of(self.draft)
+        for logic, row in untuned:
+            if is_lost:
+                logic.counts.leave_out("it would be a default, and solver.yaml is already there", row.number)
+            elif row.instance != last and row.size not in sizes:
+                logic.counts.leave_out(f"it would be a default rule past the first {MAX_RULES:,}", row.number)
             else:
-                logic.tally.imported += 1
-
-
-def _rule(instance: Instance) -> dict[str, Any]:
-    return {"config": {"instance": instance.name}}
-
-
-def _number(cells: dict[str, str], column: str) -> int:
-    value = type_plain(cells.get(column, ""))
-    return value if type(value) is int else 0
+                logic.counts.imported += 1

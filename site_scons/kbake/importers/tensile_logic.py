@@ -1,107 +1,89 @@
-"""One of Tensile's library logic files. Every scalar in it stays text."""
+"""One library logic file of Tensile or hipBLASLt: its device, its solutions as instances, and its tuned sizes."""
 
 import math
 import os
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-import yaml
-
-from kbake.declare.document import refuse_no_break_space
-from kbake.importers.draft import Device, Tally, parse_num_cu
-from kbake.importers.source import open_source
+from kbake.importers.draft import TunedDevice, parse_num_cu
+from kbake.importers.result import RowCounts
+from kbake.importers.tensile_file import NULL, LogicFile, read_logic_file
 from kbake.model.digest import digest
-from kbake.model.errors import KbakeError, brief, suggest
+from kbake.model.domain import type_plain
+from kbake.model.errors import KbakeError, brief
 from kbake.model.target import TargetId
 
-MAX_BYTES = 64 << 20
-MAX_DEPTH = 32
 MAX_COLUMNS = 2048
 
-DISTANCES = ("Equality", "Euclidean", "Manhattan", "Ratio", "GridBased", "JSD", "Random")
-_NULL = ("null", "~", "")
-_LAST_WORDS = (*DISTANCES, "null", "DeviceEfficiency", "CUEfficiency", "Fp16AltImpl", "Fp16AltImplRound")
 _BOOLEANS = {"true": "true", "false": "false"}
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class Instance(NamedTuple):
+    """A solution, as a row of the instance table."""
+
     name: str
     cells: dict[str, str]
 
+    def number(self, column: str) -> int:
+        """0 where the solution has no integer under this name."""
+        value = type_plain(self.cells.get(column, ""))
+        return value if type(value) is int else 0
 
-class Entry(NamedTuple):
+
+class GemmSize(NamedTuple):
+    m: int
+    n: int
+    batch: int
+    k: int
+
+
+class SizeRow(NamedTuple):
     number: int
-    size: tuple[int, ...]
-    """M, N, batch and K."""
+    size: GemmSize
     instance: Instance
     speed: float
 
 
 class Logic:
-    """Rows that cannot be read are in the tally; the others are in `entries`, the fastest first."""
+    """Rows that cannot be read are in `counts`. The others are in `rows`, the fastest first."""
 
     def __init__(self, path: str, arch: TargetId | None, num_cu: int | None) -> None:
+        file = read_logic_file(path)
         self.path = path
-        with open_source(path) as source:
-            hardware, self._problem_type, solutions, table, distance = self._parts(source.text(MAX_BYTES))
-        self.distance = "Euclidean" if distance in _NULL else distance
-        if self.distance not in DISTANCES:
-            raise KbakeError(f"{path}: unknown distance {brief(distance)}; {suggest(distance, DISTANCES)}")
-        if self._problem_type.get("TotalIndices", "4") != "4":
-            raise KbakeError(f"{path}: TotalIndices is not 4; only logic over M, N, batch and K can be imported")
-        self.is_fallback = hardware["Architecture"] == "fallback"
-        self.is_apu = {"1": True, "true": True, "0": False, "false": False}.get(_word(hardware.get("IsAPU")))
-        self.device = self._device(hardware, arch, num_cu)
-        self.tally = Tally(path, "fallback logic" if self.is_fallback else "logic", self.device)
-        self.instances = self._instances(solutions)
-        self.entries = sorted(self._entries(table), key=lambda entry: -entry.speed)
+        self.matching = file.matching
+        self.is_hipblaslt = file.is_hipblaslt
+        self.is_fallback = file.architecture == "fallback"
+        self.is_apu = {"1": True, "true": True, "0": False, "false": False}.get(_word(file.is_apu))
+        self._problem_type = file.problem_type
+        self.device = self._device(file, arch, num_cu)
+        self.counts = RowCounts(path, "fallback logic" if self.is_fallback else "logic", self.device, unit="row")
+        self.instances = self._instances(file.solutions)
+        self.rows = sorted(self._rows(file.table), key=lambda row: -row.speed)
         self.solver = self._solver()
 
-    def says(self, key: str) -> bool:
-        """Whether a flag of the problem type is set."""
-        return _word(self._problem_type.get(key)) in ("true", "1")
+    def setting(self, key: str) -> str:
+        """A value of the problem type, in lower case; empty if it has none."""
+        return _word(self._problem_type.get(key))
 
-    def _parts(self, text: str) -> tuple[dict[str, Any], dict[str, Any], list[Any], list[Any], str]:
-        data = _load(self.path, text)
-        parts: list[Any]
-        if isinstance(data, dict) and data.get("LibraryType") == "DecisionTree":
-            raise KbakeError(f"{self.path}: a decision tree has no table of sizes; import the logic it was trained on")
-        if isinstance(data, dict) and isinstance(library := data.get("Library"), dict):
-            hardware = data | {"Architecture": data.get("ArchitectureName")}
-            parts = [data.get("ProblemType"), data.get("Solutions"), library.get("table"), library.get("distance")]
-        elif isinstance(data, list) and data and isinstance(data[0], dict) and "MinimumRequiredVersion" in data[0]:
-            if len(data) < 9 or (isinstance(data[-1], str) and data[-1] not in _LAST_WORDS and text[-1] != "\n"):
-                raise KbakeError(f"{self.path}: the file is cut short in item {len(data)} of its list; get it again")
-            hardware = data[2] if isinstance(data[2], dict) else {"Architecture": data[2]}
-            parts = [data[4], data[5], data[7], data[12] if len(data) > 12 else ""]
-        else:
-            raise KbakeError(f"{self.path}: this is no Tensile logic, whose first item is MinimumRequiredVersion")
-        if parts[2] in _NULL:
-            parts[2] = []
-        kinds = {"architecture": str, "problem type": dict, "solutions": list, "size table": list, "distance": str}
-        for (name, kind), part in zip(kinds.items(), [hardware.get("Architecture"), *parts], strict=True):
-            if not isinstance(part, kind):
-                raise KbakeError(f"{self.path}: cannot read the {name}: the file is cut short or damaged; get it again")
-        return hardware, parts[0], parts[1], parts[2], parts[3]
+    def is_set(self, key: str) -> bool:
+        """Whether a flag of the problem type is on."""
+        return self.setting(key) not in ("false", "0", *NULL)
 
-    def _device(self, hardware: dict[str, Any], arch: TargetId | None, num_cu: int | None) -> Device | None:
+    def _device(self, file: LogicFile, arch: TargetId | None, num_cu: int | None) -> TunedDevice | None:
         if self.is_fallback and not arch:
             return None
-        if not num_cu and hardware.get("CUCount", "") not in _NULL:
-            num_cu = parse_num_cu(hardware["CUCount"], f"{self.path}: CUCount")
+        if not num_cu and file.cu_count is not None:
+            num_cu = parse_num_cu(file.cu_count, f"{self.path}: CUCount")
         try:
-            return Device(arch or TargetId.parse(hardware["Architecture"]), num_cu)
+            return TunedDevice(arch or TargetId.parse(file.architecture), num_cu)
         except KbakeError as error:
             raise KbakeError(f"{self.path}: {error}, or pass --arch") from None
 
-    def _instances(self, solutions: list[Any]) -> list[Instance]:
+    def _instances(self, solutions: Sequence[Mapping[str, object]]) -> list[Instance]:
         instances: list[Instance] = []
         columns: set[str] = set()
         for position, solution in enumerate(solutions):
-            if not isinstance(solution, dict):
-                raise KbakeError(f"{self.path}: solution {position} is no map of parameters; get the file again")
             cells = {}
             for column, text in _cells(solution):
                 cells[column] = text
@@ -117,19 +99,19 @@ class Logic:
             instances.append(Instance(f"{label}_{digest(sorted(cells.items()))[:10]}", cells))
         return instances
 
-    def _entries(self, table: list[Any]) -> Iterator[Entry]:
+    def _rows(self, table: Sequence[object]) -> Iterator[SizeRow]:
         for number, row in enumerate(table, 1):
             match row:
-                case [[m, n, batch, k, *leading], [position, speed]] if (
+                case [[str(m), str(n), str(batch), str(k), *leading], [str(position), str(speed)]] if (
                     len(leading) in (0, 4) and all(map(_is_count, (m, n, batch, k, position))) and _is_speed(speed)
                 ):
                     if int(position) < len(self.instances):
-                        size = tuple(map(int, (m, n, batch, k)))
-                        yield Entry(number, size, self.instances[int(position)], float(speed))
+                        size = GemmSize(int(m), int(n), int(batch), int(k))
+                        yield SizeRow(number, size, self.instances[int(position)], float(speed))
                     else:
-                        self.tally.leave_out("its solution is not in the file", "row", number)
+                        self.counts.leave_out("its solution is not in the file", number)
                 case _:
-                    self.tally.leave_out("it is not [[M, N, batch, K], [solution, speed]]", "row", number)
+                    self.counts.leave_out("it is not [[M, N, batch, K], [solution, speed]]", number)
 
     def _solver(self) -> str:
         """The problem type, as the file's name or else a solution's spells it: Cijk_Ailk_Bljk_SB."""
@@ -140,30 +122,14 @@ class Logic:
         raise KbakeError(f"{self.path}: the name shows no problem type; name it like navi31_Cijk_Ailk_Bljk_SB.yaml")
 
 
-def _load(path: str, text: str) -> Any:
-    refuse_no_break_space(path, text)
-    try:
-        depth = 0
-        for event in yaml.parse(text, Loader=_LOADER):  # libyaml's loader has no bound on its recursion
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise KbakeError(f"{path}: nested over {MAX_DEPTH} deep, which no Tensile logic is")
-        return yaml.load(text, Loader=_LOADER)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = getattr(error, "problem", None) or getattr(error, "reason", "not YAML")
-        place = f"{path}:{mark.line + 1}" if mark else path
-        raise KbakeError(f"{place}: the file is cut short or is not YAML ({cause}); get it again") from None
-
-
-def _cells(solution: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _cells(solution: Mapping[str, object]) -> Iterator[tuple[str, str]]:
     """A list or a map gives a column for each item, as in WorkGroup_0."""
     for key, value in solution.items():
         if key in ("ProblemType", "SolutionIndex"):
             continue
         items = enumerate(value) if isinstance(value, list) else value.items() if isinstance(value, dict) else None
         for name, text in [(key, value)] if items is None else ((f"{key}_{at}", each) for at, each in items):
-            if isinstance(text, str) and text.strip() not in _NULL:
+            if isinstance(text, str) and text.strip() not in NULL:
                 column = re.sub(r"^(?=[0-9]|name$|$)|\W", "_", name, flags=re.ASCII | re.IGNORECASE)
                 yield column, _BOOLEANS.get(text.lower(), text.strip())
 
@@ -172,12 +138,12 @@ def _word(value: object) -> str:
     return value.lower() if isinstance(value, str) else ""
 
 
-def _is_count(value: object) -> bool:
-    return isinstance(value, str) and bool(re.fullmatch("[0-9]{1,18}", value))
+def _is_count(value: str) -> bool:
+    return bool(re.fullmatch("[0-9]{1,18}", value))
 
 
-def _is_speed(value: Any) -> bool:
+def _is_speed(value: str) -> bool:
     try:
         return math.isfinite(float(value))
-    except (TypeError, ValueError):
+    except ValueError:
         return False

@@ -1,4 +1,4 @@
-"""Turn MIOpen's or Tensile's tuning into solver folders, or MIOpen's kernel keys into a list."""
+"""Turn the tuning of MIOpen, Tensile or hipBLASLt into solver folders, or kernel keys into a list."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from kbake.cli.display import add_json_option, print_json, print_table
 from kbake.model.errors import KbakeError
@@ -14,14 +14,21 @@ from kbake.model.quantity import counted
 from kbake.model.target import TargetId
 
 if TYPE_CHECKING:
-    from kbake.importers.draft import Tally
+    from kbake.importers.result import RowCounts
+
+
+class _SolverSummary(NamedTuple):
+    name: str
+    rows: int
+    instances: int
+    lacks: list[str]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_subparsers(dest="kind", required=True, metavar="KIND")
     for name, summary, inputs, origin in (
         ("miopen", "Import perf DBs and find DBs.", "a perf DB or a find DB, plain or .bz2", "name"),
-        ("tensile", "Import library logic.", "a logic file, or a folder of them", "header"),
+        ("tensile", "Import the library logic of Tensile or hipBLASLt.", "a logic file, or a folder of them", "header"),
     ):
         kind = kinds.add_parser(name, help=summary, description=summary)
         kind.add_argument("paths", metavar="PATH", nargs="+", help=inputs)
@@ -38,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    # The importers load YAML and SQLite, so they are imported only here: every other command loads this module too.
     if arguments.kind == "keys":
         _import_keys(arguments)
     else:
@@ -48,15 +56,15 @@ def _import_keys(arguments: argparse.Namespace) -> None:
     from kbake.importers.destination import write_list
     from kbake.importers.keys import read_keys
 
-    text, tallies = read_keys(arguments.paths)
-    _refuse_nothing(bool(text), tallies, "key")
+    text, files = read_keys(arguments.paths)
+    _refuse_nothing(bool(text), files, "key")
     if arguments.output:
         if os.path.exists(arguments.output) and any(os.path.samefile(arguments.output, p) for p in arguments.paths):
             raise KbakeError(f"{arguments.output} is also an input; choose another --output")
         write_list(arguments.output, text.encode(), force=arguments.force)
     else:
         sys.stdout.write(text)
-    print(*_account(tallies, "key"), sep="\n", file=sys.stderr)
+    print(*_account(files, "key"), sep="\n", file=sys.stderr)
 
 
 def _import_tuning(arguments: argparse.Namespace) -> None:
@@ -68,48 +76,49 @@ def _import_tuning(arguments: argparse.Namespace) -> None:
     arch = None if arguments.arch is None else TargetId.parse(arguments.arch)
     num_cu = None if arguments.num_cu is None else parse_num_cu(arguments.num_cu, "--num-cu")
     destination = Destination(arguments.output, force=arguments.force)
-    haul = (read_miopen if arguments.kind == "miopen" else read_tensile)(arguments.paths, arch, num_cu, destination)
-    _refuse_nothing(bool(haul.drafts), haul.tallies, "row")
-    lacking = destination.write(haul)
+    result = (read_miopen if arguments.kind == "miopen" else read_tensile)(arguments.paths, arch, num_cu, destination)
+    _refuse_nothing(bool(result.drafts), result.files, "row")
+    lacking = destination.write(result)
     solvers = [
-        {"name": name, "rows": sum(map(len, d.rows.values())), "instances": len(d.instances), "lacks": lacking[name]}
-        for name, d in sorted(haul.drafts.items())
+        _SolverSummary(name, sum(map(len, draft.rows.values())), len(draft.instances), lacking[name])
+        for name, draft in sorted(result.drafts.items())
     ]
     if arguments.json:
-        print_json({"files": list(map(_as_json, haul.tallies)), "solvers": solvers, "notes": haul.notes})
+        summaries = [solver._asdict() for solver in solvers]
+        print_json({"files": list(map(_as_json, result.files)), "solvers": summaries, "notes": result.notes})
         return
-    print(*_account(haul.tallies, "row"), sep="\n", end="\n\n")
+    print(*_account(result.files, "row"), sep="\n", end="\n\n")
     print_table(
         ("solver", "rows", "instances", "solver.yaml lacks"),
-        ((s["name"], s["rows"], s["instances"], ", ".join(lacking[str(s["name"])]) or "nothing") for s in solvers),
+        ((each.name, each.rows, each.instances, ", ".join(each.lacks) or "nothing") for each in solvers),
     )
     print(f"\n{counted(len(solvers), 'solver')} in {arguments.output}")
     if any(lacking.values()):
         print("The data cannot say what a solver.yaml lacks: add that, or remove the folder, before you build.")
-    for note in haul.notes:
+    for note in result.notes:
         print(f"note: {note}")
 
 
-def _refuse_nothing(found: bool, tallies: Sequence[Tally], noun: str) -> None:
+def _refuse_nothing(found: bool, files: Sequence[RowCounts], noun: str) -> None:
     if not found:
-        raise KbakeError("\n".join(["nothing to import, so nothing is written", *_account(tallies, noun)]))
+        raise KbakeError("\n".join(["nothing to import, so nothing is written", *_account(files, noun)]))
 
 
-def _account(tallies: Sequence[Tally], noun: str) -> Iterator[str]:
-    for tally in tallies:
-        what = f"{tally.kind} for {tally.device}" if tally.device else tally.kind
-        total = counted(tally.imported + tally.left_out.total(), noun)
-        yield f"{tally.path} ({what}): imported {tally.imported:,} of {total}"
-        for reason, count in tally.left_out.most_common():
-            yield f"  {count:,} left out: {reason} (as at {tally.first[reason]})"
+def _account(files: Sequence[RowCounts], noun: str) -> Iterator[str]:
+    for file in files:
+        what = f"{file.kind} for {file.device}" if file.device else file.kind
+        total = counted(file.imported + file.left_out.total(), noun)
+        yield f"{file.path} ({what}): imported {file.imported:,} of {total}"
+        for reason, count in file.left_out.most_common():
+            yield f"  {count:,} left out: {reason} (as at {file.unit} {file.first[reason]})"
 
 
-def _as_json(tally: Tally) -> dict[str, object]:
+def _as_json(file: RowCounts) -> dict[str, object]:
     return {
-        "path": tally.path,
-        "kind": tally.kind,
-        "arch": tally.device and str(tally.device.arch),
-        "num_cu": tally.device and tally.device.num_cu,
-        "imported": tally.imported,
-        "left_out": tally.left_out,
+        "path": file.path,
+        "kind": file.kind,
+        "arch": file.device and str(file.device.arch),
+        "num_cu": file.device and file.device.num_cu,
+        "imported": file.imported,
+        "left_out": file.left_out,
     }

@@ -19,7 +19,7 @@ MAX_DATABASE_BYTES = 16 << 30
 _CHUNK = 1 << 20
 
 
-class Source:
+class InputFile:
     """Its content, never its name, says what it is. It is read once, so a pipe will do."""
 
     def __init__(self, path: str, stack: ExitStack) -> None:
@@ -83,6 +83,6 @@ class Source:
 
 
 @contextmanager
-def open_source(path: str) -> Iterator[Source]:
+def open_input(path: str) -> Iterator[InputFile]:
     with ExitStack() as stack:
-        yield Source(path, stack)
+        yield InputFile(path, stack)
