@@ -87,6 +87,15 @@ def test_equality_needs_the_batch_and_a_load_must_fit(project, out):
     assert select(10, 2, 1, 9).origin == "default"
 
 
+def test_a_grid_point_that_its_solution_does_not_suit_is_kept_but_hides_no_other_row(project, out):
+    solutions = [{"AssertFree0ElementMultiple": 8}, {"AssertFree0ElementMultiple": 4}, {}]
+    path = save(project, logic(solutions, [(1, 1, 1, 1), (9, 9, 1, 9), (9, 9, 1, 9)], "GridBased"))
+    assert run_import("tensile", out, path)["files"][0]["imported"] == 2
+    multiples = {row["name"]: row["AssertFree0ElementMultiple"] for row in table(out / SOLVER / "instances.csv")}
+    rows = table(out / SOLVER / "tuning/gfx90a.csv")
+    assert [(row["m"], multiples[row["instance"]]) for row in rows] == [("1", "8"), ("9", "")]
+
+
 @pytest.mark.parametrize("kind", ["FreeSize", "Prediction"])
 def test_solutions_without_sizes_make_a_solver(project, out, kind):
     report = run_import("tensile", out, save(project, logic([{"AssertFree0ElementMultiple": 8}, {}], [], kind)))

@@ -47,7 +47,7 @@ def read_miopen(
         for folder, rows in _split_by_folder(database).items():
             by_folder[folder].append(_FileRows(device, database.counts, rows))
     for folder, files in by_folder.items():
-        solver = _SolverImport(files, destination.existing(folder))
+        solver = _MiopenSolver(files, destination.existing(folder))
         if solver.draft.rows:
             result.drafts[folder] = solver.draft
             result.notes += solver.notes
@@ -67,7 +67,7 @@ def _split_by_folder(database: MiopenDatabase) -> dict[str, list[DatabaseRow]]:
     return found
 
 
-class _SolverImport:
+class _MiopenSolver:
     """Makes one solver's draft from its rows in all of the files."""
 
     def __init__(self, files: Sequence[_FileRows], existing: ExistingSolver | None) -> None:

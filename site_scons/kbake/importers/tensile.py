@@ -1,7 +1,7 @@
 """The library logic of Tensile or hipBLASLt, as one draft for each problem type."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from kbake.importers.destination import Destination
@@ -69,7 +69,7 @@ def read_tensile(
                 "they are built where a default or a tuning row names them, or with configs=all"
             )
     for name, group in groups.items():
-        draft = _SolverImport(name, group, destination.existing(name), result.notes).draft
+        draft = _TensileSolver(name, group, destination.existing(name), result.notes).draft
         only_lists_solutions = any(logic.instances and logic.matching in WITHOUT_SIZES for logic in group)
         if draft.rows or draft.default_rules or only_lists_solutions:
             result.drafts[name] = draft
@@ -99,7 +99,11 @@ def _load_widths(logic: Logic) -> Iterator[_Assertion]:
                 yield _Assertion(width + matrix, 1, f"{field} >= {{}}")
 
 
-class _SolverImport:
+def _is_grid(logic: Logic) -> bool:
+    return logic.is_hipblaslt and logic.matching == "GridBased" and logic.device is not None
+
+
+class _TensileSolver:
     """Makes one solver's draft from the files of its problem type, given in the order in which Tensile tries them."""
 
     def __init__(self, name: str, logics: Sequence[Logic], existing: ExistingSolver | None, notes: list[str]) -> None:
@@ -121,8 +125,10 @@ class _SolverImport:
             self.draft.suggested_default = (self._least_demanding(instances).name,)
         notes += [f"{name}: `workspace` {doubt}" for doubt in unknown_workspaces(instances)]
         for logic in logics:
-            if logic.device:
-                self._add_rows(logic, logic.device)
+            self._add_rows(logic, self._valid_rows(logic))
+        # A point of hipBLASLt's grid need not suit its own solution: it is there to be the nearest to other sizes.
+        for logic in filter(_is_grid, logics):
+            self._add_rows(logic, (row for row in logic.rows if not self._is_valid(row)))
         self._add_nearest(logics, notes)
         self._add_default([logic for logic in logics if logic.is_fallback], existing)
 
@@ -138,19 +144,26 @@ class _SolverImport:
         scope = Scope({}, row.size._asdict() | cells)
         return all(self._clauses[assertion].holds(scope) for assertion in assertions)
 
-    def _winners(self, logic: Logic) -> Iterator[SizeRow]:
-        """The rows that selection can return. The others are counted as left out."""
+    def _valid_rows(self, logic: Logic) -> Iterator[SizeRow]:
         for row in logic.rows:
-            if not self._is_valid(row):
+            if self._is_valid(row):
+                yield row
+            elif not _is_grid(logic):
                 logic.counts.leave_out("its solution asserts other sizes", row.number)
-            elif (logic.device, row.size) in self._taken:
+
+    def _winners(self, logic: Logic, rows: Iterable[SizeRow]) -> Iterator[SizeRow]:
+        """The first row for each size. The others are counted as left out."""
+        for row in rows:
+            if (logic.device, row.size) in self._taken:
                 logic.counts.leave_out("a faster row, or a file tried earlier, has its size", row.number)
             else:
                 self._taken.add((logic.device, row.size))
                 yield row
 
-    def _add_rows(self, logic: Logic, device: TunedDevice) -> None:
-        for row in self._winners(logic):
+    def _add_rows(self, logic: Logic, candidates: Iterable[SizeRow]) -> None:
+        if not (device := logic.device):
+            return
+        for row in self._winners(logic, candidates):
             rows = self.draft.rows.setdefault(device, {})
             # Only Equality needs the batch to match. Elsewhere the fastest row for M, N and K serves every batch.
             any_batch = (row.size.m, row.size.n, None, row.size.k)
@@ -170,7 +183,8 @@ class _SolverImport:
     def _add_default(self, fallbacks: Sequence[Logic], existing: ExistingSolver | None) -> None:
         """A rule for each size of the fallback logic, then its fastest solution of those that assert least."""
         candidates = [row.instance for logic in fallbacks for row in logic.rows if self._is_valid(row)]
-        untuned = [(logic, row) for logic in fallbacks if not logic.device for row in self._winners(logic)]
+        generic = [logic for logic in fallbacks if not logic.device]
+        untuned = [(logic, row) for logic in generic for row in self._winners(logic, self._valid_rows(logic))]
         if not candidates:
             return
         last = self._least_demanding(candidates)
