@@ -84,6 +84,12 @@ def test_new_spills_can_fail_and_fewer_pass(files):
     assert cli("diff", *reversed(files), "--fail-on", "spills").status == 0
 
 
+def test_a_retuned_row_is_no_lost_tuning_but_a_dropped_one_is(files):
+    assert cli("diff", *files, "--fail-on", "tuning").status == 0
+    run = cli("diff", *reversed(files), "--fail-on", "tuning", "--json").refused("lost tuning: gfx90a: scale")
+    assert (run.status, run.json["lost_tuning"]) == (3, ["gfx90a: scale is no longer tuned for n=64"])
+
+
 def test_growth_can_fail(files):
     old, new = (path.stat().st_size for path in files)
     assert cli("diff", *files, "--max-growth", new - old).status == 0

@@ -3,10 +3,41 @@
 import pytest
 
 import needs
-from harness import cli, hip
-from nights import two_nights
+from harness import Project, cli, hip
+from nights import HUNGRY, two_nights
 
 MARKUP = "</script><img src=x>&amp;\"'<!--"
+LONG_NAME = "ConvHipImplicitGemmBwdDataV4R1XdlopsWithPaddedGemmAndAVeryLongTail"
+WIDE = """\
+description: Keeps many values live. <b>Slow</b> on purpose.
+problem: {n: int}
+params: {tile: [8, 32, 128], live: [8, 160]}
+valid: [live == 8 or tile > 8]
+default: {tile: 8, live: 8}
+kernels: [{source: h.hip, options: [-O2], defines: {LIVE: "${live}", N: "${n}"}}]
+"""
+
+# For each visible text, the contrast with the nearest background that is not transparent, as WCAG 2 defines it.
+CONTRASTS = """() => {
+  const channels = (colour) => colour.match(/[\\d.]+/g).map(Number);
+  const linear = (c) => (c /= 255) <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4;
+  const luminance = ([r, g, b]) => 0.2126 * linear(r) + 0.7152 * linear(g) + 0.0722 * linear(b);
+  const behind = (element) => {
+    const colour = channels(getComputedStyle(element).backgroundColor);
+    return colour[3] === 0 ? behind(element.parentElement) : colour;
+  };
+  const found = [];
+  for (const element of document.querySelectorAll("body :not(script)")) {
+    const hasText = [...element.childNodes].some((node) => node.nodeType === Node.TEXT_NODE && node.data.trim());
+    const parts = element.matches("input") ? [null, "::placeholder"] : hasText ? [null, "::after"] : [];
+    for (const part of parts) {
+      const colours = [channels(getComputedStyle(element, part).color), behind(element)];
+      const [low, high] = colours.map(luminance).sort((a, b) => a - b);
+      found.push([colours.some((each) => each.length > 3) ? 0 : (high + 0.05) / (low + 0.05), element.textContent]);
+    }
+  }
+  return found;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -23,11 +54,24 @@ def nights(tmp_path_factory):
     return two_nights(tmp_path_factory.mktemp("report") / "project")
 
 
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """A partial solver with a long name and every origin, whose configs share objects. It lost tuning, and grew."""
+    project = Project(tmp_path_factory.mktemp("wide") / "project").with_scale()
+    project.variables |= {"arch": "gfx90a,gfx942", "num_cu": 104}
+    project.write("arch_profiles/gfx942.yaml", "num_cu: [304]\nwave_size: 64\nlds_bytes: 65536\ntuning_from: gfx90a\n")
+    project.solver(LONG_NAME, WIDE, h_hip=HUNGRY, tuning__rows_csv="arch,num_cu,n,tile,live\ngfx90a,104,5,128,8\n")
+    project.build("dist_dir=old")
+    (project.root / "kernels/scale/tuning/gfx90a.csv").unlink()
+    project.build("configs=all")
+    return project.root
+
+
 @pytest.fixture
 def show(browser, tmp_path):
     """Writes a report and opens it. It must ask for no other file, and raise no error."""
     path, events = tmp_path / "report.html", []
-    with browser.new_context(offline=True) as context:
+    with browser.new_context(offline=True, has_touch=True) as context:
         page = context.new_page()
         page.on("request", lambda request: events.append(request.url))
         page.on("console", lambda message: events.append(message.text))
@@ -40,42 +84,197 @@ def show(browser, tmp_path):
             return page
 
         yield open_report
-    assert events == [path.as_uri()]
+    assert {event.partition("#")[0] for event in events} == {path.as_uri()}
 
 
 def rows(page, table):
     return page.locator(f"{table} tr").evaluate_all("rows => rows.map(r => [...r.cells].map(c => c.textContent))")
 
 
+def column(page, table, heading):
+    headings, *cells = rows(page, table)
+    return [row[headings.index(heading)] for row in cells]
+
+
+def filter_box(page, table):
+    return page.locator(f".table:has({table}) input")
+
+
 def test_the_page_shows_coverage_sizes_spills_and_changes(nights, show):
-    page = show(nights.root / "dist", "--since", nights.root / "old")
+    page = show(nights.root / "dist", "--since", nights.root / "old", "--max-growth", "1M")
     assert page.title() == "lib 1.1"
-    assert rows(page, ".map") == [
-        ["solver", "gfx90a", "gfx942"],
-        ["fresh", "default only", "default only"],
-        ["hungry", "default only", "default only"],
-        ["scale", "tuned", "borrowed"],
-        ["sized", "partial", "partial"],
-        ["steady", "default only", "not applicable"],
-        ["typed", "default only", "default only"],
+    cells = page.locator(".map tbody tr").evaluate_all("rows => rows.map(r => [...r.cells].map(c => c.innerText))")
+    assert cells == [
+        ["fresh", "complete\ndefault only", "complete\ndefault only"],
+        ["hungry", "complete\ndefault only", "complete\ndefault only"],
+        ["scale", "complete\ntuned", "complete\nborrowed"],
+        ["sized", "partial\ndefault only", "partial\ndefault only"],
+        ["steady", "complete\ndefault only", "not applicable"],
+        ["typed", "complete\ndefault only", "complete\ndefault only"],
     ]
-    assert "compiled in: n" in page.locator(".map .partial").first.get_attribute("title")
-    largest = rows(page, ".sizes tbody")[0]
-    assert largest[0] == "hungry"
-    assert largest[4] == f"{nights.manifest()['solvers']['hungry']['packed_bytes'] / 1024:.1f} KiB"
-    assert sorted((row[0], row[3]) for row in rows(page, ".spills tbody")) == [
-        ("gfx90a", "hungry"),
-        ("gfx942", "hungry"),
-    ]
-    assert ["gfx908 is gone"] in rows(page, ".losses")
+    packed = nights.manifest()["solvers"]["hungry"]["packed_bytes"]
+    assert column(page, ".sizes", "Solver")[0] == "hungry"
+    assert column(page, ".sizes", "gfx90a")[0] == f"{packed / 1024:.1f} KiB"
+    assert {tuple(row[:3]) for row in rows(page, ".spills tbody")} == {
+        ("hungry", arch, "hungry") for arch in ("gfx90a", "gfx942")
+    }
+    assert ["lost coverage", "gfx908 is gone"] in rows(page, ".losses")
     assert ["gfx90a", "scale", "added", "config", "factor=3", ""] in rows(page, ".changes")
     assert page.locator("nav .alert").all_inner_texts() == ["lost coverage: 5", "new spills: 2"]
 
 
 def test_without_an_earlier_build_there_are_no_changes(nights, show):
     page = show(nights.root / "old")
-    assert page.locator("h2").all_inner_texts() == ["Coverage", "Sizes", "Spills"]
+    assert page.locator("h2").all_inner_texts() == ["Coverage", "Spills", "Sizes", "Targets"]
     assert "No kernel spills" in page.inner_text("#spills")
+
+
+def test_lost_tuning_and_growth_are_flagged_and_so_is_a_sound_night(wide, show):
+    page = show(wide / "dist", "--since", wide / "old")
+    assert page.locator("nav .alert").all_inner_texts() == ["lost tuning: 2", "new spills: 2", "grew over 10%: 2"]
+    assert ["lost tuning", "gfx90a: scale is no longer tuned for n=1024"] in rows(page, ".losses")
+    page = show(wide / "dist", "--since", wide / "dist")
+    assert page.locator("nav .alert").count() == 0
+    assert "no lost coverage or tuning" in page.inner_text("nav")
+
+
+def test_every_target_is_listed_with_its_origin_and_figures(wide, show):
+    page = show(wide / "dist")
+    listed = {each["name"]: each for path in (wide / "dist").iterdir() for each in cli("list", path, "--json").json}
+    assert sorted(column(page, ".targets", "Target")) == sorted(listed)
+    for *_, size, vgprs, sgprs, spills, lds, entry, name in rows(page, ".targets tbody"):
+        (found,) = listed[name]["objects"]
+        figures = found["entries"][entry]
+        spilt = figures["vgpr_spills"] + figures["sgpr_spills"]
+        assert size == f"{found['size'] / 1024:.1f} KiB"
+        assert list(map(int, (vgprs, sgprs, spills, lds))) == [
+            figures["vgprs"],
+            figures["sgprs"],
+            spilt,
+            figures["lds_bytes"],
+        ]
+    for arch, best in (("gfx90a", "tuned"), ("gfx942", "borrowed")):
+        filter_box(page, ".targets").fill(f"convhip ARCH={arch} live=8")
+        origins = dict(zip(column(page, ".targets", "Config"), column(page, ".targets", "Origin"), strict=True))
+        assert origins == {"tile=8 live=8": "default", "tile=32 live=8": "packaged", "tile=128 live=8": best}
+    filter_box(page, ".targets").fill("live=1")
+    assert rows(page, ".targets tbody") == []
+
+
+def test_a_spill_names_every_target_that_uses_its_object(wide, show):
+    page = show(wide / "dist")
+    filter_box(page, ".spills").fill("gfx90a")
+    users = [
+        each["name"]
+        for each in cli("list", *wide.glob("dist/*gfx90a*"), "--json").json
+        if each["config"].get("live") == 160
+    ]
+    assert (len(users), len(set(column(page, ".spills", "Object")))) == (2, 1)
+    assert column(page, ".spills", "Used by target") == users
+    assert min(map(int, column(page, ".spills", "Spilled VGPRs"))) > 0
+
+
+def test_every_table_sorts_and_filters(wide, show):
+    page = show(wide / "dist", "--since", wide / "old")
+    names = page.locator("table").evaluate_all("tables => tables.map(table => `.${table.className}`)")
+    assert len(names) == 6
+    for name in names:
+        before = rows(page, f"{name} tbody")
+        first = [row[0] for row in before]
+        for descending in (False, True):
+            page.locator(f"{name} thead th").first.click()
+            assert [row[0] for row in rows(page, f"{name} tbody")] == sorted(first, key=str.lower, reverse=descending)
+        word = "gfx942" if name == ".spills" else "scale"
+        filter_box(page, name).fill(word)
+        assert before != sorted(rows(page, f"{name} tbody")) == sorted(row for row in before if word in " ".join(row))
+
+
+def test_numbers_sort_as_numbers_even_within_a_text(wide, show):
+    page = show(wide / "dist")
+    page.locator(".targets").get_by_role("button", name="VGPRs").press("Enter")
+    counts = column(page, ".targets", "VGPRs")
+    assert counts == sorted(counts, key=int) != sorted(counts)
+    filter_box(page, ".targets").fill("live=8 gfx90a")
+    page.locator(".targets").get_by_role("button", name="Config").click()
+    assert column(page, ".targets", "Config") == [f"tile={tile} live=8" for tile in (8, 32, 128)]
+    assert page.locator(".targets [aria-sort=ascending]").all_inner_texts() == ["Config"]
+
+
+def test_back_keeps_the_filter_and_the_rows_in_step(wide, show):
+    page = show(wide / "dist")
+    box = filter_box(page, ".targets")
+
+    def state():
+        return box.input_value(), rows(page, ".targets tbody")
+
+    box.fill("factor=3")
+    page.locator(".targets").get_by_role("button", name="Arch").dblclick()
+    filtered = state()
+    assert column(page, ".targets", "Arch") == ["gfx942", "gfx90a"]
+    for leave in (lambda: page.goto("about:blank"), lambda: page.click("nav a[href='#sizes']")):
+        leave()
+        page.go_back()
+        assert state() == filtered
+    page.reload()
+    assert state() == filtered
+
+    page.get_by_role("button", name="scale on gfx942").click()
+    page.get_by_role("link", name="List its 4 targets").click()
+    assert box.input_value() == "solver=scale arch=gfx942"
+    assert [row[:2] for row in rows(page, ".targets tbody")] == [["scale", "gfx942"]] * 4
+    page.go_back()
+    assert state() == filtered
+
+
+def test_a_cell_says_why_by_keyboard_and_by_touch(wide, show):
+    page = show(wide / "dist")
+    cell, why = page.get_by_role("button", name=f"{LONG_NAME} on gfx942: partial, borrowed"), page.get_by_role("dialog")
+    for ask in (lambda: cell.press("Enter"), cell.tap):
+        assert why.count() == 0
+        ask()
+        for words in ("compiled in: n", "Keeps many values live. <b>Slow</b> on purpose.", "1 borrowed row"):
+            assert words in why.inner_text()
+        page.keyboard.press("Escape")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_all_text_has_the_contrast_that_wcag_aa_asks_for(nights, wide, show, scheme):
+    for root, old in ((nights.root, "old"), (wide, "dist")):
+        page = show(root / "dist", "--since", root / old)
+        page.emulate_media(color_scheme=scheme)
+        page.locator(".targets thead th").first.click()
+        contrasts = page.evaluate(CONTRASTS)
+        assert len(contrasts) > 500
+        assert min(contrasts)[0] >= 4.5, min(contrasts)
+
+
+def test_long_names_leave_room_for_the_map_in_a_narrow_window(wide, show):
+    page = show(wide / "dist", "--since", wide / "old")
+    page.set_viewport_size({"width": 375, "height": 600})
+    page.locator("#targets .overflow").wait_for()
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    last = page.locator(".map tbody td").last.bounding_box()
+    assert last["x"] + last["width"] <= 375
+    cut = "e => e.scrollHeight > e.clientHeight || e.matches('th, td') && e.scrollWidth > e.clientWidth"
+    assert page.locator(".scroll, th, td").evaluate_all(f"all => all.filter({cut}).map(e => e.textContent)") == []
+
+
+def test_without_scripts_the_rows_and_reasons_are_still_there(browser, wide, tmp_path):
+    assert cli("report", wide / "dist", "-o", tmp_path / "report.html").status == 0
+    with browser.new_context(offline=True, java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.locator(".targets tbody tr").count() == 18
+        assert page.get_by_role("searchbox").count() == 0
+        page.locator(".map button").first.click()
+        assert "compiled in: n" in page.get_by_role("dialog").inner_text()
+
+
+@pytest.mark.parametrize("name", ["lib-1.1-kdb", "lib_gfx90a.kpack"])
+def test_kernel_dbs_and_kpacks_list_their_entries(nights, show, name):
+    page = show(nights.root / "dist" / name)
+    assert "hungry" in column(page, ".spills", "Entry point")
+    assert f"{len(rows(page, '.targets tbody'))} targets" in page.inner_text("#totals")
 
 
 def test_100_000_targets_stay_a_small_page_that_can_be_searched_and_names_stay_text(project, show):
@@ -92,14 +291,19 @@ def test_100_000_targets_stay_a_small_page_that_can_be_searched_and_names_stay_t
 
     page = show(project.root / "dist", "--since", project.root / "old")
     assert "100,000 targets" in page.inner_text("#totals")
-    assert MARKUP[:21] in page.locator(".map .not-applicable").get_attribute("title")
-    assert page.locator("*").count() < 1000
-    page.click("#changes button")
-    assert page.inner_text("#changes output") == "200 of 100,002 rows"
-    page.fill("#changes input", "B=199 img a=249")
-    assert [row[4] for row in rows(page, ".changes tbody")] == [f"mark={MARKUP} a=249 b=199"]
+    assert MARKUP[:21] in page.locator("[popover]").first.text_content()
+    assert page.locator("*").count() < 3000
+    changes = page.locator(".table:has(.changes)")
+    changes.get_by_text("Show more rows").click()
+    assert changes.locator("output").inner_text() == "200 of 100,002 rows"
+    for table, heading in ((".changes", "What"), (".targets", "Config")):
+        filter_box(page, table).fill("B=199 img a=249")
+        assert column(page, table, heading) == [f"mark={MARKUP} a=249 b=199"]
     assert page.locator("img").count() == 0
-    assert page.locator("#changes button").is_hidden()
+    assert changes.get_by_text("Show more rows").is_hidden()
+    filter_box(page, ".targets").fill("")
+    page.locator(".targets").get_by_role("button", name="Config").dblclick()
+    assert column(page, ".targets", "Config")[0] == "mark=plain a=249 b=199"
     assert len(cli("diff", project.root / "old", project.root / "dist").stdout.splitlines()) < 50
 
 

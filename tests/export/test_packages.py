@@ -14,7 +14,7 @@ import needs
 from harness import REPOSITORY, Project, cli
 from installing import SAXPY, Root, run, scons_as_user, tree
 from kbake.export import deb, rpm, wheel
-from kbake.export.export import Order
+from kbake.export.export import ExportOptions
 from kbake.model.errors import KbakeError
 from kbake.model.package import Package
 
@@ -63,7 +63,7 @@ def metadata(path):
 
 
 def file_name(module, name="lib", version="1.0"):
-    return module.exports(Order(Package(name, version, "MIT"), [], "arch", {}))[-1].path
+    return module.exports(ExportOptions(Package(name, version, "MIT"), [], "arch", {}))[-1].path
 
 
 def test_each_arch_gets_a_package_and_all_get_a_metapackage(built):

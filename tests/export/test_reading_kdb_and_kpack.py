@@ -125,7 +125,7 @@ def test_a_file_that_is_not_whole_is_one_message(dist, tmp_path, name):
 
 def test_no_flipped_bit_in_a_kpack_gives_a_traceback_or_wrong_code(dist, tmp_path):
     def objects(path):
-        return {payload.code for payload in open_file(str(path)).payloads()}
+        return {payload.code for payload in open_file(str(path)).objects()}
 
     data, path, sound, refused = (dist / KPACK).read_bytes(), tmp_path / KPACK, objects(dist / KPACK), 0
     for position in range(len(data)):

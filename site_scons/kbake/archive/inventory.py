@@ -1,25 +1,50 @@
-"""One arch of a package, in the terms that `diff` and `report` need. A solver's detail is read on request."""
+"""One arch of a package, in the terms that `diff` and `report` need, whichever format holds it."""
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kbake.archive import layout
+from kbake.archive.index import Index
+from kbake.archive.manifest import SolverSummary, ToolVersion
+from kbake.archive.origins import target_origins
 from kbake.archive.reader import Archive
+from kbake.model.arch import Arch
 from kbake.model.expression import Scope, Value
 from kbake.model.lets import reads
 from kbake.model.naming import target_name
-from kbake.model.record import as_plain
+from kbake.model.object_info import EntryInfo
 
 Pairs = tuple[tuple[str, Value], ...]
 """Named values in the order of their names, so that reordering a declaration changes nothing."""
 
 
-class Slot(NamedTuple):
-    """A place for an object. It stays the same from build to build, whatever the object's bytes."""
+class ObjectSummary(NamedTuple):
+    sha256: str
+    size: int
+    entries: Mapping[str, EntryInfo]
+
+
+class TargetKernel(NamedTuple):
+    source: str
+    object: ObjectSummary
+
+
+class TargetSummary(NamedTuple):
+    config: Mapping[str, Value]
+    problem: Mapping[str, Value]
+    """The values that are compiled in."""
+    counts: tuple[int, ...]
+    """The CU counts that it serves. A kernel DB or a kpack has none."""
+    origin: str
+    kernels: tuple[TargetKernel, ...]
+
+
+class KernelKey(NamedTuple):
+    """Names one kernel of one target. It stays the same from build to build, whatever the object's bytes."""
 
     config: Pairs
     problem: Pairs
@@ -30,100 +55,136 @@ class Slot(NamedTuple):
     """Tells apart a target's kernels from one source."""
 
 
-class Built(NamedTuple):
-    sha256: str
-    size: int
-    entries: Mapping[str, Mapping[str, int]]
+class RowKey(NamedTuple):
+    """Names one tuning row, whichever config it gives."""
+
+    donor: str
+    num_cu: int | None
+    problem: Pairs
 
 
-@dataclass
-class Holdings:
-    """What one solver has on one arch."""
+@dataclass(frozen=True)
+class SolverInventory:
+    """What one solver has on one arch. With no arguments, it stands for a solver that is not there."""
 
-    slots: dict[Slot, Built] = field(default_factory=dict)
-    name: Callable[[Slot], str] = str
-    configs: dict[Pairs, dict[str, Value]] = field(default_factory=dict)
-    problems: dict[Pairs, dict[str, Value]] = field(default_factory=dict)
-    """The compiled-in values that have kernels."""
-    choices: dict[str, tuple[Value, ...]] = field(default_factory=dict)
+    targets: Sequence[TargetSummary] = ()
+    name: Callable[[TargetSummary, int | None], str] = lambda target, num_cu: ""
+    """A target's name at one of its CU counts; at the lowest for None."""
+    compiles_num_cu: bool = False
+    fields: frozenset[str] = frozenset()
+    choices: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
     """The values of each finite problem field."""
-    applies: Callable[[Mapping[str, Value]], bool | None] = bool
+    applies: Callable[[Mapping[str, Value]], bool | None] = lambda problem: False
     applies_reads: frozenset[str] = frozenset()
-    rows: dict[tuple[str, int | None, Pairs], Pairs] = field(default_factory=dict)
-    declaration: dict[str, Any] = field(default_factory=dict)
+    rows: Mapping[RowKey, Pairs] = field(default_factory=dict)
+    """The config of each tuning row."""
+    declaration: Mapping[str, object] = field(default_factory=dict)
 
     @cached_property
-    def objects(self) -> dict[str, Built]:
-        return {built.sha256: built for built in self.slots.values()}
+    def configs(self) -> dict[Pairs, Mapping[str, Value]]:
+        return {sorted_pairs(target.config): target.config for target in self.targets}
+
+    @cached_property
+    def problems(self) -> dict[Pairs, Mapping[str, Value]]:
+        """The compiled-in values that have kernels."""
+        return {sorted_pairs(target.problem): target.problem for target in self.targets}
+
+    @cached_property
+    def kernels(self) -> dict[KernelKey, tuple[TargetSummary, ObjectSummary]]:
+        found = {}
+        for target in self.targets:
+            config, problem = sorted_pairs(target.config), sorted_pairs(target.problem)
+            count = target.counts[0] if self.compiles_num_cu else None
+            seen: Counter[str] = Counter()
+            for kernel in target.kernels:
+                found[KernelKey(config, problem, count, kernel.source, seen[kernel.source])] = (target, kernel.object)
+                seen[kernel.source] += 1
+        return found
+
+    @cached_property
+    def objects(self) -> dict[str, ObjectSummary]:
+        return {kernel.object.sha256: kernel.object for target in self.targets for kernel in target.kernels}
 
 
-class Inventory(NamedTuple):
+class ArchInventory(NamedTuple):
     format: str
     name: str | None
     version: str | None
     arch: str
     size: int
-    toolchain: Mapping[str, Mapping[str, Any]]
-    settings: Mapping[str, Any]
-    solvers: Mapping[str, Mapping[str, Any]]
-    """As in a manifest, and `fingerprint`: where two are equal, so are the holdings."""
-    holdings: Callable[[str], Holdings]
+    toolchain: Mapping[str, ToolVersion]
+    settings: Mapping[str, object]
+    solvers: Mapping[str, SolverSummary]
+    fingerprints: Mapping[str, str]
+    """By solver, where the format has them. Solvers with equal fingerprints have equal inventories."""
+    read_solver: Callable[[str], SolverInventory]
 
 
-def spills(figures: Mapping[str, int]) -> int:
-    return figures.get("vgpr_spills", 0) + figures.get("sgpr_spills", 0)
-
-
-def take_inventory(archive: Archive) -> Inventory:
-    manifest: Any = as_plain(archive.manifest._replace(toolchain={}))
-    manifest["toolchain"] = {name: tool.stated() for name, tool in archive.manifest.toolchain.items()}
+def take_inventory(archive: Archive) -> ArchInventory:
+    manifest = archive.manifest
     with archive.container.damage(layout.MANIFEST):
-        settings = {key: manifest[key] for key in ("license", "num_cu")} | manifest["profile"]
-        settings |= {f"{variable}=": value for variable, value in manifest["narrowed"].items()}
-        solvers = {
-            name: {**solver, "fingerprint": manifest["members"][solver["index"]]["sha256"]}
-            for name, solver in manifest["solvers"].items()
-        }
-    identity = (layout.FORMAT, archive.name, archive.version, str(archive.arch.target))
-    size = os.path.getsize(archive.path)
-    return Inventory(*identity, size, manifest["toolchain"], settings, solvers, partial(_holdings, archive))
+        solvers = {name: each._replace(sources=tuple(each.sources)) for name, each in manifest.solvers.items()}
+        fingerprints = {name: manifest.members[each.index].sha256 for name, each in solvers.items()}
+    variables = {f"{name}=": value for name, value in manifest.narrowed._asdict().items()}
+    return ArchInventory(
+        format=layout.FORMAT,
+        name=archive.name,
+        version=archive.version,
+        arch=str(archive.arch.target),
+        size=os.path.getsize(archive.path),
+        toolchain=manifest.toolchain,
+        settings={"license": manifest.license, "num_cu": manifest.num_cu, **manifest.profile._asdict(), **variables},
+        solvers=solvers,
+        fingerprints=fingerprints,
+        read_solver=partial(_read_solver, archive),
+    )
 
 
-def _holdings(archive: Archive, name: str) -> Holdings:
-    with archive.container.damage(f"the index of {name}"):
-        # Not `archive.index`, which would keep every solver's in memory.
-        index = archive.read_index(name)
-        solver, lowest = index.solver, min(index.counts)
-
-        def label(slot: Slot) -> str:
-            config, problem = held.configs[slot.config], held.problems[slot.problem]
-            return target_name(name, archive.arch.target, slot.num_cu or lowest, config, problem)
-
-        def applies(values: Mapping[str, Value]) -> bool | None:
-            return solver.applies.holds(Scope(solver.lets, {**archive.arch.values, **values}))
-
-        held = Holdings(name=label, applies=applies, declaration=solver.to_index())
-        held.applies_reads = reads([solver.applies], solver.lets)
-        held.choices = {each.name: each.values for each in solver.problem if not each.is_open}
-        configs = {config: _pairs(solver.named(config)) for config in index.configs}
-        held.configs = {pairs: solver.named(config) for config, pairs in configs.items()}
-        objects = [
-            Built(each.sha256, each.size, {symbol: entry._asdict() for symbol, entry in info.entries.items()})
-            for each, info in zip(index.objects(), index.object_infos, strict=True)
-        ]
-        for target in index.targets:
-            fields = solver.known_fields(target.problem)
-            held.problems[problem := _pairs(fields)] = fields
-            count = target.counts[0] if solver.compiles_num_cu else None
-            seen: Counter[str] = Counter()
-            for job in map(index.jobs.__getitem__, target.jobs):
-                source = job.sources[-1]
-                held.slots[Slot(configs[target.config], problem, count, source, seen[source])] = objects[job.object]
-                seen[source] += 1
-        for row in index.rows():
-            held.rows[row.donor, row.num_cu, _pairs(solver.known_fields(row.problem))] = configs[row.config]
-    return held
-
-
-def _pairs(values: Mapping[str, Value]) -> Pairs:
+def sorted_pairs(values: Mapping[str, Value]) -> Pairs:
     return tuple(sorted(values.items()))
+
+
+def _read_solver(archive: Archive, name: str) -> SolverInventory:
+    index, arch = archive.read_index(name), archive.arch
+    solver = index.solver
+
+    def name_target(target: TargetSummary, num_cu: int | None) -> str:
+        return target_name(name, arch.target, num_cu or min(target.counts), target.config, target.problem)
+
+    def applies(problem: Mapping[str, Value]) -> bool | None:
+        return solver.applies.holds(Scope(solver.lets, {**arch.values, **problem}))
+
+    with archive.container.damage(f"the index of {name}"):
+        return SolverInventory(
+            targets=_targets(index, arch),
+            name=name_target,
+            compiles_num_cu=solver.compiles_num_cu,
+            fields=frozenset(each.name for each in solver.problem),
+            choices={each.name: each.values for each in solver.problem if not each.is_open},
+            applies=applies,
+            applies_reads=reads([solver.applies], solver.lets),
+            rows={
+                RowKey(donor, num_cu, sorted_pairs(solver.known_fields(problem))): sorted_pairs(solver.named(config))
+                for donor, num_cu, problem, config in index.rows()
+            },
+            declaration=solver.to_index(),
+        )
+
+
+def _targets(index: Index, arch: Arch) -> list[TargetSummary]:
+    solver = index.solver
+    objects = [
+        ObjectSummary(stored.sha256, stored.size, info.entries)
+        for stored, info in zip(index.objects(), index.object_infos, strict=True)
+    ]
+    kernels = [TargetKernel(job.sources[-1], objects[job.object]) for job in index.jobs]
+    return [
+        TargetSummary(
+            solver.named(target.config),
+            solver.known_fields(target.problem),
+            target.counts,
+            origin,
+            tuple([kernels[job] for job in target.jobs]),
+        )
+        for target, origin in zip(index.targets, target_origins(index, arch), strict=True)
+    ]

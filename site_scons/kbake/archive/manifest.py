@@ -22,7 +22,7 @@ class ToolVersion(NamedTuple):
     fingerprint: str
     code_object_version: int | None = None
 
-    def stated(self) -> dict[str, object]:
+    def stated(self) -> Mapping[str, object]:
         """The keys that the manifest has for this tool."""
         return {name: value for name, value in self._asdict().items() if value is not None}
 

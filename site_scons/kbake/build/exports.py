@@ -11,7 +11,7 @@ from importlib import import_module
 from kbake.build.output import Output
 from kbake.build.pack import Pack
 from kbake.build.project import Project
-from kbake.export.export import Export, Order
+from kbake.export.export import Export, ExportOptions
 from kbake.model.arch import Arch
 from kbake.model.files import refuse_placeholder
 
@@ -22,7 +22,7 @@ _LARGEST_LICENSE_TEXT = 16 << 20
 def declare_exports(project: Project, archs: Sequence[Arch]) -> dict[str, list[Export]]:
     """By format. Raises, before any compile, if a format lacks its tool or cannot hold these archs."""
     settings = project.workspace.settings
-    order = Order(project.package, archs, settings.kdb_names, project.workspace.host)
+    order = ExportOptions(project.package, archs, settings.kdb_names, project.workspace.host)
     if any(name in PACKAGE_FORMATS for name in settings.format):
         order = order._replace(license_texts=_license_texts(project))
         if not project.package.license:

@@ -1,38 +1,41 @@
 """A diff in words, for the terminal and for the report."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kbake.cli.display import pairs
+from kbake.archive.diff import BuildSummary, Diff, ObjectChange, Sides, SolverChange
+from kbake.archive.inventory import ObjectSummary
+from kbake.cli.display import entry_name, pairs
 from kbake.model.domain import spell
 from kbake.model.quantity import counted, show_bytes
 
+_SHORT_HASH = 12
 
-class Line(NamedTuple):
+
+class ChangeLine(NamedTuple):
     arch: str
     solver: str
     change: str
     kind: str
-    subject: str = ""
+    subject: str
     detail: str = ""
 
 
-def lines(diff: Mapping[str, Any]) -> Iterator[Line]:
+def change_lines(diff: Diff) -> Iterator[ChangeLine]:
     """An arch or solver that came or went is one line, without all that it holds."""
-    for arch in diff["archs"]:
-        name = arch["arch"]
-        if arch["change"] != "same":
-            yield Line(name, "", arch["change"], "arch", name, growth(**arch["size"]))
-        for tool, sides in arch["toolchain"].items():
-            yield Line(name, "", "changed", "toolchain", tool, _tools(**sides))
-        for setting, sides in arch["settings"].items():
-            yield Line(name, "", "changed", "setting", setting, " -> ".join(map(_setting, sides.values())))
-        for solver in arch["solvers"] if arch["change"] == "changed" else ():
-            yield from (Line(name, solver["solver"], *rest) for rest in _solver(solver))
+    for arch in diff.archs:
+        if arch.change != "same":
+            yield ChangeLine(arch.arch, "", arch.change, "arch", arch.arch, growth(*arch.size))
+        for tool, versions in arch.toolchain.items():
+            yield ChangeLine(arch.arch, "", "changed", "toolchain", tool, _tool_change(versions))
+        for setting, values in arch.settings.items():
+            yield ChangeLine(arch.arch, "", "changed", "setting", setting, " -> ".join(map(_setting, values)))
+        for solver in arch.solvers if arch.change == "changed" else ():
+            yield from _solver_lines(arch.arch, solver)
 
 
-def title(package: Mapping[str, Any]) -> str:
-    return " ".join(filter(None, (package["name"], package["version"]))) or package["format"]
+def title(build: BuildSummary) -> str:
+    return " ".join(filter(None, (build.name, build.version))) or build.format
 
 
 def growth(old: int | None, new: int | None) -> str:
@@ -42,59 +45,67 @@ def growth(old: int | None, new: int | None) -> str:
     return f"{show_bytes(old)} -> {show_bytes(new)} ({'+' * (new > old)}{show_bytes(new - old)}{share})"
 
 
-def _solver(solver: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
-    coverage, targets = (dict.fromkeys(solver[key].values()) for key in ("coverage", "targets"))
+def _solver_lines(arch: str, solver: SolverChange) -> Iterator[ChangeLine]:
+    def line(change: str, kind: str, subject: str, detail: str = "") -> ChangeLine:
+        return ChangeLine(arch, solver.solver, change, kind, subject, detail)
+
     facts = [
-        " -> ".join(state.replace("_", " ") for state in coverage if state),
-        " -> ".join(counted(count, "target") for count in targets if count is not None),
-        growth(**solver["packed_bytes"]),
+        " -> ".join(state.replace("_", " ") for state in dict.fromkeys(solver.coverage) if state),
+        " -> ".join(counted(count, "target") for count in dict.fromkeys(solver.targets) if count is not None),
+        growth(*solver.packed_bytes),
     ]
-    yield solver["change"], "solver", solver["solver"], "; ".join(facts)
-    if solver["change"] != "changed":
+    yield line(solver.change, "solver", solver.solver, "; ".join(facts))
+    if solver.change != "changed":
         return
-    yield from ((change, "source", path) for change, paths in solver["sources"].items() for path in paths)
-    if solver["declaration"]:
-        yield "changed", "declaration", ", ".join(solver["declaration"])
-    yield from ((change, "tuning", counted(count, "row")) for change, count in solver["tuning_rows"].items() if count)
-    for kind in ("config", "problem"):
-        for change, found in solver[f"{kind}s"].items():
-            yield from ((change, kind, pairs(each)) for each in found)
-    for each in solver["objects"]:
-        first, *others = each["targets"]
+    yield from (line(change, "source", path) for change, paths in solver.sources.items() for path in paths)
+    if solver.declaration:
+        yield line("changed", "declaration", ", ".join(solver.declaration))
+    yield from (line(change, "tuning", counted(count, "row")) for change, count in solver.tuning_rows.items() if count)
+    for kind, by_change in (("config", solver.configs), ("problem", solver.problems)):
+        yield from (line(change, kind, pairs(each)) for change, found in by_change.items() for each in found)
+    for each in solver.objects:
+        first, *others = each.targets
         subject = first + (f" and {len(others):,} more" if others else "")
-        subject += f" ({each['source']})" if each["source"] else ""
-        yield each["change"], "object", subject, "; ".join(_figures(each["old"], each["new"]))
+        subject += f" ({each.source})" if each.source else ""
+        yield line(each.change, "object", subject, "; ".join(_object_facts(each)))
 
 
-def _figures(old: Any, new: Any) -> Iterator[str]:
-    if not (old and new):
-        built = old or new
-        yield show_bytes(built["size"])
-        for key in ("vgprs", "sgprs", "vgpr_spills", "sgpr_spills", "lds_bytes"):
-            if most := max((figures.get(key, 0) for figures in built["entries"].values()), default=0):
-                yield f"{key} {most}"
-        return
-    yield f"{old['sha256'][:12]} -> {new['sha256'][:12]}"
-    if old["size"] != new["size"]:
-        yield f"size {old['size']} -> {new['size']}"
-    entries = dict.fromkeys([*old["entries"], *new["entries"]])
-    for entry in entries:
-        before, after = old["entries"].get(entry), new["entries"].get(entry)
+def _object_facts(change: ObjectChange) -> Iterator[str]:
+    if change.old and change.new:
+        yield from _moved_figures(change.old, change.new)
+    elif only := change.old or change.new:
+        yield show_bytes(only.size)
+        for figure in ("vgprs", "sgprs", "vgpr_spills", "sgpr_spills", "lds_bytes"):
+            if most := max((getattr(entry, figure) for entry in only.entries.values()), default=0):
+                yield f"{figure} {most}"
+
+
+def _moved_figures(old: ObjectSummary, new: ObjectSummary) -> Iterator[str]:
+    yield f"{old.sha256[:_SHORT_HASH]} -> {new.sha256[:_SHORT_HASH]}"
+    if old.size != new.size:
+        yield f"size {old.size} -> {new.size}"
+    symbols = {**old.entries, **new.entries}
+    for symbol in symbols:
+        before, after = old.entries.get(symbol), new.entries.get(symbol)
         if before is None or after is None:
-            yield f"entry {entry} {'removed' if after is None else 'added'}"
-        elif moved := [f"{key} {before.get(key, 0)} -> {n}" for key, n in after.items() if before.get(key, 0) != n]:
-            yield (f"{entry}: " if len(entries) > 1 else "") + ", ".join(moved)
+            yield f"entry {entry_name(symbol)} {Sides(before, after).change}"
+            continue
+        figures = zip(after._fields, before, after, strict=True)
+        if moved := [f"{figure} {was} -> {now}" for figure, was, now in figures if was != now]:
+            yield (f"{entry_name(symbol)}: " if len(symbols) > 1 else "") + ", ".join(moved)
 
 
-def _tools(old: Any, new: Any) -> str:
+def _tool_change(sides: Sides[Mapping[str, object]]) -> str:
+    old, new = sides
     if not (old and new):
-        return " -> ".join(tool["version"] or "used" if tool else "not used" for tool in (old, new))
-    keys = [key for key in dict.fromkeys([*old, *new]) if old.get(key) != new.get(key)]
-    return "; ".join(
-        f"{key} " + " -> ".join(str(tool.get(key))[: 12 if key == "fingerprint" else None] for tool in (old, new))
-        for key in keys
-    )
+        return " -> ".join(str(tool["version"] or "used") if tool else "not used" for tool in sides)
+
+    def shown(tool: Mapping[str, object], key: str) -> str:
+        return str(tool.get(key))[: _SHORT_HASH if key == "fingerprint" else None]
+
+    keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    return "; ".join(f"{key} {shown(old, key)} -> {shown(new, key)}" for key in keys)
 
 
 def _setting(value: object) -> str:
-    return (",".join(map(spell, value)) if isinstance(value, list) else spell(value or "")) or "none"
+    return (",".join(map(spell, value)) if isinstance(value, tuple) else spell(value or "")) or "none"

@@ -3,9 +3,30 @@
 import argparse
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from kbake.model.domain import spell
+from kbake.model.object_info import EntryInfo
 from kbake.model.record import as_plain
+
+
+class PeakUse(NamedTuple):
+    """The largest figures of several entry points; None where they are not known."""
+
+    vgprs: int | None = None
+    sgprs: int | None = None
+    spills: int | None = None
+    lds: int | None = None
+
+
+def peak_use(entries: Iterable[EntryInfo]) -> PeakUse:
+    figures = [(entry.vgprs, entry.sgprs, entry.spills, entry.lds_bytes) for entry in entries]
+    return PeakUse(*map(max, zip(*figures, strict=True)))
+
+
+def entry_name(symbol: str) -> str:
+    """An entry point's name, as every command and the report show it to people."""
+    return printable(symbol)
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:

@@ -1,78 +1,77 @@
 """format=deb: binary packages, put together by dpkg-deb."""
 
+import gzip
 import hashlib
 import os
 import re
 import textwrap
 from collections.abc import Sequence
+from email.utils import formatdate
 from functools import partial
 
-from kbake.export.distribution import Tool, license_folder, maintainer, payload, stage, system_version
-from kbake.export.export import Export, Order
-from kbake.export.package_metadata import Parcel, parcels, spelled
+from kbake.export.distribution import PackagingTool, license_folder, maintainer, payload, stage, system_version
+from kbake.export.export import Export, ExportOptions
+from kbake.export.package_metadata import PackageMetadata, describe_packages, spelled
 from kbake.store.file_set import Content
 
 # Debian Policy 12.5: a copyright file points to these licences, and does not quote them.
 _COMMON_LICENSES = r"\b(Apache-2\.0|GPL-[123]|LGPL-2\.1|LGPL-[23]|GFDL-1\.[23])"
 
 
-def exports(order: Order) -> list[Export]:
-    given = order.package.name
+def exports(options: ExportOptions) -> list[Export]:
+    given = options.package.name
     name = spelled("deb", "name", given, given.lower().replace("_", "-"), ".{2,}", "use two characters or more")
-    tool = Tool(order, "deb", "dpkg-deb", "dpkg")
+    tool = PackagingTool(options, "deb", "dpkg-deb", "dpkg")
     return [
-        parcel.export(f"{parcel.name}_{parcel.version}_all.deb", partial(_write, tool), tool.facts)
-        for parcel in parcels(order, name, system_version(order, "deb"))
+        metadata.export(f"{metadata.name}_{metadata.version}_all.deb", partial(_write, tool), tool.facts)
+        for metadata in describe_packages(options, name, system_version(options, "deb"))
     ]
 
 
-def _write(tool: Tool, parcel: Parcel, archives: Sequence[str], path: str, scratch: str) -> None:
-    moment = parcel.moment()
-    files = payload(parcel, archives)
-    files[f"usr/share/doc/{parcel.name}/copyright"] = _copyright(parcel)
-    files[f"usr/share/doc/{parcel.name}/changelog.gz"] = _changelog(parcel, moment)
+def _write(tool: PackagingTool, metadata: PackageMetadata, archives: Sequence[str], path: str, scratch: str) -> None:
+    timestamp = metadata.timestamp()
+    files = payload(metadata, archives)
+    files[f"usr/share/doc/{metadata.name}/copyright"] = _copyright(metadata)
+    files[f"usr/share/doc/{metadata.name}/changelog.gz"] = _changelog(metadata, timestamp)
     size = sum(len(each) if isinstance(each, bytes) else os.path.getsize(each) for each in files.values())
     sums = "".join(f"{_md5(content)}  {name}\n" for name, content in sorted(files.items()))
-    control = {"DEBIAN/control": _control(parcel, size), "DEBIAN/md5sums": sums.encode()}
-    stage(f"{scratch}/root", {**files, **control}, moment)
+    control = {"DEBIAN/control": _control(metadata, size), "DEBIAN/md5sums": sums.encode()}
+    stage(f"{scratch}/root", {**files, **control}, timestamp)
     # An archive is compressed already, and xz's bytes would depend on the number of cores.
-    tool.run(["--root-owner-group", "-Zgzip", "-z1", "--build", "root", path], scratch, moment)
+    tool.run(["--root-owner-group", "-Zgzip", "-z1", "--build", "root", path], scratch, timestamp)
 
 
-def _control(parcel: Parcel, size: int) -> bytes:
+def _control(metadata: PackageMetadata, size: int) -> bytes:
     fields = {
-        "Package": parcel.name,
-        "Version": parcel.version,
+        "Package": metadata.name,
+        "Version": metadata.version,
         "Architecture": "all",
-        "Maintainer": maintainer(parcel),
+        "Maintainer": maintainer(metadata),
         "Installed-Size": str(-(-size // 1024)),
-        "Depends": ", ".join(f"{member} (= {parcel.version})" for member in parcel.members),
-        "Section": "metapackages" if parcel.members else "libs",
+        "Depends": ", ".join(f"{member} (= {metadata.version})" for member in metadata.members),
+        "Section": "metapackages" if metadata.members else "libs",
         "Priority": "optional",
         "Multi-Arch": "foreign",
-        "Homepage": parcel.url,
-        "Description": "\n ".join([parcel.summary, *textwrap.wrap(parcel.description, 72, break_on_hyphens=False)]),
+        "Homepage": metadata.url,
+        "Description": "\n ".join([metadata.summary, *textwrap.wrap(metadata.description, 72, break_on_hyphens=False)]),
     }
     return "".join(f"{name}: {value}\n" for name, value in fields.items() if value).encode()
 
 
-def _copyright(parcel: Parcel) -> bytes:
-    lines = [f"The GPU kernels of {parcel.library}.", f"License: {parcel.license}"]
-    lines += [f"Source: {parcel.url}"] if parcel.url else []
-    if common := re.findall(_COMMON_LICENSES, parcel.license):
+def _copyright(metadata: PackageMetadata) -> bytes:
+    lines = [f"The GPU kernels of {metadata.library}.", f"License: {metadata.license}"]
+    lines += [f"Source: {metadata.url}"] if metadata.url else []
+    if common := re.findall(_COMMON_LICENSES, metadata.license):
         lines += [f"See /usr/share/common-licenses/{name}" for name in dict.fromkeys(common)]
-        lines += [f"See /{license_folder(parcel)}/{name}" for name, _ in parcel.license_texts]
+        lines += [f"See /{license_folder(metadata)}/{name}" for name, _ in metadata.license_texts]
     head = "".join(f"{line}\n" for line in lines).encode()
-    return head if common else b"\n".join([head, *(text for _, text in parcel.license_texts)])
+    return head if common else b"\n".join([head, *(text for _, text in metadata.license_texts)])
 
 
-def _changelog(parcel: Parcel, moment: int) -> bytes:
-    import gzip
-    from email.utils import formatdate
-
+def _changelog(metadata: PackageMetadata, timestamp: int) -> bytes:
     text = (
-        f"{parcel.name} ({parcel.version}) unstable; urgency=medium\n\n  * Built by kbake.\n\n"
-        f" -- {maintainer(parcel)}  {formatdate(moment).replace('-0000', '+0000')}\n"
+        f"{metadata.name} ({metadata.version}) unstable; urgency=medium\n\n  * Built by kbake.\n\n"
+        f" -- {maintainer(metadata)}  {formatdate(timestamp).replace('-0000', '+0000')}\n"
     )
     return gzip.compress(text.encode(), 9, mtime=0)
 

@@ -2,34 +2,39 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Mapping, Sequence
 
-from kbake.export.export import Order
-from kbake.export.package_metadata import Parcel, spelled
+from kbake.export.export import ExportOptions
+from kbake.export.package_metadata import PackageMetadata, spelled
 from kbake.model.errors import KbakeError
 from kbake.model.package import data_folder
 from kbake.model.version import with_tilde
 from kbake.store.file_set import Content, place_files
 
 
-class Tool:
+class PackagingTool:
     """A distribution's program. It sees nothing of the user's locale, time zone, umask or settings."""
 
-    def __init__(self, order: Order, format: str, program: str, package: str) -> None:
-        path = shutil.which(program, path=order.host.get("PATH", os.defpath))
+    def __init__(self, options: ExportOptions, format: str, program: str, package: str) -> None:
+        path = shutil.which(program, path=options.host.get("PATH", os.defpath))
         if not path:
             raise KbakeError(
                 f"format={format} needs {program}, which is not on PATH; install {package}, or drop it from format="
             )
         self._path = os.path.abspath(path)
-        self._host = {name: order.host[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in order.host}
+        self._host = {name: options.host[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in options.host}
         found = os.stat(path)
         self.facts = [self._path, found.st_size, found.st_mtime_ns]
 
-    def run(self, arguments: Sequence[str], folder: str, moment: int) -> None:
-        import subprocess
-
-        fixed = {"LC_ALL": "C.UTF-8", "TZ": "UTC", "HOME": folder, "TMPDIR": folder, "SOURCE_DATE_EPOCH": str(moment)}
+    def run(self, arguments: Sequence[str], folder: str, timestamp: int) -> None:
+        fixed = {
+            "LC_ALL": "C.UTF-8",
+            "TZ": "UTC",
+            "HOME": folder,
+            "TMPDIR": folder,
+            "SOURCE_DATE_EPOCH": str(timestamp),
+        }
         result = subprocess.run(
             [self._path, *arguments],
             cwd=folder,
@@ -45,32 +50,32 @@ class Tool:
             raise KbakeError(f"{self._path} failed with status {result.returncode}:\n{result.stdout[-2000:].strip()}")
 
 
-def system_version(order: Order, format: str) -> str:
-    version = order.package.version
+def system_version(options: ExportOptions, format: str) -> str:
+    version = options.package.version
     remedy = "start with a digit and use letters, digits and . + ~, as in 1.2.0 or 1.2.0~20260131"
     return spelled(format, "version", version, with_tilde(version), "[0-9][A-Za-z0-9.+~]*", remedy)
 
 
-def maintainer(parcel: Parcel) -> str:
+def maintainer(metadata: PackageMetadata) -> str:
     """Both formats want one. The default's address is in a domain that is reserved, so it reaches nobody."""
-    return parcel.maintainer or f"{parcel.library} maintainers <nobody@example.org>"
+    return metadata.maintainer or f"{metadata.library} maintainers <nobody@example.org>"
 
 
-def payload(parcel: Parcel, archives: Sequence[str]) -> dict[str, Content]:
-    """The files that a parcel installs, relative to the root."""
+def payload(metadata: PackageMetadata, archives: Sequence[str]) -> dict[str, Content]:
+    """The files that a package installs, relative to the root."""
     files: dict[str, Content] = {
-        f"usr/share/{data_folder(parcel.library)}/{os.path.basename(path)}": path for path in archives
+        f"usr/share/{data_folder(metadata.library)}/{os.path.basename(path)}": path for path in archives
     }
-    return files | {f"{license_folder(parcel)}/{name}": text for name, text in parcel.license_texts}
+    return files | {f"{license_folder(metadata)}/{name}": text for name, text in metadata.license_texts}
 
 
-def license_folder(parcel: Parcel) -> str:
-    return f"usr/share/licenses/{parcel.name}"
+def license_folder(metadata: PackageMetadata) -> str:
+    return f"usr/share/licenses/{metadata.name}"
 
 
-def stage(root: str, files: Mapping[str, Content], moment: int) -> None:
+def stage(root: str, files: Mapping[str, Content], timestamp: int) -> None:
     """The tools only lower a time that is later than SOURCE_DATE_EPOCH, so every time is set."""
     place_files({f"{root}/{path}": content for path, content in files.items()})
     for folder, _, names in os.walk(root):
         for name in (*names, "."):
-            os.utime(f"{folder}/{name}", (moment, moment))
+            os.utime(f"{folder}/{name}", (timestamp, timestamp))

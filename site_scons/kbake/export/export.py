@@ -8,8 +8,8 @@ from kbake.model.package import Package
 from kbake.model.target import TargetId
 
 
-class Order(NamedTuple):
-    """What a format's module is given. Its `exports(order)` raises if a tool is missing or the archs clash."""
+class ExportOptions(NamedTuple):
+    """What a format's module is given. Its `exports(options)` raises if a tool is missing or the archs clash."""
 
     package: Package
     archs: Sequence[Arch]

@@ -1,23 +1,20 @@
 """Writes MIOpen's SQLite kernel DB, which docs/rocm-formats.md describes."""
 
-from __future__ import annotations
-
+import bz2
+import hashlib
 import os
+import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from kbake.export.export import Export, Order
+from kbake.archive.index import Index, StoredJob, StoredObject
+from kbake.archive.reader import Archive
+from kbake.export.export import Export, ExportOptions
 from kbake.export.kdb_names import stem
 from kbake.model.errors import KbakeError, brief
 from kbake.model.target import TargetId
-
-if TYPE_CHECKING:
-    from kbake.archive.index import Index, StoredJob, StoredObject
-    from kbake.archive.reader import Archive
-
-Key = tuple[str, str]
 
 # With no journal the header says "rollback", which SQLite can read in a folder that it cannot write to.
 # The page settings are stated because distributions build SQLite with different defaults.
@@ -40,11 +37,16 @@ CREATE UNIQUE INDEX idx_kern_db ON kern_db (kernel_name, kernel_args);
 _INSERT = "INSERT INTO kern_db VALUES (NULL, ?, ?, ?, ?, ?)"
 
 
-def exports(order: Order) -> list[Export]:
-    folder = f"{order.package.name}-{order.package.version}-kdb"
-    processors = {arch.target.processor for arch in order.archs}
+class KdbKey(NamedTuple):
+    name: str
+    args: str
+
+
+def exports(options: ExportOptions) -> list[Export]:
+    folder = f"{options.package.name}-{options.package.version}-kdb"
+    processors = {arch.target.processor for arch in options.archs}
     files: dict[str, Export] = {}
-    for arch in order.archs:
+    for arch in options.archs:
         target = arch.target
         if not target.processor.startswith("gfx"):
             raise KbakeError(f"format=kdb holds AMD kernels only, not {target}; build that arch without it")
@@ -55,7 +57,7 @@ def exports(order: Order) -> list[Export]:
                 f"format=kdb cannot serve {target}: MIOpen looks only for a device's own processor; "
                 f"name processors instead, as in arch={','.join(arch.members) or 'gfx1100'}"
             )
-        for count in arch.num_cu if order.kdb_names == "per-cu" else (None,):
+        for count in arch.num_cu if options.kdb_names == "per-cu" else (None,):
             name = f"{stem(target, count)}.kdb"
             if name in files:
                 raise KbakeError(
@@ -65,21 +67,17 @@ def exports(order: Order) -> list[Export]:
     return list(files.values())
 
 
-def key_of(job: StoredJob, target: TargetId) -> Key:
+def key_of(job: StoredJob, target: TargetId) -> KdbKey:
     """What MIOpen would ask for. Only the declaration enters it, never the toolchain's or the host's flags."""
     if job.key:
-        return job.key
+        return KdbKey(*job.key)
     flag = "-Wa,-defsym," if job.language == "assembly" else "-D"
     args = " ".join([*(f"{flag}{name}={value}" for name, value in job.defines), *job.options])
     suffix = "" if job.language == "mlir" else f" -mcpu={target.processor}"
-    return f"{os.path.basename(job.sources[-1])}.o", args + suffix
+    return KdbKey(f"{os.path.basename(job.sources[-1])}.o", args + suffix)
 
 
 def _write(num_cu: int | None, archives: Sequence[str], path: str, scratch: str) -> None:
-    import sqlite3
-
-    from kbake.archive.reader import Archive
-
     with closing(Archive(archives[0])) as archive:
         keys = _keys_by_object(archive, num_cu)
         try:
@@ -95,17 +93,14 @@ def _write(num_cu: int | None, archives: Sequence[str], path: str, scratch: str)
 
 def _cells(code: bytes) -> tuple[bytes, str, int]:
     """As in MIOpen, an object that bzip2 cannot shrink is stored as it is, with a size of 0."""
-    import bz2
-    import hashlib
-
     packed, md5 = bz2.compress(code, 9), hashlib.md5(code, usedforsecurity=False).hexdigest()
     return (packed, md5, len(code)) if len(packed) <= len(code) else (code, md5, 0)
 
 
-def _keys_by_object(archive: Archive, num_cu: int | None) -> dict[StoredObject, list[Key]]:
+def _keys_by_object(archive: Archive, num_cu: int | None) -> dict[StoredObject, list[KdbKey]]:
     """In the order that unpacks each block once."""
-    owners: dict[Key, tuple[str, str]] = {}
-    keys: dict[StoredObject, list[Key]] = {}
+    owners: dict[KdbKey, tuple[str, str]] = {}
+    keys: dict[StoredObject, list[KdbKey]] = {}
     for solver in archive.solvers:
         index = archive.index(solver)
         for job in sorted(_jobs(index, num_cu), key=lambda job: job.object):
@@ -113,10 +108,11 @@ def _keys_by_object(archive: Archive, num_cu: int | None) -> dict[StoredObject, 
             if key not in owners:
                 owners[key] = (stored.sha256, solver)
                 keys.setdefault(stored, []).append(key)
-            elif owners[key][0] != stored.sha256:
-                solvers = " and ".join(dict.fromkeys([owners[key][1], solver]))
+            first_sha256, first_solver = owners[key]
+            if first_sha256 != stored.sha256:
+                solvers = " and ".join(dict.fromkeys([first_solver, solver]))
                 raise KbakeError(
-                    f"two different objects of {solvers} have the kdb key {brief(key[0])}, {brief(key[1])}; "
+                    f"two different objects of {solvers} have the kdb key {brief(key.name)}, {brief(key.args)}; "
                     "rename one source, add a define that tells them apart, or leave a solver out with exclude="
                 )
     return keys

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kbake.archive.layout import MAX_MEMBER_BYTES
-from kbake.export.foreign import Entry, Payload
 from kbake.export.kdb_names import parse_stem, stem
+from kbake.export.rocm_file import PackedObject, RocmEntry
 from kbake.model.errors import ArchiveError, KbakeError, brief
 from kbake.model.target import TargetId
 
@@ -21,7 +21,7 @@ _SMALLEST_PAGE = 512
 _TYPES = (str, str, bytes, str, int)
 
 
-class Row(NamedTuple):
+class KdbRow(NamedTuple):
     name: str
     args: str
     blob: bytes
@@ -47,14 +47,14 @@ class Row(NamedTuple):
         return code
 
 
-def rows(path: str) -> Iterator[Row]:
-    """Every row in stored order, one in memory at a time. Blobs stay packed until `Row.code` is called."""
+def rows(path: str) -> Iterator[KdbRow]:
+    """Every row in stored order, one in memory at a time. Blobs stay packed until `KdbRow.code` is called."""
     with _connection(path) as database:
         query = "SELECT kernel_name, kernel_args, kernel_blob, kernel_hash, uncompressed_size FROM kern_db"
         for cells in database.execute(f"{query} ORDER BY rowid"):
             if tuple(map(type, cells)) != _TYPES:
                 raise sqlite3.DataError(f"the row {brief(cells[0])} has a cell of the wrong type")
-            yield Row(*cells)
+            yield KdbRow(*cells)
 
 
 class KernelDb:
@@ -71,11 +71,11 @@ class KernelDb:
         self.num_cu = named[1] if named else None
         self.archs = [str(self._target)]
 
-    def payloads(self) -> Iterator[Payload]:
+    def objects(self) -> Iterator[PackedObject]:
         for row in rows(self.path):
-            entry = Entry(row.name, row.args, self.archs[0], row.name)
+            entry = RocmEntry(row.name, row.args, self.archs[0], row.name)
             try:
-                yield Payload([entry], row.code(), len(row.blob))
+                yield PackedObject([entry], row.code(), len(row.blob))
             except KbakeError as error:
                 raise ArchiveError(
                     f"{self.path}: damaged in the row {brief(row.name)}, {brief(row.args)} ({error}); "

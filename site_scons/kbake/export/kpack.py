@@ -4,21 +4,20 @@ Integers are little-endian. A 64-byte header gives the offset of the table of co
 map that ends the file. Between them are a count, and for each object a length and one zstd frame.
 """
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
-from kbake.export.export import Export, Order
+import msgpack
+import zstandard
+
+from kbake.archive.index import StoredObject
+from kbake.archive.reader import Archive
+from kbake.export.export import Export, ExportOptions
 from kbake.model.domain import spell
 from kbake.model.errors import KbakeError
-
-if TYPE_CHECKING:
-    from kbake.archive.index import StoredObject
-    from kbake.archive.reader import Archive
 
 MAGIC = b"KPAK"
 VERSION = 1
@@ -33,19 +32,15 @@ MAX_OBJECTS = 1 << 20
 _LEVEL = 9
 
 
-def exports(order: Order) -> list[Export]:
-    targets = [arch.target for arch in order.archs]
+def exports(options: ExportOptions) -> list[Export]:
+    targets = [arch.target for arch in options.archs]
     for target in targets:
         if not target.processor.startswith("gfx"):
             raise KbakeError(f"format=kpack holds AMD kernels only, not {target}; build that arch without it")
-    return [Export(f"{order.package.name}_{target}.kpack", (target,), _LEVEL, _write) for target in targets]
+    return [Export(f"{options.package.name}_{target}.kpack", (target,), _LEVEL, _write) for target in targets]
 
 
 def _write(archives: Sequence[str], path: str, scratch: str) -> None:
-    import msgpack
-
-    from kbake.archive.reader import Archive
-
     with closing(Archive(archives[0])) as archive, open(path, "wb") as file:
         ordinals = _write_payload(archive, file)
         toc_offset, arch = file.tell(), str(archive.arch.target)
@@ -73,8 +68,6 @@ def _write(archives: Sequence[str], path: str, scratch: str) -> None:
 
 def _write_payload(archive: Archive, file: IO[bytes]) -> dict[str, int]:
     """Leaves room for the header and the count, and returns each object's ordinal."""
-    import zstandard
-
     # Without the checksum, the C reader returns damaged code as a success.
     compressor = zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True)
     ordinals: dict[str, int] = {}

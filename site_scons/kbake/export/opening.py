@@ -3,12 +3,12 @@
 import os
 
 from kbake.archive import layout
-from kbake.archive.inventory import Inventory, take_inventory
+from kbake.archive.inventory import ArchInventory, take_inventory
 from kbake.archive.library import archive_paths
 from kbake.archive.reader import Archive
-from kbake.export import foreign_listing, kdb_reader, kpack
-from kbake.export.foreign import Foreign
+from kbake.export import kdb_reader, kpack, rocm_listing
 from kbake.export.kpack_reader import Kpack
+from kbake.export.rocm_file import RocmFile
 from kbake.model.errors import ArchiveError
 
 _KDB = (".kdb", ".ukdb")
@@ -24,7 +24,7 @@ def best_paths(path: str) -> list[str]:
     return _by_format(path)[0]
 
 
-def open_file(path: str) -> Archive | Foreign:
+def open_file(path: str) -> Archive | RocmFile:
     start = b""
     if os.path.isfile(path):
         with open(path, "rb") as file:
@@ -38,11 +38,11 @@ def open_file(path: str) -> Archive | Foreign:
     return Archive(path)
 
 
-def inventories(path: str) -> dict[str, Inventory]:
+def inventories(path: str) -> dict[str, ArchInventory]:
     """Each arch of the one package that is there."""
-    found: list[Inventory] = []
+    found: list[ArchInventory] = []
     for file in map(open_file, best_paths(path)):
-        found += [take_inventory(file)] if isinstance(file, Archive) else foreign_listing.inventories(file)
+        found += [take_inventory(file)] if isinstance(file, Archive) else rocm_listing.inventories(file)
     if not found:
         raise ArchiveError(f"{path}: it lists no arch; give a file that holds kernels")
     if len(packages := {" ".join(filter(None, (each.name, each.version))) for each in found}) > 1:

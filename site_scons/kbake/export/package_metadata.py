@@ -5,14 +5,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from kbake.export.export import Export, Order
+from kbake.export.export import Export, ExportOptions
 from kbake.model.errors import KbakeError, brief
 from kbake.model.target import TargetId
 
 _LAST_EPOCH = 2**32 - 1  # rpm's times have 32 bits
 
 
-class Parcel(NamedTuple):
+class PackageMetadata(NamedTuple):
+    """What one deb, rpm or wheel says of itself."""
+
     name: str
     version: str
     summary: str
@@ -25,28 +27,31 @@ class Parcel(NamedTuple):
     library: str
     """The name that `kbake.open` takes."""
     members: tuple[str, ...]
-    """The parcels that a meta-package stands for."""
+    """The names of the packages that a metapackage stands for."""
     archs: tuple[TargetId, ...]
     epoch: int | None
+    """SOURCE_DATE_EPOCH, where it is set."""
 
-    def moment(self) -> int:
+    def timestamp(self) -> int:
         return int(time.time()) if self.epoch is None else self.epoch
 
-    def export(self, path: str, write: Callable[["Parcel", Sequence[str], str, str], None], tool: object) -> Export:
-        """`write` is given the archives that go inside. A meta-package has none, but waits for them all."""
+    def export(
+        self, path: str, write: Callable[["PackageMetadata", Sequence[str], str, str], None], tool: object
+    ) -> Export:
+        """`write` is given the archives that go inside. A metapackage has none, but waits for them all."""
         facts = (self, tool)
         return Export(
             path, self.archs, facts, lambda archives, *paths: write(self, () if self.members else archives, *paths)
         )
 
 
-def parcels(order: Order, name: str, version: str) -> list[Parcel]:
+def describe_packages(options: ExportOptions, name: str, version: str) -> list[PackageMetadata]:
     """`name` and `version` are the package's, in the format's spelling."""
-    package = order.package
-    targets = sorted(arch.target for arch in order.archs)
+    package = options.package
+    targets = sorted(arch.target for arch in options.archs)
     names = [f"{name}-{target.slug.replace('_', '-')}" for target in targets]
     summary = (package.summary or "").strip()
-    meta = Parcel(
+    metapackage = PackageMetadata(
         name=name,
         version=version,
         summary=summary or "Precompiled GPU kernels",
@@ -55,16 +60,16 @@ def parcels(order: Order, name: str, version: str) -> list[Parcel]:
         license=(package.license or "LicenseRef-not-stated").strip(),
         maintainer=package.maintainer and package.maintainer.strip(),
         url=package.url,
-        license_texts=order.license_texts,
+        license_texts=options.license_texts,
         library=package.name,
         members=tuple(names),
         archs=tuple(targets),
-        epoch=_epoch(order.host.get("SOURCE_DATE_EPOCH", "")),
+        epoch=_epoch(options.host.get("SOURCE_DATE_EPOCH", "")),
     )
-    singles = [
-        meta._replace(
+    per_arch = [
+        metapackage._replace(
             name=member,
-            summary=f"{meta.summary} ({target})",
+            summary=f"{metapackage.summary} ({target})",
             description=f"The GPU kernels of {package.name}, compiled ahead of time for {target}, "
             "so that no compiler is needed when they are used.",
             members=(),
@@ -72,7 +77,7 @@ def parcels(order: Order, name: str, version: str) -> list[Parcel]:
         )
         for member, target in zip(names, targets, strict=True)
     ]
-    return [*singles, meta]
+    return [*per_arch, metapackage]
 
 
 def spelled(format: str, label: str, given: str, spelling: str, pattern: str, remedy: str) -> str:

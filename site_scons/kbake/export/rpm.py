@@ -9,9 +9,9 @@ import time
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from kbake.export.distribution import Tool, license_folder, maintainer, payload, stage, system_version
-from kbake.export.export import Export, Order
-from kbake.export.package_metadata import Parcel, parcels
+from kbake.export.distribution import PackagingTool, license_folder, maintainer, payload, stage, system_version
+from kbake.export.export import Export, ExportOptions
+from kbake.export.package_metadata import PackageMetadata, describe_packages
 
 _FIRST_CHANGELOG_DAY = 820454400  # 1996: rpm refuses an entry from before 1990, and rpmlint one from before 1995
 _MACROS = {
@@ -25,20 +25,20 @@ _MACROS = {
 }
 
 
-def exports(order: Order) -> list[Export]:
-    tool = Tool(order, "rpm", "rpmbuild", "rpm (Debian) or rpm-build (Fedora)")
+def exports(options: ExportOptions) -> list[Export]:
+    tool = PackagingTool(options, "rpm", "rpmbuild", "rpm (Debian) or rpm-build (Fedora)")
     return [
-        parcel.export(f"{parcel.name}-{parcel.version}-1.noarch.rpm", partial(_write, tool), tool.facts)
-        for parcel in parcels(order, order.package.name, system_version(order, "rpm"))
+        metadata.export(f"{metadata.name}-{metadata.version}-1.noarch.rpm", partial(_write, tool), tool.facts)
+        for metadata in describe_packages(options, options.package.name, system_version(options, "rpm"))
     ]
 
 
-def _write(tool: Tool, parcel: Parcel, archives: Sequence[str], path: str, scratch: str) -> None:
-    moment = parcel.moment()
-    files = payload(parcel, archives)
-    stage(scratch, {"package.spec": _spec(parcel, files, moment).encode()}, moment)
+def _write(tool: PackagingTool, metadata: PackageMetadata, archives: Sequence[str], path: str, scratch: str) -> None:
+    timestamp = metadata.timestamp()
+    files = payload(metadata, archives)
+    stage(scratch, {"package.spec": _spec(metadata, files, timestamp).encode()}, timestamp)
     os.mkdir(f"{scratch}/root")
-    stage(f"{scratch}/root", files, moment)
+    stage(f"{scratch}/root", files, timestamp)
     # rpmbuild expands macros in its folder's name and pastes that into shell scripts, so it is given a plain one.
     parent = None if re.fullmatch(r"[\w./+-]+", tempfile.gettempdir()) else "/tmp"
     with tempfile.TemporaryDirectory(prefix="kbake-", dir=parent) as plain:
@@ -46,33 +46,33 @@ def _write(tool: Tool, parcel: Parcel, archives: Sequence[str], path: str, scrat
         os.symlink(scratch, top)
         macros = {"_topdir": top, "_tmppath": top, "_rpmdir": top, **_MACROS}
         defines = [f"--define={name} {value}" for name, value in macros.items()]
-        tool.run(["-bb", "--quiet", "--nodeps", "--target=noarch", *defines, f"{top}/package.spec"], top, moment)
+        tool.run(["-bb", "--quiet", "--nodeps", "--target=noarch", *defines, f"{top}/package.spec"], top, timestamp)
     shutil.move(f"{scratch}/package.rpm", path)
 
 
-def _spec(parcel: Parcel, files: Collection[str], moment: int) -> str:
+def _spec(metadata: PackageMetadata, files: Collection[str], timestamp: int) -> str:
     """The project's text stands only after a tag or a date, where it cannot begin a section."""
     tags = [
-        ("Name", parcel.name),
-        ("Version", parcel.version),
+        ("Name", metadata.name),
+        ("Version", metadata.version),
         ("Release", "1"),
-        ("Summary", parcel.summary),
-        ("License", parcel.license),
-        ("URL", parcel.url),
-        ("Packager", maintainer(parcel)),
+        ("Summary", metadata.summary),
+        ("License", metadata.license),
+        ("URL", metadata.url),
+        ("Packager", maintainer(metadata)),
         ("Group", "System/Libraries"),
         ("BuildArch", "noarch"),
         ("AutoReqProv", "no"),
-        *(("Requires", f"{member} = {parcel.version}") for member in parcel.members),
+        *(("Requires", f"{member} = {metadata.version}") for member in metadata.members),
     ]
-    licenses = license_folder(parcel)
+    licenses = license_folder(metadata)
     folders = {os.path.dirname(path) for path in files}
     folders |= {os.path.dirname(folder) for folder in folders - {licenses}}
-    weekday, month, day, _, year = time.asctime(time.gmtime(max(moment, _FIRST_CHANGELOG_DAY))).split()
+    weekday, month, day, _, year = time.asctime(time.gmtime(max(timestamp, _FIRST_CHANGELOG_DAY))).split()
     lines = [
         *(f"{tag}: {_literal(value)}" for tag, value in tags if value),
         "%description",
-        *textwrap.wrap(parcel.description, 72, break_on_hyphens=False),
+        *textwrap.wrap(metadata.description, 72, break_on_hyphens=False),
         "%install",
         'cp -pR "%{_topdir}/root/." "%{buildroot}"',
         "%files",
@@ -80,7 +80,7 @@ def _spec(parcel: Parcel, files: Collection[str], moment: int) -> str:
         *(f"%dir /{folder}" for folder in sorted(folders)),
         *(f"%license /{path}" if os.path.dirname(path) == licenses else f"/{path}" for path in files),
         "%changelog",
-        f"* {weekday} {month} {day} {year} {_literal(maintainer(parcel))} - {parcel.version}-1",
+        f"* {weekday} {month} {day} {year} {_literal(maintainer(metadata))} - {metadata.version}-1",
         "- Built by kbake.",
     ]
     return "".join(f"{line}\n" for line in lines)

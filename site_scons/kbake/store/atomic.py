@@ -11,10 +11,8 @@ PARTIAL = ".part"
 
 class WriteError(KbakeError):
     def __init__(self, path: str, error: OSError) -> None:
-        super().__init__(
-            f"cannot write {path}: {error.strerror or error}; make room or allow writing there, "
-            "or choose another folder (build_dir=, dist_dir=)"
-        )
+        self.outside_a_build = f"cannot write {path}: {error.strerror or error}; make room or allow writing there"
+        super().__init__(f"{self.outside_a_build}, or choose another folder (build_dir=, dist_dir=)")
 
 
 @contextmanager

@@ -6,17 +6,18 @@ The exit status is 0 whether or not they differ, and 3 if a check that was asked
 import argparse
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
-from kbake.cli.changes import Line, growth, lines, title
+from kbake.archive.diff import Diff, compare
+from kbake.cli.changes import ChangeLine, change_lines, growth, title
 from kbake.cli.display import add_json_option, print_json, printable
+from kbake.cli.regressions import GrowthLimit, Regression, excess_growth, regressions
+from kbake.export.opening import inventories
 from kbake.model.errors import MOST_SHOWN, KbakeError, brief, suggest
-from kbake.model.quantity import parse_bytes
 
 CHECK_FAILED = 3
-_CHECKS = ("coverage", "spills", "change")
+_CHECKS = ("coverage", "tuning", "spills", "change")
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 
 
@@ -28,70 +29,49 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="LIST",
         action="append",
         default=[],
-        help="any of: coverage (lost), spills (new), change (any)",
+        help="any of: coverage (lost), tuning (lost), spills (new), change (any)",
     )
     parser.add_argument("--max-growth", metavar="SIZE", help="fail if an arch grows by more than 10M, 5%%, ...")
     add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kbake.archive.diff import compare
-    from kbake.export.opening import inventories
-
     checks = re.findall(r"[^\s,;]+", ",".join(arguments.fail_on).lower())
     if unknown := [check for check in checks if check not in _CHECKS]:
         raise KbakeError(f"--fail-on {brief(unknown[0])}: no such check; {suggest(unknown[0], _CHECKS)}")
-    allowance = None if arguments.max_growth is None else _allowance(arguments.max_growth)
+    limit = None if arguments.max_growth is None else GrowthLimit.parse(arguments.max_growth)
     diff = compare(inventories(arguments.old), inventories(arguments.new))
-    failures = list(_failures(diff, checks))
-    for arch in diff["archs"]:
-        old, new = arch["size"].values()
-        if allowance and old and new and new - old > allowance(old):
-            failures.append(f"{arch['arch']} grew past --max-growth {arguments.max_growth}: {growth(old, new)}")
+    found = regressions(diff)
+    failures = [*_failures(diff, found, checks), *(excess_growth(diff, limit) if limit else ())]
     if arguments.json:
-        print_json({**diff, "failures": failures})
+        messages = {each.heading.replace(" ", "_"): each.messages for each in found}
+        print_json({**diff._asdict(), **messages, "failures": failures})
     else:
-        _print(diff)
+        _print(diff, found)
     sys.stdout.flush()
     for message in _shortened(failures):
         print(printable(f"kbake: {message}"), file=sys.stderr)
     return CHECK_FAILED if failures else 0
 
 
-def _allowance(text: str) -> Callable[[int], float]:
-    """The bytes that an arch of a given size may gain."""
-    if match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?%", text.strip()):
-        percent = float(match[1])
-        return lambda size: size * percent / 100
-    try:
-        count = parse_bytes(text)
-    except KbakeError:
-        raise KbakeError(f"--max-growth {brief(text)}: give a size such as 10M, or a share such as 2.5%") from None
-    return lambda size: count
-
-
-def _failures(diff: Mapping[str, Any], checks: list[str]) -> Iterator[str]:
-    if "coverage" in checks:
-        yield from (f"lost coverage: {each}" for each in diff["lost_coverage"])
-    if "spills" in checks:
-        yield from (f"new spills: {each}" for each in diff["new_spills"])
+def _failures(diff: Diff, found: Sequence[Regression], checks: Sequence[str]) -> Iterator[str]:
+    yield from (f"{each.heading}: {message}" for each in found if each.check in checks for message in each.messages)
     if "change" in checks:
-        yield from (f"{arch['arch']} was {arch['change']}" for arch in diff["archs"] if arch["change"] != "same")
+        yield from (f"{arch.arch} was {arch.change}" for arch in diff.archs if arch.change != "same")
 
 
-def _print(diff: Mapping[str, Any]) -> None:
-    old, new = diff["old"], diff["new"]
-    print(printable(f"{title(old)} -> {title(new)}: {growth(old['size'], new['size'])}"))
-    for _, group in groupby(lines(diff), key=lambda line: line[:4]):
+def _print(diff: Diff, found: Sequence[Regression]) -> None:
+    print(printable(f"{title(diff.old)} -> {title(diff.new)}: {growth(diff.old.size, diff.new.size)}"))
+    for _, group in groupby(change_lines(diff), key=lambda line: (line.arch, line.solver, line.change, line.kind)):
         print(*map(printable, _shortened([_text(line) for line in group], "      ")), sep="\n")
-    for heading, key in (("lost coverage", "lost_coverage"), ("new spills", "new_spills")):
-        if diff[key]:
-            print(f"{heading}:", *(printable(f"  {each}") for each in _shortened(diff[key])), sep="\n")
-    if not diff["changed"]:
+    for each in found:
+        if each.messages:
+            print(f"{each.heading}:", *(printable(f"  {text}") for text in _shortened(each.messages)), sep="\n")
+    if not diff.changed:
         print("no change")
 
 
-def _text(line: Line) -> str:
+def _text(line: ChangeLine) -> str:
     depth = 0 if line.kind == "arch" else 2 if line.solver and line.kind != "solver" else 1
     return f"{'  ' * depth}{_MARKS[line.change]} {line.kind} {line.subject}{': ' * bool(line.detail)}{line.detail}"
 

@@ -4,9 +4,10 @@ import argparse
 import os
 
 from kbake.archive.reader import Archive
+from kbake.export.opening import best_paths, open_file
 from kbake.model.digest import sha256
 from kbake.model.quantity import counted
-from kbake.store.atomic import write_file
+from kbake.store.atomic import WriteError, write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,16 +16,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from kbake.export.opening import best_paths, open_file
-
     files = [open_file(path) for path in best_paths(arguments.path)]
-    os.makedirs(arguments.folder, exist_ok=True)
+    try:
+        os.makedirs(arguments.folder, exist_ok=True)
+    except OSError as error:
+        raise WriteError(arguments.folder, error) from None
     written: set[str] = set()
     for file in files:
         if isinstance(file, Archive):
             objects = ((stored.sha256, code) for stored, code in file.objects())
         else:
-            objects = ((sha256(payload.code), payload.code) for payload in file.payloads())
+            objects = ((sha256(packed.code), packed.code) for packed in file.objects())
         for name, code in objects:
             if name not in written:
                 write_file(os.path.join(arguments.folder, f"{name}.co"), code)

@@ -2,11 +2,12 @@
 
 import argparse
 import os
-from typing import Any
 
 from kbake.archive.listing import summary
 from kbake.archive.reader import Archive
 from kbake.cli.display import add_json_option, print_json, print_table, printable
+from kbake.export import rocm_listing
+from kbake.export.opening import every_path, open_file
 from kbake.model.quantity import show_bytes
 
 
@@ -16,33 +17,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from kbake.export import foreign_listing
-    from kbake.export.opening import every_path, open_file
-
     files = [open_file(path) for path in every_path(arguments.path)]
-    summaries = [summary(file) if isinstance(file, Archive) else foreign_listing.summary(file) for file in files]
     if arguments.json:
+        summaries = [summary(file) if isinstance(file, Archive) else rocm_listing.summary(file) for file in files]
         print_json(summaries if os.path.isdir(arguments.path) else summaries[0])
         return
-    for file, facts in zip(files, summaries, strict=True):
+    for file in files:
         if isinstance(file, Archive):
             _print_archive(file)
         else:
-            _print_foreign(facts)
+            _print_rocm_file(rocm_listing.summary(file))
 
 
-def _print_foreign(file: dict[str, Any]) -> None:
-    print(f"{file['path']} ({show_bytes(file['size'])})")
-    facts = {
-        "format": file["format"],
-        "package": " ".join(filter(None, file["package"].values())),
-        "arch": ", ".join([*file["archs"], *(f"num_cu {count}" for count in file["num_cu"])]),
-        "entries": f"{file['entries']:,}",
-        "objects": f"{file['objects']:,} ({show_bytes(file['object_bytes'])})",
-    }
-    for name, text in facts.items():
-        if text:
-            print(f"  {name:11}{printable(text)}")
+def _print_rocm_file(file: rocm_listing.RocmSummary) -> None:
+    facts = [
+        ("format", file.format),
+        ("package", " ".join(filter(None, file.package))),
+        ("arch", ", ".join([*file.archs, *(f"num_cu {count}" for count in file.num_cu)])),
+        ("entries", f"{file.entries:,}"),
+        ("objects", f"{file.objects:,} ({show_bytes(file.object_bytes)})"),
+    ]
+    _print_facts(file.path, facts)
 
 
 def _print_archive(archive: Archive) -> None:

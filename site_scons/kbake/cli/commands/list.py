@@ -1,15 +1,15 @@
 """List an archive's targets: config, CU count, objects, registers, spills and LDS."""
 
 import argparse
-from typing import Any
+from collections.abc import Iterable
 
-from kbake.archive.listing import targets
+from kbake.archive.listing import ListedTarget, targets
 from kbake.archive.reader import Archive
-from kbake.cli.display import add_json_option, pairs, print_json, print_table
+from kbake.cli.display import PeakUse, add_json_option, pairs, peak_use, print_json, print_table
+from kbake.export.opening import best_paths, open_file
+from kbake.export.rocm_listing import ListedEntry, entries
 from kbake.model.errors import KbakeError
-from kbake.model.record import as_plain
-
-_FIGURES = {"vgprs": ["vgprs"], "sgprs": ["sgprs"], "spills": ["vgpr_spills", "sgpr_spills"], "lds": ["lds_bytes"]}
+from kbake.model.object_info import EntryInfo
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,40 +18,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from kbake.export.foreign_listing import entries
-    from kbake.export.opening import best_paths, open_file
-
     paths = best_paths(arguments.path)
     if len(paths) > 1:
         raise KbakeError(f"{arguments.path} holds {len(paths)} archives; name one, such as {paths[0]}")
     file = open_file(paths[0])
-    found: Any = map(as_plain, targets(file)) if isinstance(file, Archive) else entries(file)
     if arguments.json:
-        print_json(list(found))
+        print_json(list(targets(file)) if isinstance(file, Archive) else entries(file))
     elif isinstance(file, Archive):
-        print_table(("solver", "config", "problem", "num_cu", "objects", *_FIGURES), map(_target_row, found))
+        header = ("solver", "config", "problem", "num_cu", "objects", *PeakUse._fields)
+        print_table(header, map(_target_row, targets(file)))
     else:
         last = ["args"] if file.format == "kdb" else []
-        print_table(("name", "arch", "object", "size", *_FIGURES, *last), map(_entry_row, found))
+        print_table(("name", "arch", "object", "size", *PeakUse._fields, *last), map(_entry_row, entries(file)))
 
 
-def _target_row(target: dict[str, Any]) -> list[object]:
+def _target_row(target: ListedTarget) -> list[object]:
     return [
-        *(target["solver"], pairs(target["config"]), pairs(target["problem"]), target["num_cu"]),
-        ",".join(each["sha256"][:12] for each in target["objects"]),
-        *_figures(target["objects"]),
+        *(target.solver, pairs(target.config), pairs(target.problem), target.num_cu),
+        ",".join(each.sha256[:12] for each in target.objects),
+        *_figures(entry for each in target.objects for entry in each.entries.values()),
     ]
 
 
-def _entry_row(entry: dict[str, Any]) -> list[object]:
+def _entry_row(entry: ListedEntry) -> list[object]:
     """Arguments are quoted, because a leading space is part of a key."""
-    args = [] if entry["args"] is None else [repr(entry["args"])]
-    return [entry["name"], entry["arch"], entry["sha256"][:12], entry["size"], *_figures([entry]), *args]
+    args = [] if entry.args is None else [repr(entry.args)]
+    return [entry.name, entry.arch, entry.sha256[:12], entry.size, *_figures(entry.entries.values()), *args]
 
 
-def _figures(objects: list[dict[str, Any]]) -> list[object]:
-    """Of several entry points, the figures are the largest."""
-    entries = [entry for each in objects for entry in each["entries"].values()]
-    return [
-        max((sum(entry.get(key, 0) for key in keys) for entry in entries), default="-") for keys in _FIGURES.values()
-    ]
+def _figures(entry_points: Iterable[EntryInfo]) -> list[object]:
+    return ["-" if figure is None else figure for figure in peak_use(entry_points)]

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from kbake.archive.library import Library
 from kbake.archive.select import Text
-from kbake.cli.display import add_json_option, pairs, print_json, print_table
+from kbake.cli.display import add_json_option, entry_name, pairs, print_json, print_table
 from kbake.model.errors import KbakeError, brief
 
 
@@ -42,7 +42,10 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"workspace  {solution.workspace_bytes} bytes")
     print_table(
         ("entry", "grid", "block", "shared", "sha256"),
-        ((k.entry or "-", _sizes(k.grid), _sizes(k.block), k.shared_bytes, k.sha256) for k in solution.kernels),
+        (
+            (entry_name(k.entry or "-"), _sizes(k.grid), _sizes(k.block), k.shared_bytes, k.sha256)
+            for k in solution.kernels
+        ),
     )
 
 

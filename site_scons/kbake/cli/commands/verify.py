@@ -3,13 +3,23 @@
 import argparse
 import re
 import sys
-from typing import Any
+from typing import NamedTuple
 
 from kbake.archive.reader import Archive
 from kbake.cli.display import add_json_option, print_json, printable
+from kbake.export import rocm_listing
+from kbake.export.opening import every_path, open_file
 from kbake.model.errors import ArchiveError
 from kbake.model.quantity import counted
 from kbake.model.target import TargetId
+
+
+class _SoundFile(NamedTuple):
+    path: str
+    arch: str
+    objects: int
+    not_elf: int | None = None
+    """Only of a kernel DB or a kpack."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,12 +29,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kbake.archive.verify import verify
-    from kbake.export import foreign_listing
-    from kbake.export.opening import every_path, open_file
+    from kbake.archive.verify import verify  # it loads jsonschema
 
     wanted = [str(TargetId.parse(word)) for word in re.findall(r"[^\s,;]+", ",".join(arguments.arch))]
-    sound: list[dict[str, Any]] = []
+    sound: list[_SoundFile] = []
     errors = []
     archs: dict[str, set[str]] = {}
     for path in every_path(arguments.path):
@@ -33,23 +41,23 @@ def run(arguments: argparse.Namespace) -> int:
             if isinstance(file, Archive):
                 arch = str(file.arch.target)
                 archs.setdefault(f"{file.name} {file.version} has no archive", set()).add(arch)
-                sound.append({"path": path, "arch": arch, "objects": verify(file)})
+                sound.append(_SoundFile(path, arch, verify(file)))
             else:
                 package = " ".join(filter(None, (file.name, file.version))) or "it"
                 archs.setdefault(f"{package} has no {file.format}", set()).update(filter(file.serves, wanted))
-                objects, not_elf = foreign_listing.verify(file)
-                sound.append({"path": path, "arch": ",".join(file.archs), "objects": objects, "not_elf": not_elf})
+                sound.append(_SoundFile(path, ",".join(file.archs), *rocm_listing.verify(file)))
         except ArchiveError as error:
             errors.append(str(error))
     for lack, present in archs.items():
         if missing := ", ".join(arch for arch in wanted if arch not in present):
             errors.append(f"{arguments.path}: {lack} for {missing}; build it with arch=")
     if arguments.json:
-        print_json({"ok": not errors, "archives": sound, "errors": errors})
+        files = [{key: value for key, value in each._asdict().items() if value is not None} for each in sound]
+        print_json({"ok": not errors, "archives": files, "errors": errors})
     else:
         for each in sound:
-            note = f" ({each['not_elf']:,} not ELF, so of unchecked arch)" if each.get("not_elf") else ""
-            print(printable(f"{each['path']}: ok, {counted(each['objects'], 'object')} for {each['arch']}{note}"))
+            note = f" ({each.not_elf:,} not ELF, so of unchecked arch)" if each.not_elf else ""
+            print(printable(f"{each.path}: ok, {counted(each.objects, 'object')} for {each.arch}{note}"))
     for message in errors:
         print(printable(f"kbake: {message}"), file=sys.stderr)
     return 1 if errors else 0

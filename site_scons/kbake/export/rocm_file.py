@@ -1,10 +1,10 @@
-"""What kernel DBs and kpacks have in common: objects under names, and nothing about selection."""
+"""What ROCm's own formats, the kernel DB and the kpack, have in common: objects under names, and no selection."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 
-class Entry(NamedTuple):
+class RocmEntry(NamedTuple):
     name: str
     args: str | None
     """The second half of a kernel DB's key."""
@@ -16,13 +16,13 @@ class Entry(NamedTuple):
         return self.name if self.args is None else f"{self.name} {self.args!r}"
 
 
-class Payload(NamedTuple):
-    entries: list[Entry]
+class PackedObject(NamedTuple):
+    entries: list[RocmEntry]
     code: bytes
     packed_size: int
 
 
-class Foreign(Protocol):
+class RocmFile(Protocol):
     path: str
     format: str
     name: str | None
@@ -30,11 +30,11 @@ class Foreign(Protocol):
     archs: list[str]
     num_cu: int | None
 
-    def payloads(self) -> Iterator[Payload]:
+    def objects(self) -> Iterator[PackedObject]:
         """Each stored object, one in memory at a time, checked against the hashes that the file has."""
 
     def check(self) -> None:
-        """Raises at a fault that `payloads` would not meet."""
+        """Raises at a fault that `objects` would not meet."""
 
     def serves(self, arch: str) -> bool:
         """Whether this is the file that a build for the target ID writes."""
