@@ -7,7 +7,6 @@ import pytest
 
 import kbake
 from harness import Project
-from kbake.model.version import age_order
 
 VERSIONS = ("1.9", "1.10~20260131", "1.10")
 
@@ -78,9 +77,3 @@ def test_a_missing_package_is_told_with_the_places_searched(put):
         kbake.open("lib")
     with pytest.raises(kbake.KbakeError, match="nothing to open"):
         kbake.open()
-
-
-def test_versions_are_ordered_by_age():
-    versions = ["1.9", "1.10a20260130", "1.10~20260131", "1.10", "1.10.1rc1", "1.10.1", "2"]
-    keys = list(map(age_order, versions))
-    assert keys == sorted(keys) and len(set(map(tuple, keys))) == len(versions)

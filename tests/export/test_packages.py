@@ -155,13 +155,25 @@ def test_a_nightly_sorts_before_its_release_and_after_the_last(early):
     assert a < b < c
 
 
-def test_names_and_versions_take_each_formats_spelling():
-    for version in ("1.2~20260131", "1.2a20260131"):
-        assert [file_name(module, "My_Lib", version) for module in (deb, rpm, wheel)] == [
-            "my-lib_1.2~20260131_all.deb",
-            "My_Lib-1.2~20260131-1.noarch.rpm",
-            "my_lib-1.2a20260131-py3-none-any.whl",
-        ]
+@pytest.mark.parametrize(
+    ("version", "for_systems", "for_python"),
+    [
+        ("1.2~20260131", "1.2~20260131", "1.2a20260131"),
+        ("1.2-20260131", "1.2~20260131", "1.2a20260131"),
+        ("1.2a20260131", "1.2~a20260131", "1.2a20260131"),
+        ("1.2-rc1", "1.2~rc1", "1.2rc1"),
+        ("1.2rc1~20260131", "1.2~rc1~20260131", "1.2rc1.dev20260131"),
+        ("1.2.dev3", "1.2~~dev3", "1.2.dev3"),
+        ("1.2.post1", "1.2.0post1", "1.2.post1"),
+        ("1.2+rocm6.2", "1.2+rocm6.2", "1.2+rocm6.2"),
+    ],
+)
+def test_names_and_versions_take_each_formats_spelling(version, for_systems, for_python):
+    assert [file_name(module, "My_Lib", version) for module in (deb, rpm, wheel)] == [
+        f"my-lib_{for_systems}_all.deb",
+        f"My_Lib-{for_systems}-1.noarch.rpm",
+        f"my_lib-{for_python}-py3-none-any.whl",
+    ]
 
 
 @pytest.mark.parametrize(

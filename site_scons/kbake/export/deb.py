@@ -5,11 +5,11 @@ import hashlib
 import os
 import re
 import textwrap
+import time
 from collections.abc import Sequence
-from email.utils import formatdate
 from functools import partial
 
-from kbake.export.distribution import PackagingTool, license_folder, maintainer, payload, stage, system_version
+from kbake.export.distribution import PackagingTool, checked_version, license_folder, maintainer, payload, stage
 from kbake.export.export import Export, ExportOptions
 from kbake.export.package_metadata import PackageMetadata, describe_packages, spelled
 from kbake.store.file_set import Content
@@ -24,7 +24,7 @@ def exports(options: ExportOptions) -> list[Export]:
     tool = PackagingTool(options, "deb", "dpkg-deb", "dpkg")
     return [
         metadata.export(f"{metadata.name}_{metadata.version}_all.deb", partial(_write, tool), tool.facts)
-        for metadata in describe_packages(options, name, system_version(options, "deb"))
+        for metadata in describe_packages(options, name, checked_version(options, "deb"))
     ]
 
 
@@ -69,9 +69,10 @@ def _copyright(metadata: PackageMetadata) -> bytes:
 
 
 def _changelog(metadata: PackageMetadata, timestamp: int) -> bytes:
+    weekday, month, day, clock, year = time.asctime(time.gmtime(timestamp)).split()  # in English, whatever the locale
     text = (
         f"{metadata.name} ({metadata.version}) unstable; urgency=medium\n\n  * Built by kbake.\n\n"
-        f" -- {maintainer(metadata)}  {formatdate(timestamp).replace('-0000', '+0000')}\n"
+        f" -- {maintainer(metadata)}  {weekday}, {day:0>2} {month} {year} {clock} +0000\n"
     )
     return gzip.compress(text.encode(), 9, mtime=0)
 

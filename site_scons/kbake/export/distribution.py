@@ -9,7 +9,7 @@ from kbake.export.export import ExportOptions
 from kbake.export.package_metadata import PackageMetadata, spelled
 from kbake.model.errors import KbakeError
 from kbake.model.package import data_folder
-from kbake.model.version import with_tilde
+from kbake.model.version import system_version
 from kbake.store.file_set import Content, place_files
 
 
@@ -50,10 +50,10 @@ class PackagingTool:
             raise KbakeError(f"{self._path} failed with status {result.returncode}:\n{result.stdout[-2000:].strip()}")
 
 
-def system_version(options: ExportOptions, format: str) -> str:
+def checked_version(options: ExportOptions, format: str) -> str:
     version = options.package.version
     remedy = "start with a digit and use letters, digits and . + ~, as in 1.2.0 or 1.2.0~20260131"
-    return spelled(format, "version", version, with_tilde(version), "[0-9][A-Za-z0-9.+~]*", remedy)
+    return spelled(format, "version", version, system_version(version), "[0-9][A-Za-z0-9.+~]*", remedy)
 
 
 def maintainer(metadata: PackageMetadata) -> str:

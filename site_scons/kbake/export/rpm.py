@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from kbake.export.distribution import PackagingTool, license_folder, maintainer, payload, stage, system_version
+from kbake.export.distribution import PackagingTool, checked_version, license_folder, maintainer, payload, stage
 from kbake.export.export import Export, ExportOptions
 from kbake.export.package_metadata import PackageMetadata, describe_packages
 
@@ -29,7 +29,7 @@ def exports(options: ExportOptions) -> list[Export]:
     tool = PackagingTool(options, "rpm", "rpmbuild", "rpm (Debian) or rpm-build (Fedora)")
     return [
         metadata.export(f"{metadata.name}-{metadata.version}-1.noarch.rpm", partial(_write, tool), tool.facts)
-        for metadata in describe_packages(options, options.package.name, system_version(options, "rpm"))
+        for metadata in describe_packages(options, options.package.name, checked_version(options, "rpm"))
     ]
 
 

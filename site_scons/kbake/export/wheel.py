@@ -17,7 +17,7 @@ from kbake.export.export import Export, ExportOptions
 from kbake.export.package_metadata import PackageMetadata, describe_packages, spelled
 from kbake.model.errors import KbakeError, brief
 from kbake.model.package import wheel_folder
-from kbake.model.version import with_tilde
+from kbake.model.version import python_version
 
 _FIRST_ZIP_TIME = 315532800  # 1980
 _TAG = "py3-none-any"
@@ -39,16 +39,8 @@ def exports(options: ExportOptions) -> list[Export]:
 
 
 def _version(given: str) -> str:
-    """1.2~20260131 becomes 1.2a20260131."""
-    from packaging.version import InvalidVersion, Version
-
-    marked = with_tilde(given)
-    try:
-        version = Version(re.sub(r"~(nightly\.?)?(?=[0-9])", "a", marked).replace("~", "."))
-        if version.is_prerelease or "~" not in marked:
-            return str(version)
-    except InvalidVersion:
-        pass
+    if version := python_version(given):
+        return version
     raise KbakeError(
         f"format=wheel cannot have the version {brief(given)}; give one like 1.2.0, 1.2.0rc1 or 1.2.0~20260131"
     )
