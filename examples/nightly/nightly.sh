@@ -17,16 +17,26 @@ if [ -e "$out" ] && [ -n "$(ls -A "$out")" ]; then
 fi
 mkdir -p "$state" "$out"
 
+# The checks read .kbake archives, so those are written beside whatever format= asks for.
+variables=()
+for variable in "$@"; do
+    case $variable in
+    format=*) variables+=("$variable,kbake") ;;
+    *) variables+=("$variable") ;;
+    esac
+done
+
 # A tilde sorts a nightly before its release.
 version=$release~${NIGHTLY_DATE:-$(date -u +%Y%m%d)}
-scons -Q "$@" "version=$version" "cache=$state/store" "dist_dir=$out"
+scons -Q "${variables[@]}" "version=$version" "cache=$state/store" "dist_dir=$out"
 kbake verify "$out"
 
 status=0
+growth=${NIGHTLY_MAX_GROWTH:-10%}
 if [ -d "$state/last" ]; then
-    kbake diff "$state/last" "$out" --fail-on coverage,spills --max-growth "${NIGHTLY_MAX_GROWTH:-10%}" |
+    kbake diff "$state/last" "$out" --fail-on coverage,tuning,spills --max-growth "$growth" |
         tee "$out/diff.txt" || status=$?
-    kbake report "$out" --since "$state/last" -o "$out/report.html"
+    kbake report "$out" --since "$state/last" --max-growth "$growth" -o "$out/report.html"
 else
     kbake report "$out" -o "$out/report.html"
 fi
@@ -43,7 +53,8 @@ elif [ "$status" = 3 ]; then
 fi
 if [ "$status" = 0 ]; then
     rm -rf "$state/next"
-    cp -R "$out" "$state/next"
+    mkdir "$state/next"
+    cp -- "$out"/*.kbake "$state/next"
     rm -rf "$state/last"
     mv "$state/next" "$state/last"
 fi

@@ -7,7 +7,7 @@ on:
   workflow_dispatch:
     inputs:
       accept:
-        description: Make this build the baseline, even if it loses coverage, spills or grows
+        description: Make this build the baseline, even if it loses coverage or tuning, spills or grows
         type: boolean
         default: false
 
