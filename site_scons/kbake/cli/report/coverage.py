@@ -81,7 +81,7 @@ def _explanation(identifier: str, solver: str, arch: str, description: str, summ
     parts = [tag("h3", f"{solver} on {arch}"), tag("p", description, class_="description") if description else Html()]
     meanings = _COVERAGE | _TUNING
     for state, detail in zip(_states(summary), _details(summary), strict=False):
-        parts.append(tag("p", _badge(state), " ", ": ".join(filter(None, [meanings.get(state), detail]))))
+        parts.append(tag("p", _badge(state), f" {meanings.get(state, '')}", f" ({detail})" * bool(detail)))
     if summary and summary.targets:
         words = f'solver="{solver}" arch="{arch}"' if " " in solver + arch else f"solver={solver} arch={arch}"
         parts.append(tag("a", f"List its {counted(summary.targets, 'target')}", href="#targets", data_filter=words))

@@ -16,7 +16,7 @@ function testFor(word, heading) {
   const [, name, value] = word.match(/^([^=]+)=(.+)$/s) ?? [];
   if (!name) return (text) => text.includes(word);
   const whole = new RegExp(`(?<!\\w)${word.replace(/[^\w]/g, "\\$&")}(?!\\w)`);
-  return (text) => (name === heading && text === value) || whole.test(text);
+  return (text) => (name === heading && text.split(", ").includes(value)) || whole.test(text);
 }
 
 class Table {

@@ -23,7 +23,7 @@ def render(archs: Mapping[str, ArchInventory], diff: Diff | None, limit: GrowthL
         "Coverage": coverage_map(archs, solvers),
         **({"Changes": list(_changes(diff, found))} if diff else {}),
         "Spills": list(lists.spills()),
-        "Sizes": [_sizes(archs, solvers)],
+        "Sizes": [tag("p", "Each arch's column has the packed size in that arch's archive."), _sizes(archs, solvers)],
         "Targets": lists.targets(),
     }
     flags = list(_flags(diff, found, limit, lists.spilling_kernels))

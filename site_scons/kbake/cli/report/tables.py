@@ -6,13 +6,14 @@ by comparing integers, and tries a filter once on each distinct text.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from kbake.cli.report.markup import Html, json_data, tag
 from kbake.model.quantity import show_bytes
 
 ROWS_SHOWN = 100
+_LONGEST_WORD = 20
 _DIGITS = re.compile("[0-9]+")
 _UNKNOWN = "\N{EN DASH}"
 
@@ -39,6 +40,7 @@ def table(
     elements: Sequence[Html] | None = None,
 ) -> Html:
     """`elements` are the markup of all the rows, for a table whose cells hold more than their text."""
+    columns = [_narrowed(column, (row[number] for row in rows)) for number, column in enumerate(columns)]
     if elements is None:
         elements = [tag("tr", *map(cell, columns, row)) for row in rows[:ROWS_SHOWN]]
     headings = tag("tr", *(tag("th", each.heading, scope="col", class_=each.style) for each in columns))
@@ -71,6 +73,12 @@ def table(
 
 def cell(column: Column, value: Cell) -> Html:
     return tag("td", _text(column, value), class_=column.style)
+
+
+def _narrowed(column: Column, values: Iterable[Cell]) -> Column:
+    """Prose is given room to wrap in, which a column of short texts would waste."""
+    is_short = column.style == "prose" and all(len(str(value)) <= _LONGEST_WORD for value in values)
+    return column._replace(style="word") if is_short else column
 
 
 def _text(column: Column, value: Cell) -> str:

@@ -27,8 +27,8 @@ class _TargetRow(NamedTuple):
 
 _TARGET_COLUMNS = (
     *(Column("Solver", "name"), Column("Arch"), Column("CUs", "number")),
-    *(Column("Config", "prose"), Column("Problem", "name"), Column("Origin"), size_column("Size")),
-    *(Column(heading, "number") for heading in ("VGPRs", "SGPRs", "Spilled registers", "LDS bytes")),
+    *(Column("Config", "prose"), Column("Problem", "prose"), Column("Origin"), size_column("Size")),
+    *(Column(heading, "number") for heading in ("VGPRs", "SGPRs", "Spills", "LDS bytes")),
     *(Column("Entry points", "name"), Column("Target", "prose")),
 )
 
