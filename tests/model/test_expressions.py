@@ -83,3 +83,16 @@ def test_random_expressions_agree_with_python_and_what_is_decided_early_stays_tr
         assert isinstance(early, Unknown) or early == expected, text
         decided += truth(early) is not None
     assert decided > 500
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("'-DT=' + str(8 * n)", "-DT=-16"), ("str(n < 0)", "1"), ("str('auto')", "auto")]
+)
+def test_str_writes_a_value_as_a_placeholder_does(text, expected):
+    assert value(text, n=-2) == expected
+
+
+@pytest.mark.parametrize("text", ["str(None)", "str([1])"])
+def test_str_refuses_what_a_placeholder_cannot_write(text):
+    with pytest.raises(KbakeError, match="neither an integer nor text"):
+        value(text)

@@ -8,7 +8,7 @@ from kbake.archive.index import Index, StoredTarget
 from kbake.model.arch import Arch
 from kbake.model.expression import ExpressionError
 from kbake.model.solver import Config, Pattern, Solver
-from kbake.model.tuning import Tuned
+from kbake.model.tuning import Tuned, count_distance
 
 _Mask = tuple[bool, ...]
 """For each problem field, whether a pattern gives it a value."""
@@ -59,7 +59,7 @@ def _rows_in_use(index: Index) -> Iterator[tuple[Tuned, int]]:
     for rows in rivals.values():
         for count in index.counts:
             # Of the rows for one problem, a CU count takes the nearest that has a kernel for it.
-            for row in sorted(rows, key=lambda row: row.distance(count)):
+            for row in sorted(rows, key=lambda row: count_distance(row.num_cu, count)):
                 if numbers := [n for n in finder.serving(row) if count in index.targets[n].counts]:
                     yield from ((row, number) for number in numbers)
                     break

@@ -1,7 +1,7 @@
 """Selection within one archive."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from fractions import Fraction
 
 from kbake.archive.reader import Archive
 from kbake.model.domain import Domain
@@ -11,7 +11,7 @@ from kbake.model.nearest import Nearest
 from kbake.model.solution import Kernel, Solution
 from kbake.model.solver import Config
 from kbake.model.target import TargetId
-from kbake.model.tuning import Tuned
+from kbake.model.tuning import Tuned, count_distance
 
 
 class Text(str):
@@ -76,25 +76,28 @@ class Request:
         return [solution for solution in solutions if solution]
 
     def _preferences(self) -> Iterator[tuple[str, Config]]:
+        """Each config to try, with its origin, in the order of selection."""
         rows = self._index.matching_rows(self._problem)
-        # A generic archive prefers the rows that were tuned on this very processor.
-        rows.sort(key=lambda r: (bool(r.donor), r.donor != self._device.processor, r.distance(self._num_cu)))
+        rows.sort(key=lambda row: (bool(row.donor), self._unlike_device(row)))
         yield from (("borrowed" if row.donor else "tuned", row.config) for row in rows)
         if self._solver.nearest:
             yield from (("nearest", config) for config in self._nearest_configs(self._solver.nearest))
         scope = Scope(self._solver.lets, self._known)
         yield from (("default", rule.config) for rule in self._solver.defaults if rule.when.holds(scope))
 
+    def _unlike_device(self, row: Tuned) -> tuple[int, ...]:
+        """Orders rows by where they were tuned. A generic archive prefers the device's own processor to its others."""
+        return (row.donor != self._device.processor, *count_distance(row.num_cu, self._num_cu))
+
     def _nearest_configs(self, nearest: Nearest) -> Iterable[Config]:
         """The configs of the rows that differ only in the named fields: the arch's own first, the nearest first."""
-        values: list[Any] = [self._problem[field.name] for field in self._solver.problem]
-        measured = [n for n, field in enumerate(self._solver.problem) if field.name in nearest.fields]
+        values = [self._problem[field.name] for field in self._solver.problem]
+        measured = {n: int(values[n]) for n, field in enumerate(self._solver.problem) if field.name in nearest.fields}
         equal = [n for n in range(len(values)) if n not in measured]
 
-        def rank(row: Tuned) -> Any:
-            cells: Any = row.problem
-            gap = nearest.between((cells[n], values[n]) for n in measured if cells[n] is not None)
-            return (bool(row.donor), gap, row.donor != self._device.processor, row.distance(self._num_cu))
+        def rank(row: Tuned) -> tuple[bool, int | Fraction, tuple[int, ...]]:
+            pairs = [(cell, value) for n, value in measured.items() if isinstance(cell := row.problem[n], int)]
+            return (bool(row.donor), nearest.between(pairs), self._unlike_device(row))
 
         rows = [row for row in self._index.rows() if all(row.problem[n] in (None, values[n]) for n in equal)]
         return dict.fromkeys(row.config for row in sorted(rows, key=rank))

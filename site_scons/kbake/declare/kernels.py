@@ -71,6 +71,9 @@ def load_kernel(data: Mapping[str, Any], keys: Keys, names: Names, files: Files)
     always = [*(each for t in (*sources, entry, text, pipeline) for each in t.expressions), *untuned.expressions]
     variant = {expression.text: expression for expression in always}
     tuned = {each.text: each for each in flags.expressions if each.text not in variant}
+    if names.compiler_chooses and flags != untuned and not tuned:
+        # The compiler's own config has other flags, so its key must differ even where the values are the same.
+        tuned = {each.text: each for each in flags.expressions}
     launch = Launch(
         names.guarded(data.get("when", True), (*keys, "when")),
         tuple(variant.values()),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from kbake.declare.sheet import MAX_BYTES, MAX_MISTAKES
 from kbake.declare.text import read_text
 from kbake.model.errors import KbakeError, Mistakes, brief
-from kbake.model.expression import MAX_TEXT
 from kbake.model.files import Files
+from kbake.model.operators import MAX_TEXT
 
 # A list is data, often somebody else's. So options are admitted by name: any other could load a
 # plug-in, run a program or write a file.

@@ -8,9 +8,9 @@ from kbake.declare.template import Template
 from kbake.model.arch import ATTRIBUTES
 from kbake.model.domain import Domain
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
-from kbake.model.expression import Expression, ExpressionError, Scope, evaluate, truth
+from kbake.model.expression import Expression, ExpressionError, Scope, evaluator, truth
 from kbake.model.lets import check_cost, reads
-from kbake.model.syntax import Node, operands
+from kbake.model.syntax import Constant, Name, Node
 
 _RESERVED = ("arch", "num_cu", "time_ms", "true", "false", *keyword.kwlist)
 
@@ -24,7 +24,7 @@ class Names:
         self.document = document
         self._mistakes = mistakes
         self._params = [name for param in params for name in (param.name, *param.columns)]
-        self._compiler_chooses = document.data.get("default") == "compiler"
+        self.compiler_chooses = document.data.get("default") == "compiler"
         self._check_distinct()
         texts = document.data.get("let", {})
         self._known = [*(field.name for field in problem), *self._params, *texts, "num_cu"]
@@ -62,7 +62,7 @@ class Names:
         return expression
 
     def check_guard(self, expression: Expression, keys: Keys) -> None:
-        if not self._compiler_chooses:
+        if not self.compiler_chooses:
             return
         if name := self._unguarded(expression.tree, Scope(self.lets, dict.fromkeys(self._params))):
             self.refuse(
@@ -97,28 +97,32 @@ class Names:
 
     def _unguarded(self, node: Node, scope: Scope) -> str | None:
         """A parameter that evaluation could reach other than through `is None`."""
-        kind, reached = node[0], operands(node)
-        if kind == "name":
-            if node[1] in self.lets:
-                return self._unguarded(self.lets[node[1]].tree, scope)
-            return node[1] if node[1] in self._params else None
-        if kind == "is None":
-            tested = node[1]
-            while tested[0] == "name" and tested[1] in self.lets:
-                tested = self.lets[tested[1]].tree
-            reached = () if tested[0] == "name" else (tested,)
-        elif kind == "if" and (test := _truth(node[1], scope)) is not None:
-            reached = (node[1], node[2 if test else 3])
+        if isinstance(node, Constant):
+            return None
+        if isinstance(node, Name):
+            if node in self.lets:
+                return self._unguarded(self.lets[node].tree, scope)
+            return node if node in self._params else None
+        operator, reached = node
+        if operator == "is None":
+            (tested,) = reached
+            while isinstance(tested, Name) and tested in self.lets:
+                tested = self.lets[tested].tree
+            reached = () if isinstance(tested, Name) else (tested,)
+        elif operator == "if":
+            test, then, otherwise = reached
+            if (holds := _truth(test, scope)) is not None:
+                reached = (test, then if holds else otherwise)
         for operand in reached:
             if name := self._unguarded(operand, scope):
                 return name
-            if kind in ("and", "or") and _truth(operand, scope) is (kind == "or"):
+            if operator in ("and", "or") and _truth(operand, scope) is (operator == "or"):
                 break
         return None
 
 
 def _truth(node: Node, scope: Scope) -> bool | None:
     try:
-        return truth(evaluate(node, scope))
+        return truth(evaluator(node)(scope))
     except (ArithmeticError, TypeError, ExpressionError):
         return None

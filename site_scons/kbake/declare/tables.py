@@ -123,10 +123,10 @@ def _doubts_about_times(sheet: Sheet, times: list[float]) -> Iterable[str]:
 
 
 def _problem_columns(solver: Solver) -> dict[str, Callable[[str], Value | None]]:
-    compiled = solver.compiled_in((True,))
+    listed = solver.must_be_listed((True,))
     return {
         field.name: partial(_required, field, "this field is compiled in, so it cannot mean any")
-        if field.is_open and field.name in compiled
+        if field.name in listed
         else partial(_optional, field)
         for field in solver.problem
     }

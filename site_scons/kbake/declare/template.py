@@ -21,9 +21,13 @@ class Template:
             position = match.end()
         self._parts.append(text[position:])
         self.expressions = tuple(part for part in self._parts if isinstance(part, Expression))
+        # Most defines are one placeholder and nothing else, and a solver can have thousands of jobs.
+        self._whole = next((each.text for each in self.expressions[:1] if self._parts == ["", each, ""]), None)
 
     def render(self, values: Mapping[str, str]) -> str:
         """`values` holds each expression's value, by its text."""
         if len(self._parts) == 1:
             return self.text
+        if self._whole:
+            return values[self._whole]
         return "".join([part if isinstance(part, str) else values[part.text] for part in self._parts])

@@ -141,7 +141,7 @@ class _TensileSolver:
     def _is_valid(self, row: SizeRow) -> bool:
         assertions = self._assertions_of(row.instance)
         cells = {f"instance.{each.column}": row.instance.number(each.column) for each in assertions}
-        scope = Scope({}, row.size._asdict() | cells)
+        scope = Scope({}, {**row.size._asdict(), **cells})
         return all(self._clauses[assertion].holds(scope) for assertion in assertions)
 
     def _valid_rows(self, logic: Logic) -> Iterator[SizeRow]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from kbake.model.errors import KbakeError, brief, suggest
-from kbake.model.expression import MAX_TEXT, Value
+from kbake.model.expression import Value
+from kbake.model.operators import MAX_TEXT
 from kbake.model.syntax import INT_RANGE
 
 

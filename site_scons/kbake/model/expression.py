@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
-from functools import cached_property
-from typing import Any
+from operator import itemgetter
+from typing import cast
 
 from kbake.model.errors import KbakeError, brief
-from kbake.model.syntax import INT_RANGE, Node, operands, parse
-
-MAX_TEXT = 65_536
+from kbake.model.operators import COMPARISONS, ON_INTEGERS, compute
+from kbake.model.syntax import INT_RANGE, Constant, Datum, Name, Node, operands, parse
 
 Value = int | str | bool
+"""What a problem field or a parameter can be."""
 
 
 class Unknown(Enum):
@@ -24,7 +23,7 @@ class Unknown(Enum):
     FALSY = False
 
 
-def truth(value: Any) -> bool | None:
+def truth(value: Datum | Unknown) -> bool | None:
     return value.value if type(value) is Unknown else bool(value)
 
 
@@ -32,49 +31,46 @@ class ExpressionError(KbakeError):
     """An expression failed for the values that it was given."""
 
 
-class Scope(dict[str, Any]):
+class Scope(dict[str, Datum | Unknown]):
     """Values by name. A `let` is evaluated on first use; any other missing name is unknown."""
 
     __slots__ = ("lets",)
 
-    def __init__(self, lets: Mapping[str, Expression], values: Mapping[str, Any]) -> None:
-        super().__init__(values)
+    def __init__(self, lets: Mapping[str, Expression], values: Mapping[str, Datum]) -> None:
+        self.update(values)
         self.lets = lets
 
-    def __missing__(self, name: str) -> Any:
+    def __missing__(self, name: str) -> Datum | Unknown:
         if name not in self.lets:
             return Unknown.ANY
         value = self[name] = self.lets[name].value(self)
         return value
 
 
+Evaluator = Callable[[Scope], Datum | Unknown]
+
+
 class Expression:
     def __init__(self, text: str) -> None:
         self.text = text
         self.tree = parse(text)
-
-    @cached_property
-    def names(self) -> frozenset[str]:
+        self.names = frozenset(_names(self.tree))
         """The names that stand in the text."""
-        found, pending = set(), [self.tree]
-        while pending:
-            node = pending.pop()
-            if node[0] == "name":
-                found.add(node[1])
-            pending += operands(node)
-        return frozenset(found)
+        self._evaluate = evaluator(self.tree)
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Datum | Unknown:
         try:
-            return evaluate(self.tree, scope)
+            return self._evaluate(scope)
         except (ArithmeticError, TypeError) as error:
-            known = [f"{name}={brief(scope[name])}" for name in sorted(self.names) if name in scope]
-            given = f" (with {', '.join(known)})" if known else ""
-            raise ExpressionError(f"{brief(self.text)}: {error}{given}") from None
+            raise self._failure(error, scope) from None
 
     def holds(self, scope: Scope) -> bool | None:
         """True, false, or None if that depends on something unknown."""
-        return truth(self.value(scope))
+        try:
+            value = self._evaluate(scope)
+        except (ArithmeticError, TypeError) as error:
+            raise self._failure(error, scope) from None
+        return value if type(value) is bool else truth(value)
 
     def size(self, scope: Scope) -> int:
         value = self.value(scope)
@@ -82,117 +78,122 @@ class Expression:
             raise ExpressionError(f"{brief(self.text)} gives {brief(value)}; a size is an integer from 0 on")
         return int(value)
 
-    def render(self, scope: Scope) -> str:
-        """The value as the compiler sees it."""
-        value = self.value(scope)
-        if isinstance(value, int):
-            return str(int(value))
-        if not isinstance(value, str) or "\0" in value:
-            raise ExpressionError(f"{brief(self.text)} gives {brief(value)}; it must be text or a number")
-        return value
+    def _failure(self, error: Exception, scope: Scope) -> ExpressionError:
+        known = [f"{name}={brief(scope[name])}" for name in sorted(self.names) if name in scope]
+        given = f" (with {', '.join(known)})" if known else ""
+        return ExpressionError(f"{brief(self.text)}: {error}{given}")
 
 
-def evaluate(node: Node, scope: Scope) -> Any:
-    kind = node[0]
-    if kind == "name":
-        return scope[node[1]]
-    if kind == "const":
-        return node[1]
-    if kind == "and" or kind == "or":
-        return _short_circuit(node, scope)
-    if kind == "if":
-        test = truth(evaluate(node[1], scope))
-        return Unknown.ANY if test is None else evaluate(node[2 if test else 3], scope)
-    values = [evaluate(operand, scope) for operand in node[1:]]
-    if kind == "not":
-        test = truth(values[0])
-        return Unknown.ANY if test is None else not test
-    for value in values:
-        if type(value) is Unknown:
-            return Unknown.ANY
-    result = _FUNCTIONS[kind](*values)
-    if type(result) is int and result not in INT_RANGE:
-        raise OverflowError("the result does not fit in 64 bits")
-    return result
+def values_of(expressions: Sequence[Expression], scope: Scope) -> list[Datum | Unknown]:
+    try:
+        return [expression._evaluate(scope) for expression in expressions]
+    except (ArithmeticError, TypeError):
+        return [expression.value(scope) for expression in expressions]  # fails again, and names the expression
 
 
-def _short_circuit(node: Node, scope: Scope) -> Any:
-    decisive, in_doubt = node[0] == "or", False
-    for operand in node[1:]:
-        try:
-            value = evaluate(operand, scope)
-        except (ArithmeticError, TypeError, ExpressionError):
-            if not in_doubt:
-                raise
-            return Unknown.ANY  # selection may never get this far
-        test = truth(value)
-        if test is decisive:
-            return Unknown(decisive) if in_doubt else value
-        in_doubt = in_doubt or test is None
-    return Unknown.ANY if in_doubt else value
+def spell_values(expressions: Sequence[Expression], values: Sequence[Datum | Unknown]) -> tuple[str, ...]:
+    """A value of each expression, as the compiler sees it."""
+    if {int}.issuperset(map(type, values)):
+        return tuple(map(str, values))
+    return tuple(map(_spell, expressions, values))
 
 
-def _on_integers(function: Callable[..., Any]) -> Callable[..., Any]:
-    def checked(*values: Any) -> Any:
-        for value in values:
-            if not isinstance(value, int):
-                raise TypeError(f"{brief(value)} is not an integer")
-        return function(*values)
-
-    return checked
+def _spell(expression: Expression, value: Datum | Unknown) -> str:
+    if isinstance(value, int):
+        return str(int(value))
+    if not isinstance(value, str) or "\0" in value:
+        raise ExpressionError(f"{brief(expression.text)} gives {brief(value)}; it must be text or a number")
+    return value
 
 
-def _shift(function: Callable[[int, int], int]) -> Callable[..., Any]:
-    def checked(value: int, count: int) -> int:
-        if not 0 <= count < 64:
-            raise OverflowError(f"cannot shift by {count}; the count is 0 to 63")
-        return function(value, count)
-
-    return _on_integers(checked)
+def _names(node: Node) -> Iterator[str]:
+    if isinstance(node, Name):
+        yield str(node)
+    for operand in operands(node):
+        yield from _names(operand)
 
 
-def _add(left: Any, right: Any) -> Any:
-    if isinstance(left, int) and isinstance(right, int):
-        return left + right
-    if not (isinstance(left, str) and isinstance(right, str)):
-        raise TypeError(f"cannot add {brief(left)} and {brief(right)}")
-    if len(left) + len(right) > MAX_TEXT:
-        raise OverflowError(f"the text is over {MAX_TEXT} characters")
-    return left + right
+def evaluator(node: Node) -> Evaluator:
+    """A function that gives the tree's value. Making it once saves walking the tree for every row and query."""
+    if isinstance(node, Constant):
+        value = node.value
+        return lambda scope: value
+    if isinstance(node, Name):
+        return itemgetter(str(node))
+    name, parts = node.operator, [evaluator(operand) for operand in node.operands]
+    if name in ("and", "or"):
+        return _short_circuit(name == "or", parts)
+    if name == "if":
+        return _choice(*parts)
+    if name == "not":
+        return _negation(*parts)
+    if len(parts) == 2 and (on_integers := ON_INTEGERS.get(name) or COMPARISONS.get(name)):
+        return _binary(name, on_integers, *parts)
+    if name in ("min", "max") and len(parts) > 2:
+        return _extreme(name, parts)
+    return lambda scope: _compute_if_known(name, [part(scope) for part in parts])
 
 
-def _extreme(function: Callable[[Any], int]) -> Callable[..., Any]:
-    checked = _on_integers(lambda *values: function(values))
-
-    def of_list_or_arguments(*values: Any) -> Any:
-        return checked(*(values[0] if len(values) == 1 and type(values[0]) is tuple and values[0] else values))
-
-    return of_list_or_arguments
+def _compute_if_known(name: str, values: Sequence[Datum | Unknown]) -> Datum | Unknown:
+    return Unknown.ANY if Unknown in map(type, values) else compute(name, cast("Sequence[Datum]", values))
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "list": lambda *items: items,
-    "is None": lambda value: value is None,
-    "+": _add,
-    "-": _on_integers(operator.sub),
-    "*": _on_integers(operator.mul),
-    "//": _on_integers(operator.floordiv),
-    "%": _on_integers(operator.mod),
-    "&": _on_integers(operator.and_),
-    "|": _on_integers(operator.or_),
-    "<<": _shift(operator.lshift),
-    ">>": _shift(operator.rshift),
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "in": lambda item, items: item in items,
-    "not in": lambda item, items: item not in items,
-    "min": _extreme(min),
-    "max": _extreme(max),
-    "abs": _on_integers(abs),
-    "ceil_div": _on_integers(lambda top, bottom: -(-top // bottom)),
-    "startswith": str.startswith,
-}
+def _binary(name: str, on_integers: Callable[[int, int], int], left: Evaluator, right: Evaluator) -> Evaluator:
+    """Most operations are on two integers, which need few checks."""
+    lowest, highest = INT_RANGE[0], INT_RANGE[-1]
+
+    def evaluate(scope: Scope) -> Datum | Unknown:
+        a, b = left(scope), right(scope)
+        if type(a) is int and type(b) is int and lowest <= (result := on_integers(a, b)) <= highest:
+            return result
+        return _compute_if_known(name, (a, b))
+
+    return evaluate
+
+
+def _extreme(name: str, parts: Sequence[Evaluator]) -> Evaluator:
+    function = min if name == "min" else max
+
+    def evaluate(scope: Scope) -> Datum | Unknown:
+        values = [part(scope) for part in parts]
+        integers = [value for value in values if type(value) is int]
+        return function(integers) if len(integers) == len(values) else _compute_if_known(name, values)
+
+    return evaluate
+
+
+def _negation(operand: Evaluator) -> Evaluator:
+    def evaluate(scope: Scope) -> Datum | Unknown:
+        holds = truth(operand(scope))
+        return Unknown.ANY if holds is None else not holds
+
+    return evaluate
+
+
+def _choice(test: Evaluator, then: Evaluator, otherwise: Evaluator) -> Evaluator:
+    def evaluate(scope: Scope) -> Datum | Unknown:
+        holds = truth(test(scope))
+        return Unknown.ANY if holds is None else then(scope) if holds else otherwise(scope)
+
+    return evaluate
+
+
+def _short_circuit(decisive: bool, parts: Sequence[Evaluator]) -> Evaluator:
+    """`or` where a true operand is decisive, and `and` where a false one is."""
+
+    def evaluate(scope: Scope) -> Datum | Unknown:
+        in_doubt = False
+        for part in parts:
+            try:
+                value = part(scope)
+            except (ArithmeticError, TypeError, ExpressionError):
+                if not in_doubt:
+                    raise
+                return Unknown.ANY  # selection may never get this far
+            holds = value if type(value) is bool else truth(value)
+            if holds is decisive:
+                return Unknown(decisive) if in_doubt else value
+            in_doubt = in_doubt or holds is None
+        return Unknown.ANY if in_doubt else value
+
+    return evaluate

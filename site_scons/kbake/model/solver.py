@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kbake.model.domain import Domain
-from kbake.model.expression import Expression, Scope, Value
-from kbake.model.lets import check_cost, reads
+from kbake.model.expression import Expression, Scope, Value, spell_values, values_of
+from kbake.model.lets import check_cost, passed_on, reads
 from kbake.model.nearest import Nearest
+from kbake.model.record import decode
+from kbake.model.stored_solver import StoredDomain, StoredLaunch, StoredSolver
+from kbake.model.syntax import Datum
 
 Config = tuple[Value, ...]
 """A value for each parameter, in declared order; empty where the compiler chooses."""
@@ -40,7 +43,9 @@ class Launch(NamedTuple):
         return self.variant + self.tuned_variant if config else self.variant
 
     def key(self, config: Config, scope: Scope) -> tuple[str, ...]:
-        return tuple([expression.render(scope) for expression in self.placeholders(config)])
+        """The values of the `${...}`, as the compiler sees them."""
+        placeholders = self.placeholders(config)
+        return spell_values(placeholders, values_of(placeholders, scope))
 
 
 @dataclass(frozen=True)
@@ -56,14 +61,15 @@ class Solver:
     kernels: tuple[Launch, ...]
     nearest: Nearest | None = None
 
-    def scope(self, known: Mapping[str, Any], config: Config) -> Scope:
+    def scope(self, known: Mapping[str, Datum], config: Config) -> Scope:
+        """The known values, with those of the config."""
         scope = Scope(self.lets, known)
         if not config:
             scope.update((name, None) for param in self.params for name in (param.name, *param.columns))
-        for param, value in zip(self.params, config, strict=False):
-            scope[param.name] = value
-            if param.instances:
-                scope.update(param.instances[value])
+            return scope
+        scope.update(zip(self._param_names, config, strict=False))
+        for number, table in self._tables:
+            scope.update(table.instances[config[number]])
         return scope
 
     def clauses(self, config: Config) -> tuple[Expression, ...]:
@@ -86,16 +92,38 @@ class Solver:
         """The names whose values reach the compiler."""
         return self._compiled_in[bool(config)]
 
+    def open_compiled_in(self, config: Config) -> tuple[str, ...]:
+        """The open problem fields among them, in declared order."""
+        return self._open_among(self.compiled_in(config))
+
+    def must_be_listed(self, config: Config) -> tuple[str, ...]:
+        """Those of the open fields that can give a `${...}` many values. Only listed problems can be built for them."""
+        return self._open_among(passed_on((e for each in self.kernels for e in each.placeholders(config)), self.lets))
+
     @property
     def compiles_num_cu(self) -> bool:
         return "num_cu" in self._compiled_in[True]
 
     def named(self, config: Config) -> dict[str, Value]:
-        return {param.name: value for param, value in zip(self.params, config, strict=False)}
+        return dict(zip(self._param_names, config, strict=False))
 
     def known_fields(self, pattern: Pattern) -> dict[str, Value]:
-        fields = zip(self.problem, pattern, strict=True)
-        return {field.name: value for field, value in fields if value is not None}
+        return {name: value for name, value in zip(self._field_names, pattern, strict=True) if value is not None}
+
+    def _open_among(self, names: frozenset[str]) -> tuple[str, ...]:
+        return tuple(field.name for field in self.problem if field.is_open and field.name in names)
+
+    @cached_property
+    def _field_names(self) -> list[str]:
+        return [field.name for field in self.problem]
+
+    @cached_property
+    def _param_names(self) -> list[str]:
+        return [param.name for param in self.params]
+
+    @cached_property
+    def _tables(self) -> list[tuple[int, Domain]]:
+        return [(number, param) for number, param in enumerate(self.params) if param.instances]
 
     @cached_property
     def _valid_without_params(self) -> tuple[Expression, ...]:
@@ -113,11 +141,13 @@ class Solver:
             yield from (kernel.when, *kernel.variant, *kernel.tuned_variant)
             yield from (*kernel.grid, *kernel.block, kernel.shared_bytes)
 
-    def to_index(self) -> dict[str, Any]:
+    def to_index(self) -> dict[str, object]:
+        """The plain data that `StoredSolver` describes."""
+
         def plain(part: Expression | Sequence[Expression]) -> str | list[str]:
             return part.text if isinstance(part, Expression) else [each.text for each in part]
 
-        def domain(each: Domain) -> dict[str, Any]:
+        def domain(each: Domain) -> dict[str, object]:
             cells = [list(row.values()) for row in each.instances.values()]
             table = {"columns": each.columns, "cells": cells} if cells else {}
             return {"name": each.name, "kind": each.kind, "values": each.values, **table}
@@ -136,27 +166,42 @@ class Solver:
         }
 
     @classmethod
-    def from_index(cls, data: Mapping[str, Any]) -> Solver:
-        def parsed(part: str | Sequence[str]) -> Any:
-            return Expression(part) if isinstance(part, str) else tuple(map(Expression, part))
-
-        def domain(each: Mapping[str, Any]) -> Domain:
-            rows = zip(each["values"], each.get("cells", ()), strict=False)
-            instances = {name: dict(zip(each["columns"], cells, strict=True)) for name, cells in rows}
-            return Domain(each["name"], each["kind"], tuple(each["values"]), instances)
-
+    def from_index(cls, data: object) -> Solver:
+        """Checks the shape of the data and the cost of its expressions."""
+        stored = decode(StoredSolver, data)
         solver = cls(
-            data["name"],
-            tuple(map(domain, data["problem"])),
-            tuple(map(domain, data["params"])),
-            {name: Expression(text) for name, text in data["let"].items()},
-            Expression(data["applies"]),
-            parsed(data["valid"]),
-            tuple(Rule(Expression(when), tuple(config)) for when, config in data["defaults"]),
-            Expression(data["workspace"]),
-            tuple(Launch(*(parsed(kernel[name]) for name in Launch._fields)) for kernel in data["kernels"]),
-            data["nearest"] and Nearest(*data["nearest"]),
+            stored.name,
+            tuple(map(_domain, stored.problem)),
+            tuple(map(_domain, stored.params)),
+            {name: Expression(text) for name, text in stored.let.items()},
+            Expression(stored.applies),
+            _parsed(stored.valid),
+            tuple(Rule(Expression(rule.when), rule.config) for rule in stored.defaults),
+            Expression(stored.workspace),
+            tuple(map(_launch, stored.kernels)),
+            stored.nearest,
         )
         for expression in solver._expressions():
             check_cost(expression, solver.lets)
         return solver
+
+
+def _parsed(texts: Iterable[str]) -> tuple[Expression, ...]:
+    return tuple(map(Expression, texts))
+
+
+def _domain(stored: StoredDomain) -> Domain:
+    rows = zip(stored.values, stored.cells, strict=False)
+    instances = {name: dict(zip(stored.columns, cells, strict=True)) for name, cells in rows}
+    return Domain(stored.name, stored.kind, stored.values, instances)
+
+
+def _launch(stored: StoredLaunch) -> Launch:
+    return Launch(
+        when=Expression(stored.when),
+        variant=_parsed(stored.variant),
+        tuned_variant=_parsed(stored.tuned_variant),
+        grid=_parsed(stored.grid),
+        block=_parsed(stored.block),
+        shared_bytes=Expression(stored.shared_bytes),
+    )

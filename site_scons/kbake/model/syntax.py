@@ -1,15 +1,36 @@
-"""Turns the text of an expression into a tree of tuples: (operator, *operands).
+"""Turns the text of an expression into a tree.
 
 Python's parser reads the text; only the forms listed here get past `_convert`.
 """
 
+from __future__ import annotations
+
 import ast
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 from kbake.model.errors import KbakeError, brief, suggest
 
-Node = tuple[Any, ...]
+Datum = int | str | tuple["Datum", ...] | None
+"""What an expression can give. A boolean is an `int`, and a list is a tuple."""
+
+
+class Constant(NamedTuple):
+    value: Datum
+
+
+class Name(str):
+    """A parameter, a problem field, a `let`, `num_cu`, or a dotted name such as `arch.name`."""
+
+
+class Operation(NamedTuple):
+    operator: str
+    """An operator or function as it is written, or "list", "is None" or "if" (test, then, else)."""
+    operands: tuple[Node, ...]
+
+
+Node = Constant | Name | Operation
+"""Trees can be compared and hashed, and nodes of two kinds are never equal."""
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 64
@@ -17,7 +38,7 @@ MAX_NODES = 10_000
 INT_RANGE = range(-(2**63), 2**63)
 
 # Function: (fewest, most) arguments.
-FUNCTIONS = {"min": (1, 64), "max": (1, 64), "abs": (1, 1), "ceil_div": (2, 2), "startswith": (2, 2)}
+FUNCTIONS = {"min": (1, 64), "max": (1, 64), "abs": (1, 1), "ceil_div": (2, 2), "startswith": (2, 2), "str": (1, 1)}
 _OPERATORS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%", ast.BitAnd: "&",
     ast.BitOr: "|", ast.LShift: "<<", ast.RShift: ">>", ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<",
@@ -37,8 +58,8 @@ def parse(text: str) -> Node:
         raise KbakeError(f"{brief(text)} nests over {MAX_DEPTH} deep; simplify it") from None
 
 
-def operands(node: Node) -> Node:
-    return () if node[0] in ("const", "name") else node[1:]
+def operands(node: Node) -> tuple[Node, ...]:
+    return node.operands if isinstance(node, Operation) else ()
 
 
 def _advice(text: str, error: Exception) -> str:
@@ -56,7 +77,7 @@ def _convert(tree: ast.expr, depth: int, budget: Iterator[int]) -> Node:
         raise ValueError(f"it nests over {MAX_DEPTH} deep or has over {MAX_NODES} terms; simplify it")
 
     def apply(operator: str, *children: ast.expr) -> Node:
-        return (operator, *(_convert(child, depth + 1, budget) for child in children))
+        return Operation(operator, tuple(_convert(child, depth + 1, budget) for child in children))
 
     def compare(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
         if type(operator) in _OPERATORS:
@@ -64,23 +85,23 @@ def _convert(tree: ast.expr, depth: int, budget: Iterator[int]) -> Node:
         if not (isinstance(right, ast.Constant) and right.value is None):
             raise ValueError("`is` compares only with None; use ==")
         test = apply("is None", left)
-        return test if isinstance(operator, ast.Is) else ("not", test)
+        return test if isinstance(operator, ast.Is) else Operation("not", (test,))
 
     match tree:
         case ast.UnaryOp(ast.USub(), ast.Constant(int(number))) if -number in INT_RANGE:
-            return ("const", -number)
+            return Constant(-number)
         case ast.Constant(int(number)) if number not in INT_RANGE:
             raise ValueError("the number does not fit in 64 bits")
         case ast.Constant(str(text)) if any("\ud800" <= character <= "\udfff" for character in text):
             raise ValueError("it escapes half of a character; write the character itself")
         case ast.Constant(int() | str() | None as value):
-            return ("const", value)
+            return Constant(value)
         case ast.Name("true" | "false" as word):
-            return ("const", word == "true")
+            return Constant(word == "true")
         case ast.Name(name):
-            return ("name", name)
+            return Name(name)
         case ast.Attribute(ast.Name(owner), attribute):
-            return ("name", f"{owner}.{attribute}")
+            return Name(f"{owner}.{attribute}")
         case ast.List(items) | ast.Tuple(items):
             return apply("list", *items)
         case ast.UnaryOp(ast.Not(), operand):
@@ -95,7 +116,7 @@ def _convert(tree: ast.expr, depth: int, budget: Iterator[int]) -> Node:
             raise ValueError("there are no fractions; use // or ceil_div")
         case ast.Compare(left, operators, rights):
             tests = [compare(*each) for each in zip([left, *rights], operators, rights, strict=False)]
-            return tests[0] if len(tests) == 1 else ("and", *tests)
+            return tests[0] if len(tests) == 1 else Operation("and", tuple(tests))
         case ast.IfExp(test, body, otherwise):
             return apply("if", test, body, otherwise)
         case ast.Call(ast.Attribute(owner, "startswith"), [prefix], []):

@@ -12,8 +12,9 @@ class Tuned(NamedTuple):
     problem: Pattern
     config: Config
 
-    def distance(self, num_cu: int) -> tuple[int, ...]:
-        """Lowest for this very count, then for any count, then the nearest and, of two, the lower."""
-        if self.num_cu is None:
-            return (1,)
-        return (0,) if self.num_cu == num_cu else (2, abs(self.num_cu - num_cu), self.num_cu)
+
+def count_distance(tuned_at: int | None, num_cu: int) -> tuple[int, ...]:
+    """Orders rows by their CU count: the device's own, then any count, then the nearest and, of two, the lower."""
+    if tuned_at is None:
+        return (1,)
+    return (0,) if tuned_at == num_cu else (2, abs(tuned_at - num_cu), tuned_at)

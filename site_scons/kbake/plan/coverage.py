@@ -1,99 +1,99 @@
 """Whether every problem that a solver applies to has a kernel, and if not, why."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError, brief
-from kbake.model.expression import ExpressionError, Scope, Unknown, evaluate, truth
-from kbake.model.lets import reads
-from kbake.model.solver import Solver
-from kbake.model.syntax import Node, operands
+from kbake.model.expression import Value
+from kbake.model.lets import MAX_MODULUS, reads
+from kbake.model.solver import Rule, Solver
+from kbake.model.syntax import Node
+from kbake.plan.cases import MAX_VARIANTS
 from kbake.plan.checks import broken_clause, finite_combinations, show
+from kbake.plan.conditions import Conditions, unless, where_all_hold
+from kbake.plan.simplify import FALSE, TRUE
+
+LIMITS = f"the limits are {MAX_VARIANTS} combinations, and remainders of a division by up to {MAX_MODULUS}"
 
 
 class Coverage(NamedTuple):
     state: str
+    """"complete", "partial" or "not_applicable"."""
     reason: str | None = None
 
 
-def assess(solver: Solver, arch: Arch) -> Coverage:
-    """Raises where the solver applies to the arch but no default could ever serve it."""
-    conditions = [solver.applies, *solver.valid, *(rule.when for rule in solver.defaults)]
-    compiled = frozenset().union(*(solver.compiled_in(rule.config) for rule in solver.defaults))
-    counts = [{"num_cu": count} for count in arch.num_cu] if solver.compiles_num_cu else [{}]
-    applies = served = False
-    reason = fault = None
-    for values in finite_combinations(solver, reads(conditions, solver.lets)):
-        for count in counts:
-            known = arch.values | values | count
-            if solver.applies.holds(Scope(solver.lets, known)) is False:
-                continue
-            applies = True
-            verdicts = []
-            for rule in solver.defaults:
-                scope = solver.scope(known, rule.config)
-                holds = rule.when.holds(scope)
-                valid = holds is not False and solver.is_valid(rule.config, scope)
-                verdicts.append(valid and holds)
-            served = served or any(verdict is not False for verdict in verdicts)
-            fault = fault or broken_clause(solver, rule.config, scope)
-            if not any(verdicts) and not reason and (clause := _unsettled(solver, scope)):
-                where = f" for {show(values | count)}" if values or count else ""
-                reason = f"the last default is valid{where} only if {clause}, which `applies` does not ensure"
-    if not applies:
-        return Coverage("not_applicable", f"{brief(solver.applies.text)} is false on {arch.target}")
-    if not served:
+def is_applicable(conditions: Conditions, counts: Sequence[int | None]) -> bool:
+    """Whether `applies` can hold. Raises where it can at a count of the profile, and no default could ever serve."""
+    solver, arch = conditions.solver, conditions.arch
+    applies = needs_default = False
+    fault = None
+    for fields, count in _settings(solver, counts):
+        scopes = [conditions.scope(rule.config, fields, count) for rule in solver.defaults]
+        if solver.applies.holds(scopes[-1]) is False:
+            continue
+        for rule, scope in zip(solver.defaults, scopes, strict=True):
+            if rule.when.holds(scope) is not False and solver.is_valid(rule.config, scope) is not False:
+                return True
+        applies = True
+        if count is None or count in arch.num_cu:
+            needs_default = True
+            fault = fault or broken_clause(solver, solver.defaults[-1].config, scopes[-1])
+    if needs_default:
         raise KbakeError(
             f"no default can be valid on {arch.target}: the last breaks {fault}; "
             "add a rule for this arch, or leave the arch out in `applies`"
         )
-    if fields := [field.name for field in solver.problem if field.is_open and field.name in compiled]:
-        reason = f"compiled in: {', '.join(fields)}; only problems in problems.csv or the tuning have kernels"
-    return Coverage("partial", reason) if reason else Coverage("complete")
+    return applies
 
 
-def _unsettled(solver: Solver, scope: Scope) -> str | None:
-    """A clause of the last default that is neither true nor, in the same words, part of `applies`."""
-    settled = set(_conjuncts(_residual(solver.applies.tree, scope)))
-    for clause in solver.clauses(solver.defaults[-1].config):
-        if not clause.holds(scope) and not _implied(_residual(clause.tree, scope), settled):
-            return brief(clause.text)
-    return None
+def not_applicable(conditions: Conditions) -> Coverage:
+    return Coverage("not_applicable", f"{brief(conditions.solver.applies.text)} is false on {conditions.arch.target}")
 
 
-def _implied(node: Node, settled: set[Node]) -> bool:
-    if node[0] == "const":
-        return bool(node[1])
-    if node in settled:
-        return True
-    parts = (_implied(operand, settled) for operand in node[1:])
-    return all(parts) if node[0] == "and" else node[0] == "or" and any(parts)
+def assess(conditions: Conditions, counts: Sequence[int | None], only_on_file: Collection[Rule]) -> Coverage:
+    """The coverage of an applicable solver. `only_on_file` are the rules that have no objects for other problems."""
+    solver = conditions.solver
+    rules = [rule for rule in solver.defaults if rule not in only_on_file]
+    for fields, count in _settings(solver, counts):
+        applies = where_all_hold([solver.applies], conditions.scope(solver.defaults[-1].config, fields, count))
+        if applies is FALSE:
+            continue
+        served: list[Node] = []
+        for rule in rules:
+            scope = conditions.scope(rule.config, fields, count)
+            served.append(where_all_hold([rule.when, *solver.clauses(rule.config)], scope))
+            if served[-1] is TRUE:
+                break
+        if conditions.cases.is_possible(unless(applies, served)):
+            if only_on_file:
+                return Coverage("partial", _compiled_in(solver))
+            return Coverage("partial", _may_be_invalid(conditions, fields, count, applies))
+    return Coverage("complete")
 
 
-def _conjuncts(node: Node) -> Iterator[Node]:
-    if node[0] != "and":
-        yield node
-        return
-    for operand in node[1:]:
-        yield from _conjuncts(operand)
+def _settings(solver: Solver, counts: Sequence[int | None]) -> Iterator[tuple[dict[str, Value], int | None]]:
+    """Each setting of the finite fields that decide between the defaults, at each count."""
+    tests = [solver.applies, *solver.valid, *(rule.when for rule in solver.defaults)]
+    return ((fields, count) for fields in finite_combinations(solver, reads(tests, solver.lets)) for count in counts)
 
 
-def _residual(node: Node, scope: Scope) -> Node:
-    """What is left of an expression once its `let` names and known values are put in."""
-    try:
-        value = evaluate(node, scope)
-    except (ArithmeticError, TypeError, ExpressionError):
-        return node
-    if type(value) is not Unknown:
-        return ("const", value)
-    if node[0] == "name":
-        return _residual(scope.lets[node[1]].tree, scope) if node[1] in scope.lets else node
-    if node[0] == "if" and (test := truth(evaluate(node[1], scope))) is not None:
-        return _residual(node[2 if test else 3], scope)
-    parts = [_residual(operand, scope) for operand in operands(node)]
-    if node[0] in ("and", "or"):
-        parts = [part for part in parts if part[0] != "const" or bool(part[1]) == (node[0] == "or")]
-        if len(parts) == 1:
-            return parts[0]
-    return (node[0], *parts)
+def _compiled_in(solver: Solver) -> str:
+    config = solver.defaults[-1].config
+    consequence = "only problems in problems.csv or the tuning have kernels"
+    if listed := solver.must_be_listed(config):
+        return f"compiled in: {', '.join(listed)}; {consequence}"
+    fields = ", ".join(solver.open_compiled_in(config))
+    return f"compiled in: {fields}, with too many values to build them all ({LIMITS}); {consequence}"
+
+
+def _may_be_invalid(conditions: Conditions, fields: dict[str, Value], count: int | None, applies: Node) -> str:
+    """Names a clause that the last default can break where the solver applies."""
+    config = conditions.solver.defaults[-1].config
+    scope, clauses = conditions.scope(config, fields, count), conditions.solver.clauses(config)
+    broken = (
+        each for each in clauses if conditions.cases.is_possible(unless(applies, [where_all_hold([each], scope)]))
+    )
+    clause = brief(next(broken, clauses[-1]).text)
+    setting = fields | {"num_cu": count} if count else fields
+    where = f" for {show(setting)}" if setting else ""
+    return f"the last default is valid{where} only if {clause}, which `applies` does not ensure"

@@ -17,9 +17,10 @@ class Target(NamedTuple):
 
     config: Config
     problem: Pattern
-    """The values that reach the compiler."""
+    """The values that reach the compiler. A compiled-in field is None where the target serves its every value."""
     counts: tuple[int, ...]
     jobs: list[int]
+    """In the order of the kernels. Where a compiled-in field is None, a kernel can have several."""
     origin: str
     """What asks for it, in the user's terms."""
 

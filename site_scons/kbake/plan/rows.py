@@ -1,14 +1,15 @@
-"""The tuning rows that one arch uses, in order of precedence."""
+"""The tuning rows that one arch could use, in order of precedence."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import Any
+from typing import NamedTuple
 
 from kbake.declare.tables import Row
 from kbake.model.arch import Arch
 from kbake.model.errors import DeclarationError, Mistakes
-from kbake.model.solver import Pattern, Solver
+from kbake.model.solver import Config, Pattern, Solver
+from kbake.model.target import TargetId
 from kbake.plan.checks import show
 
 MAX_SHAPES = 256
@@ -17,62 +18,87 @@ Shape = tuple[bool, ...]
 """Which of a row's problem cells are filled."""
 
 
-def winning_rows(solver: Solver, rows: Iterable[Row], arch: Arch) -> list[Row]:
-    """The arch's own rows, then its donors', the most specific first, without those that a faster beats.
+class _Rank(NamedTuple):
+    """Rows of a lower rank come first. Within one rank, the faster do."""
+
+    donor: int
+    """0 for the arch's own rows."""
+    empty_cells: int
+    unstated_features: int
+    num_cu: int
+
+
+def rows_in_order(solver: Solver, rows: Iterable[Row], arch: Arch) -> list[Row]:
+    """The arch's own rows, then its donors'. Of one processor's, the most specific come first, then the fastest.
 
     The order depends on what the rows say, never on how the files arrange them.
     """
-    order = {name: n for n, name in enumerate((arch.target.processor, *arch.donors))}
-    groups: dict[Any, dict[Shape, dict[Pattern, list[Row]]]] = defaultdict(lambda: defaultdict(dict))
+    donors = {name: n for n, name in enumerate((arch.target.processor, *arch.donors))}
+    groups: dict[tuple[TargetId, int, int | None], list[Row]] = defaultdict(list)
     for row in rows:
-        if row.arch.processor in order and row.arch.features_fit(arch.target):
-            shape = tuple([value is not None for value in row.problem])
-            rank = (order[row.arch.processor], -sum(shape), -row.arch.specificity, row.num_cu or 0)
-            groups[rank][shape].setdefault(row.problem, []).append(row)
+        groups[row.arch, row.problem.count(None), row.num_cu].append(row)
+    ranks = {
+        _Rank(donors[target.processor], empty_cells, -target.specificity, num_cu or 0): group
+        for (target, empty_cells, num_cu), group in groups.items()
+        if target.processor in donors and target.features_fit(arch.target)
+    }
     mistakes = Mistakes()
-    winners: list[Row] = []
-    for rank in sorted(groups):
-        shapes = {
-            shape: [_fastest(solver, rivals, mistakes) for rivals in patterns.values()]
-            for shape, patterns in groups[rank].items()
-        }
-        group = sorted((row for each in shapes.values() for row in each), key=lambda row: repr(row.problem))
-        if len(shapes) > 1:
-            _check_overlaps(solver, shapes, winners, mistakes)
+    ordered: list[Row] = []
+    for rank in sorted(ranks):
+        fastest, slower = _fastest_and_slower(solver, ranks[rank], mistakes)
+        group = [*sorted(fastest, key=lambda row: repr(row.problem)), *slower]
+        if rank.empty_cells and len(shapes := _by_shape(fastest)) > 1:
+            _check_overlaps(solver, shapes, ordered, mistakes)
             group.sort(key=lambda row: row.time_ms)
-        winners += group
+        ordered += group
     mistakes.check()
-    return winners
+    return ordered
 
 
-def _fastest(solver: Solver, rivals: list[Row], mistakes: Mistakes) -> Row:
-    if len(rivals) == 1:
-        return rivals[0]
-    best = min(rivals, key=lambda row: row.time_ms)
-    for row in rivals:
-        if row.time_ms == best.time_ms and row.config != best.config:
+def fastest_rows(ordered: Sequence[Row]) -> Iterable[Row]:
+    """Of rows in order of precedence, the first for each arch, CU count and problem."""
+    return {(row.arch, row.num_cu, row.problem): row for row in reversed(ordered)}.values()
+
+
+def _fastest_and_slower(solver: Solver, rows: Sequence[Row], mistakes: Mistakes) -> tuple[list[Row], list[Row]]:
+    """The fastest row for each problem, which must have no tie; and the other rows, the faster first."""
+    fastest: dict[Pattern, Row] = {}
+    slower = []
+    for row in sorted(rows, key=lambda row: row.time_ms):
+        best = fastest.setdefault(row.problem, row)
+        if row is best or row.config == best.config:
+            continue
+        if row.time_ms == best.time_ms:
             mistakes.add(_disagreement(solver, row, best))
-    return best
+        slower.append(row)
+    return list(fastest.values()), sorted(slower, key=lambda row: (row.time_ms, repr((row.problem, row.config))))
+
+
+def _by_shape(rows: Iterable[Row]) -> dict[Shape, list[Row]]:
+    shapes: dict[Shape, list[Row]] = defaultdict(list)
+    for row in rows:
+        shapes[tuple([value is not None for value in row.problem])].append(row)
+    return shapes
 
 
 def _check_overlaps(
     solver: Solver, shapes: dict[Shape, list[Row]], more_specific: Sequence[Row], mistakes: Mistakes
 ) -> None:
-    """Finds rows that leave different cells empty, meet at some problem, and tie there."""
+    """Finds rows that leave different cells empty, both match some problem, and tie there."""
     first = next(iter(shapes.values()))[0]
     if len(shapes) > MAX_SHAPES:
         raise DeclarationError(f"{first.path}: over {MAX_SHAPES} patterns of empty cells; fill more in")
-    settled = {row.problem for row in more_specific if row[:2] == first[:2]}
+    settled = {row.problem for row in more_specific if (row.arch, row.num_cu) == (first.arch, first.num_cu)}
     for (shape, rows), (other_shape, others) in combinations(shapes.items(), 2):
         shared = [n for n, filled in enumerate(shape) if filled and other_shape[n]]
-        meetings: dict[Any, dict[Any, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        ties: dict[tuple[float, Pattern], dict[Config, list[Row]]] = defaultdict(lambda: defaultdict(list))
         for row in rows:
-            meetings[row.time_ms, *(row.problem[n] for n in shared)][row.config].append(row)
+            ties[row.time_ms, tuple(row.problem[n] for n in shared)][row.config].append(row)
         for other in others:
-            by_config = meetings[other.time_ms, *(other.problem[n] for n in shared)]
+            by_config = ties[other.time_ms, tuple(other.problem[n] for n in shared)]
             for row in (row for config, each in by_config.items() if config != other.config for row in each):
-                met = tuple(b if a is None else a for a, b in zip(row.problem, other.problem, strict=True))
-                if met not in settled:
+                both = tuple(b if a is None else a for a, b in zip(row.problem, other.problem, strict=True))
+                if both not in settled:
                     mistakes.add(_disagreement(solver, other, row))
                     break
 

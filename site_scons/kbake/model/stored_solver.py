@@ -1,0 +1,43 @@
+"""A solver as an archive's index holds it: plain data, with each expression as its text."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kbake.model.expression import Value
+from kbake.model.nearest import Nearest
+
+
+class StoredDomain(NamedTuple):
+    name: str
+    kind: str
+    values: tuple[Value, ...]
+    columns: tuple[str, ...] = ()
+    cells: tuple[tuple[Value, ...], ...] = ()
+    """For a table: a row for each of `values`."""
+
+
+class StoredRule(NamedTuple):
+    when: str
+    config: tuple[Value, ...]
+
+
+class StoredLaunch(NamedTuple):
+    when: str
+    variant: tuple[str, ...]
+    tuned_variant: tuple[str, ...]
+    grid: tuple[str, ...]
+    block: tuple[str, ...]
+    shared_bytes: str
+
+
+class StoredSolver(NamedTuple):
+    name: str
+    problem: tuple[StoredDomain, ...]
+    params: tuple[StoredDomain, ...]
+    let: Mapping[str, str]
+    applies: str
+    valid: tuple[str, ...]
+    defaults: tuple[StoredRule, ...]
+    workspace: str
+    nearest: Nearest | None
+    kernels: tuple[StoredLaunch, ...]

@@ -1,0 +1,51 @@
+"""For which problems a config can be used, as a test of the fields that are not known yet."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from kbake.model.arch import Arch
+from kbake.model.expression import Expression, Scope, Value
+from kbake.model.solver import Config, Solver
+from kbake.model.syntax import Node
+from kbake.plan.cases import Cases
+from kbake.plan.simplify import FALSE, TRUE, all_of, conjuncts, negate, residual
+
+
+class Conditions:
+    """One solver on one arch. A count of None stands for every CU count."""
+
+    def __init__(self, solver: Solver, arch: Arch) -> None:
+        self.solver = solver
+        self.arch = arch
+        self.cases = Cases(solver.problem)
+
+    def scope(self, config: Config, fields: Mapping[str, Value], count: int | None) -> Scope:
+        scope = self.solver.scope(self.arch.values, config)
+        scope.update(fields)
+        if count:
+            scope["num_cu"] = count
+        return scope
+
+    def usable(self, config: Config, scope: Scope, *more: Expression) -> Node:
+        """Where the solver applies, any further expressions hold, and the config is valid."""
+        return where_all_hold((self.solver.applies, *more, *self.solver.clauses(config)), scope)
+
+
+def where_all_hold(expressions: Iterable[Expression], scope: Scope) -> Node:
+    """Raises if an expression fails whatever the unknown fields are."""
+    undecided = []
+    for expression in expressions:
+        holds = expression.holds(scope)
+        if holds is None:
+            undecided.append(residual(expression, scope, is_test=True))
+        elif not holds:
+            return FALSE
+    return all_of(undecided) if undecided else TRUE
+
+
+def unless(condition: Node, rivals: Collection[Node]) -> Node:
+    """Where a condition holds and none of its rivals does. What they share with it needs no second look."""
+    if not rivals:
+        return condition
+    given = set(conjuncts(condition))
+    beaten = [all_of(test for test in conjuncts(rival) if test not in given) for rival in rivals]
+    return all_of([*map(negate, beaten), condition])

@@ -1,0 +1,95 @@
+"""Plans a solver in this process, and packs the plan with no compiler: each object is the text of its job's defines."""
+
+import hashlib
+import json
+import os
+import zipfile
+
+import msgpack
+import zstandard
+
+import kbake
+from kbake.declare.solver import load_solver
+from kbake.model.arch import Arch
+from kbake.model.errors import Mistakes
+from kbake.model.target import TargetId
+from kbake.plan.checks import check_declaration
+from kbake.plan.expand import expand
+from kbake.plan.sources import Sources
+
+PROCESSORS = ("gfx908", "gfx90a", "gfx1100", "gfx1101", "gfx11-generic")
+
+
+def arch(target="gfx90a", num_cu=(104,), tuning_from="gfx908", members=()):
+    return Arch(TargetId.parse(target), num_cu, 64, 65536, (), tuning_from, members)
+
+
+class _Files:
+    def __init__(self, texts):
+        self._texts = texts
+
+    def is_file(self, path):
+        return path in self._texts
+
+    def read(self, path, limit):
+        return self._texts[path].encode()
+
+    def names(self, folder):
+        return sorted(os.path.basename(path) for path in self._texts if os.path.dirname(path) == folder)
+
+
+def plan(declaration, tuning=None, problems=None, *, on=None, configs="tuned"):
+    """The plan of the solver "s". Its sources can be a.hip and b.hip."""
+    texts = {"solver.yaml": declaration, "tuning/t.csv": tuning, "problems.csv": problems, "a.hip": "a", "b.hip": "b"}
+    files = _Files({f"s/{name}": text for name, text in texts.items() if text})
+    mistakes = Mistakes()
+    declared = load_solver(files, "s", PROCESSORS, mistakes)
+    check_declaration(declared, mistakes)
+    mistakes.check()
+    return expand(declared, on or arch(), configs, Sources(files, "/", "s", ()), sound=True)
+
+
+def code_of(job):
+    return " ".join(value for _, value in job.defines)
+
+
+def built(plan):
+    return sorted(map(code_of, plan.jobs))
+
+
+def packed(plan, path):
+    """Writes the parts of docs/archive-format.md that selection reads, and opens the archive."""
+    codes = [code_of(job).encode() for job in plan.jobs]
+    configs = list(dict.fromkeys(target.config for target in plan.targets))
+    index = {
+        "solver": plan.solver.to_index(),
+        "num_cu": plan.counts,
+        "configs": configs,
+        "rows": [(row.donor, row.num_cu, row.problem, configs.index(row.config)) for row in plan.rows],
+        "variants": [(*variant, job, entry) for variant, (job, entry) in plan.variants.items()],
+        "objects": [(hashlib.sha256(code).digest(), len(code), ["k"]) for code in codes],
+        "blocks": ["block"],
+        "places": [(0, sum(map(len, codes[:n]))) for n in range(len(codes))],
+        **dict.fromkeys(("resources", "targets", "jobs"), msgpack.packb([])),
+    }
+    counts = dict.fromkeys(("targets", "jobs", "objects", "object_bytes", "tuned_rows", "borrowed_rows"), 0)
+    summary = {"description": "", "coverage": plan.coverage.state, "reason": plan.coverage.reason, "index": "index"}
+    manifest = {
+        "format": "kbake",
+        "format_version": 1,
+        "package": {"name": "p", "version": "1"},
+        "license": None,
+        **plan.arch.to_manifest(),
+        "narrowed": {"solver": [], "exclude": [], "configs": "tuned", "num_cu": []},
+        "solvers": {"s": {**summary, **counts, "num_cu": plan.counts, "sources": []}},
+        "toolchain": {},
+        "shared_objects": {},
+        "members": {},
+    }
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in (("index", msgpack.packb(index)), ("block", b"".join(codes))):
+            archive.writestr(name, frame := zstandard.compress(data))
+            sizes = {"size": len(frame), "unpacked_size": len(data)}
+            manifest["members"][name] = {"sha256": hashlib.sha256(frame).hexdigest(), **sizes}
+        archive.writestr("manifest.json", json.dumps(manifest))
+    return kbake.open(path)
