@@ -16,6 +16,7 @@ import zstandard
 from kbake.archive.index import StoredObject
 from kbake.archive.reader import Archive
 from kbake.export.export import Export, ExportOptions
+from kbake.export.kpack_variants import TargetObjects
 from kbake.model.domain import spell
 from kbake.model.errors import KbakeError
 
@@ -89,18 +90,20 @@ def _entries(archive: Archive) -> Iterator[tuple[str, StoredObject]]:
     for name in archive.solvers:
         index = archive.index(name)
         solver = index.solver
-        objects = index.objects()
+        objects, target_objects = index.objects(), TargetObjects(index, archive.arch)
         for target in index.targets:
-            parts = [name, _spelt(solver.named(target.config)) or "default"]
+            config = _spelt(solver.named(target.config)) or "default"
             problem = solver.known_fields(target.problem)
             for count in [{"num_cu": count} for count in target.counts] if solver.compiles_num_cu else [{}]:
-                prefix = "/".join(filter(None, [*parts, _spelt(problem | count)]))
-                for number, job in enumerate(target.jobs):
-                    yield f"{prefix}#{number}", objects[index.jobs[job].object]
+                prefix = "/".join(filter(None, [name, config, _spelt(problem | count)]))
+                for each in target_objects.of(target):
+                    values = f"/({','.join(map(_escaped, each.open_values))})" if each.open_values else ""
+                    yield f"{prefix}{values}#{each.number}", objects[each.object]
 
 
 def _spelt(values: Mapping[str, object]) -> str:
-    def escaped(value: object) -> str:
-        return re.sub(r"[%,/#\x00-\x1f]", lambda match: f"%{ord(match[0]):02X}", spell(value))
+    return ",".join(f"{name}={_escaped(value)}" for name, value in values.items())
 
-    return ",".join(f"{name}={escaped(value)}" for name, value in values.items())
+
+def _escaped(value: object) -> str:
+    return re.sub(r"[%,/#\x00-\x1f]", lambda match: f"%{ord(match[0]):02X}", spell(value))
