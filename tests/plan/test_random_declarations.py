@@ -21,7 +21,7 @@ SEED = int(os.environ.get("KBAKE_TEST_SEED", 1))
 SOLVERS = int(os.environ.get("KBAKE_TEST_SOLVERS", 60))
 
 PROBLEMS = list(product(range(-3, 10), (0, 1), "ab"))  # n, m, kind
-COUNTS = (10, 30, 45, 90)
+COUNTS = (10, 30, 40, 45, 90)
 APPLIES = ["True", "True", "n > 0", "n % 2 == 0", "min(n, m) > 0", "kind == 'a' or n > 2", "num_cu < 40"]
 VALID = [
     *("n % t == 0", "n % t == 0", "n >= t", "t == 1 or m > 0", "t < 4 or kind == 'a'", "t == 1 or num_cu >= 20 * t"),
