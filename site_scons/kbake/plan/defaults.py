@@ -62,14 +62,15 @@ class Defaults:
             if missing in too_many and len(missing) < len(opened):
                 continue  # finding that out again for each of thousands of problems would be slow
             for count in self._counts:
+                scope = conditions.scope(config, fields, count)
                 try:
-                    usable = conditions.usable(config, conditions.scope(config, fields, count), *when)
+                    usable = conditions.usable(config, scope, *when)
                 except ExpressionError as error:
                     raise ExpressionError(f"{error}, for {show(self._solver.named(config) | fields)}") from None
                 where = unless(usable, winners[number, count])
                 if conditions.cases.is_possible(where):
                     try:
-                        self._targets.add(config, fields, count, origin, where)
+                        self._targets.add(config, fields, count, origin, where, scope)
                         winners[number, count].append(usable)
                     except TooManyVariants:
                         too_many.add(missing)

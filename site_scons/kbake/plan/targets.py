@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from kbake.model.errors import DeclarationError, KbakeError, Mistakes
 from kbake.model.expression import Expression, ExpressionError, Scope, Unknown, Value, spell_values, values_of
+from kbake.model.lets import reads
 from kbake.model.solver import Config, Pattern
 from kbake.model.syntax import Node
 from kbake.plan.checks import show
@@ -35,22 +36,29 @@ class TargetMaker:
         self._jobs = jobs
         self._mistakes = mistakes
         self._field_names = [field.name for field in plan.solver.problem]
+        read_by_when = reads((kernel.when for kernel in plan.solver.kernels), plan.solver.lets)
+        self._when_reads_fields = not read_by_when.isdisjoint([*self._field_names, "num_cu"])
         self._finished: set[_Key] = set()
         self._unfinished: dict[_Key, tuple[Target, set[Variant]]] = {}
         """The targets to which a request for other problems could add variants."""
 
-    def add(self, config: Config, fields: Mapping[str, Value], count: int | None, origin: str, where: Node) -> None:
+    def add(
+        self, config: Config, fields: Mapping[str, Value], count: int | None, origin: str, where: Node, scope: Scope
+    ) -> None:
         """Adds what a config needs for the problems that have these compiled-in fields and meet `where`.
 
-        If it raises `TooManyVariants`, it has added nothing.
+        `scope` has the config, the count and these fields, and may have other fields. If this raises
+        `TooManyVariants`, it has added nothing.
         """
         plan = self._plan
         problem = tuple(map(fields.get, self._field_names))
         key = (config, problem, count)
         if key in self._finished:
             return
+        if self._when_reads_fields:  # a target also serves the problems that differ in the other fields
+            scope = self._conditions.scope(config, fields, count)
         try:
-            variants, is_all = self._variants(config, self._conditions.scope(config, fields, count), where)
+            variants, is_all = self._variants(config, scope, where)
         except ExpressionError as error:
             raise ExpressionError(f"{error}, for {show(plan.solver.named(config) | dict(fields))}") from None
         if key in self._unfinished:

@@ -66,13 +66,14 @@ class TunedRows:
         if self._solver.nearest:
             self._rows_of_problem.update(row.problem for row in rows)
         kept: set[int] = set()
+        any_borrowed = any(processor != self._own for processor, _ in groups)
         served_by_own: dict[tuple[Pattern, int | None], list[Node]] = {}
         for (processor, problem), group in groups.items():
             for count in self._counts:
                 is_own = processor == self._own
                 own_rivals = [] if is_own else served_by_own.get((problem, count), [])
                 served = self._add_group(rows, group, count, own_rivals, kept)
-                if is_own:
+                if is_own and any_borrowed:
                     served_by_own[problem, count] = served
         return [
             Tuned("" if row.arch.processor == self._own else row.arch.processor, row.num_cu, row.problem, row.config)
@@ -106,7 +107,8 @@ class TunedRows:
     def _add_row(self, row: Row, count: int | None, rivals: Collection[Node]) -> Node | None:
         """Adds a row's targets. Returns where it serves, or None if it is dropped."""
         cases, fields = self._conditions.cases, self._solver.known_fields(row.problem)
-        reach = self._reach(row, fields, count)
+        scope = self._conditions.scope(row.config, fields, count)
+        reach = self._reach(row, fields, count, scope)
         if not reach:
             if row.arch.processor == self._own:
                 self._warn_if_left_out(row, fields, count)
@@ -120,9 +122,10 @@ class TunedRows:
             if None in row.problem:
                 for more in finite_combinations(self._solver, compiled.difference(fields)):
                     if cases.is_possible(narrowed := _narrow(where, more)):
-                        self._targets.add(row.config, given | more, count, self._origin(row.path), narrowed)
+                        scope = self._conditions.scope(row.config, given | more, count) if more else scope
+                        self._targets.add(row.config, given | more, count, self._origin(row.path), narrowed, scope)
             elif cases.is_possible(where):
-                self._targets.add(row.config, given, count, self._origin(row.path), where)
+                self._targets.add(row.config, given, count, self._origin(row.path), where, scope)
         except TooManyVariants:
             empty = ", ".join(name for name in self._solver.open_compiled_in(row.config) if name not in fields)
             self._mistakes.add(
@@ -131,10 +134,10 @@ class TunedRows:
             )
         return reach.served
 
-    def _reach(self, row: Row, fields: Mapping[str, Value], count: int | None) -> _Reach | None:
+    def _reach(self, row: Row, fields: Mapping[str, Value], count: int | None, scope: Scope) -> _Reach | None:
         """None if the row is valid for no problem that it could be tried for."""
         conditions, nearest = self._conditions, self._solver.nearest
-        usable = conditions.usable(row.config, conditions.scope(row.config, fields, count))
+        usable = conditions.usable(row.config, scope)
         is_valid = conditions.cases.is_possible(usable)
         # Other problems change nothing for a valid row that has one set of objects and shares its cells with no other.
         if not nearest or (is_valid and None not in row.problem and self._rows_of_problem[row.problem] == 1):
@@ -164,7 +167,8 @@ class TunedRows:
     def _warn_if_left_out(self, row: Row, fields: Mapping[str, Value], count: int | None) -> None:
         """For a row that is invalid at this count. One for any count is reported once, if it is invalid at all."""
         if count and row.num_cu != count:
-            others = (self._reach(row, fields, each) for each in self._counts[1:])
+            scopes = ((each, self._conditions.scope(row.config, fields, each)) for each in self._counts[1:])
+            others = (self._reach(row, fields, each, scope) for each, scope in scopes)
             if row.num_cu or count != self._counts[0] or any(others):
                 return
         solver, scope = self._solver, self._conditions.scope(row.config, fields, count)
