@@ -5,7 +5,8 @@ import kbake
 
 env = Environment(tools=[kbake.generate])
 
-if COMMAND_LINE_TARGETS == ["test"]:
-    Exit(subprocess.call([sys.executable, "-m", "pytest", "--numprocesses=auto"]))
+if COMMAND_LINE_TARGETS in (["test"], ["test", "quick"]):
+    tier = ["-m", "quick"] if "quick" in COMMAND_LINE_TARGETS else []
+    Exit(subprocess.call([sys.executable, "-m", "pytest", "--numprocesses=auto", *tier]))
 
 env.KernelPackage("demo", version=kbake.__version__)

@@ -6,6 +6,24 @@ import pytest
 import needs
 from harness import REPOSITORY, Project
 
+# `./sconsw test quick` runs these, in under a minute: all that needs no compiler, and the heart of a build.
+QUICK = (
+    "model/",
+    "store/",
+    "plan/test_few_values.py",
+    "declare/test_tables.py",
+    "archive/test_selection.py",
+    "archive/test_other_writers.py",
+    "build/test_rebuild.py",
+    "test_layers.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(QUICK):
+            item.add_marker(pytest.mark.quick)
+
 
 def pytest_configure():
     """A shell's background job ignores Ctrl-C, and so would every program that a test interrupts."""

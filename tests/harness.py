@@ -191,9 +191,17 @@ class Project:
     def copy(self, root):
         """The same project in another folder, never built."""
         other = Project(root)
-        shutil.copytree(self.root, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("build", "dist"))
+        built = shutil.ignore_patterns("build", "dist")
+        (other.root / "SConstruct").unlink()
+        shutil.copytree(self.root, root, symlinks=True, dirs_exist_ok=True, ignore=built)
         other.variables = dict(self.variables)
         return other
+
+    def link(self, name, target):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.symlink_to(target)
 
     def assert_as_clean(self, *arguments, **options):
         """Asserts that a clean build elsewhere writes the very bytes that are in dist."""

@@ -3,7 +3,11 @@
 from pathlib import Path
 
 import needs
-from kbake.backends.toolkit import wheel_folders
+from kbake.backends.host import package_folders
+
+
+def wheel_folders():
+    return [f"{folder}/cu13" for folder in package_folders("nvidia")]
 
 
 def compiler(name):

@@ -9,15 +9,19 @@ import msgpack
 import zstandard
 
 import kbake
+from kbake.backends.registry import LANGUAGES
 from kbake.declare.solver import load_solver
+from kbake.declare.solver_file import read_solver_file
 from kbake.model.arch import Arch
 from kbake.model.errors import Mistakes
+from kbake.model.job import CommonFlags
 from kbake.model.target import TargetId
 from kbake.plan.checks import check_declaration
 from kbake.plan.expand import expand
 from kbake.plan.sources import Sources
 
 PROCESSORS = ("gfx908", "gfx90a", "gfx1100", "gfx1101", "gfx11-generic")
+PROFILE = ("wave_size", "lds_bytes", "features", "tuning_from", "members")
 
 
 def arch(target="gfx90a", num_cu=(104,), tuning_from="gfx908", members=()):
@@ -43,10 +47,10 @@ def plan(declaration, tuning=None, problems=None, *, on=None, configs="tuned"):
     texts = {"solver.yaml": declaration, "tuning/t.csv": tuning, "problems.csv": problems, "a.hip": "a", "b.hip": "b"}
     files = _Files({f"s/{name}": text for name, text in texts.items() if text})
     mistakes = Mistakes()
-    declared = load_solver(files, "s", PROCESSORS, mistakes)
+    declared = load_solver(files, read_solver_file(files, "s/solver.yaml", LANGUAGES), PROCESSORS, LANGUAGES, mistakes)
     check_declaration(declared, mistakes)
     mistakes.check()
-    return expand(declared, on or arch(), configs, Sources(files, "/", "s", ()), sound=True)
+    return expand(declared, on or arch(), configs, Sources(files, "/", "s", (), LANGUAGES, CommonFlags()), sound=True)
 
 
 def code_of(job):
@@ -79,7 +83,9 @@ def packed(plan, path):
         "format_version": 1,
         "package": {"name": "p", "version": "1"},
         "license": None,
-        **plan.arch.to_manifest(),
+        "arch": str(plan.arch.target),
+        "num_cu": plan.arch.num_cu,
+        "profile": {name: getattr(plan.arch, name) for name in PROFILE},
         "narrowed": {"solver": [], "exclude": [], "configs": "tuned", "num_cu": []},
         "solvers": {"s": {**summary, **counts, "num_cu": plan.counts, "sources": []}},
         "toolchain": {},

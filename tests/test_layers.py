@@ -1,6 +1,7 @@
 """The import rules of docs/architecture.md."""
 
 import ast
+import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -39,6 +40,20 @@ def test_imports_form_no_cycle():
     assert set(graph) <= set(TopologicalSorter(graph).static_order())
 
 
+def test_only_the_back_ends_know_one_kind_of_kernel_from_another():
+    folders = [path.name for path in (PACKAGE / "backends").iterdir() if (path / "toolchain.py").exists()]
+    for module, names in imports().items():
+        if not module.startswith("kbake.backends."):
+            assert not [name for name in names for each in folders if name.startswith(f"kbake.backends.{each}")], module
+            text = (PACKAGE.parent / f"{module.replace('.', '/')}.py").read_text()
+            assert not re.search(r"language(\.name)? (==|!=|in) [\"(]", text), module
+
+
+def test_the_tool_leaves_the_process_to_scons():
+    for path in (PACKAGE / "tool").glob("*.py"):
+        assert not re.search(r"DB_sync_list|os\._exit|import signal", path.read_text()), path
+
+
 def test_only_the_tool_imports_scons():
     users = {module for module, names in imports().items() if any(name.startswith("SCons") for name in names)}
     assert {module.split(".")[1] for module in users} == {"tool"}
@@ -65,5 +80,5 @@ def test_an_idle_build_loads_neither_yaml_nor_jsonschema_nor_the_planner(scale):
     scale.build()
     scale.append("SConstruct", "import atexit, sys\natexit.register(lambda: print(*sys.modules))\n")
     loaded = set(scale.build().stdout.split())
-    assert "kbake.build.unit" in loaded
+    assert "kbake.build.stamps" in loaded
     assert not {"yaml", "jsonschema", "rich", "kbake.plan.expand"} & loaded

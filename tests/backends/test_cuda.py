@@ -6,10 +6,9 @@ import pytest
 
 import kbake
 from harness import REPOSITORY, Project, cli, opencl
-from kbake.backends.elf import check_object
-from kbake.backends.toolkit import wheel_folders
+from kbake.backends.objects import check_object
 from kbake.model.target import TargetId
-from nvidia_tools import compiler, for_nvidia
+from nvidia_tools import compiler, for_nvidia, wheel_folders
 
 GEMM = {"dtype": "f16", "m": 8, "n": 8, "k": 8}
 ONE = "kernels:\n  - source: one.cu\n    include: [../first, ../include]\n"

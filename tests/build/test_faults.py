@@ -6,12 +6,13 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 
 import needs
-from harness import cli, hip, is_running, wait_for
+from harness import cli, environment, hip, is_running, wait_for
 
 ALL = "configs=all"
 
@@ -245,3 +246,20 @@ def test_a_build_killed_as_it_starts_a_compiler_leaves_none_running(scale):
         wait_for(log.read_text)
         build.kill()
     wait_for(lambda: not is_running(log.read_text().strip()))
+
+
+@pytest.mark.parametrize("room", [0, 8, 40])
+def test_a_disk_that_really_fills_up_is_one_error(scale, tmp_path, room):
+    (disk := tmp_path / "disk").mkdir()
+    command = " ".join(f"{name}={value}" for name, value in scale.variables.items())
+    scons = f"{sys.executable} -m SCons -Q {command} build_dir={disk}/build"
+    fill = f"head -c {room}K /dev/zero > {disk}/room; cat /dev/zero > {disk}/fill 2> /dev/null; rm {disk}/room"
+    script = f"mount -t tmpfs -o size=2m tmpfs {disk} && {scons} > /dev/null && {{ {fill}; {scons} configs=all -j1; }}"
+    if subprocess.run([needs.program("unshare"), "-rm", "true"], capture_output=True).returncode:
+        needs.missing("user namespaces")
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script], cwd=scale.root, env=environment(), capture_output=True
+    )
+    (error,) = done.stderr.decode().splitlines()
+    assert ("No space left on device" in error, done.returncode) == (True, 2)
+    assert cli("verify", scale.root / "dist").status == 0

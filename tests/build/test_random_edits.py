@@ -17,7 +17,8 @@ def declaration(default=1, option="-O1", extra="", workspace=0):
     return (
         f"problem: {{n: int}}\nparams: {{factor: [1, 2, 3], split: [1, 2]}}\ndefault: {{factor: {default}, split: 1}}\n"
         f"workspace: {workspace} * split\nkernels:\n- {{source: k.hip, include: [../first, ../include], "
-        f"options: [{option}], defines: {{FACTOR: '${{factor}}'{extra}}}}}\n"
+        f"options: [-w, --embed-dir=../first, --embed-dir=../include, {option}], "
+        f"defines: {{FACTOR: '${{factor}}'{extra}}}}}\n"
         "- {source: ../include/shared.cl, when: split > 1}\n"
     )
 
@@ -30,17 +31,34 @@ def profile(counts, more=""):
     return f"num_cu: {counts}\nwave_size: 64\nlds_bytes: 65536\n{more}"
 
 
-INCLUDES = '#include "a.h"\n#if __has_include("maybe.h")\n#include "maybe.h"\n#else\n#define M 0\n#endif\n'
+INCLUDES = (
+    '#include "g.h"\n#include "a.h"\n#if __has_include("maybe.h")\n#include "maybe.h"\n#else\n#define M 0\n#endif\n'
+)
+
+TESTED = "\n#define HAS(h) __has_include(<h>)\n#if HAS(extra.h)\n+ 9\n#endif\n"
+ONCE = '\n#include "once.h"\n#include "twin.h"\n'
+SIDES = '\n#if FACTOR == 1\n#include "left/body.h"\n#else\n#include "right/body.h"\n#endif\n'
+VALUES = [
+    *("FACTOR + A + M", "FACTOR * A + M", "A + __builtin_LINE()", f"FACTOR{ONCE}", f"A{SIDES}", f"A{TESTED}"),
+    *('FACTOR; asm volatile(".include \\"s" ".inc\\"")', "FACTOR + (0,\n#embed <data>\n)", "FACTOR + G"),
+]
+
+
+class Link(str):
+    """A symbolic link with this target."""
+
 
 # Each file's possible contents, the first to start with. None means that it is absent.
 FILES = {
     "kernels/k/solver.yaml": [
         *(declaration(), declaration(default=2), declaration(option="-g"), declaration(workspace=8)),
         *(declaration(extra=", UNUSED: 1"), declaration(extra=", CU: '${num_cu}'")),
+        *(declaration(option=option) for option in ("--debug", "-save-temps", "-frecord-command-line", "'@flags'")),
+        declaration(extra=", EVEN: '${n % 2 == 0}'"),
     ],
     "kernels/k/k.hip": [
         hip("k", value, top + INCLUDES)
-        for value in ("FACTOR + A + M", "FACTOR * A + M", "A + __builtin_LINE()")
+        for value in VALUES
         for top in ("", "// a comment\n", "#if FACTOR == 3\n#define out other\n#endif\n")
     ],
     "kernels/include/a.h": ['#include "b.h"\n#define A B\n', '/* x */\n#include "b.h"\n#define A B\n', "#define A 5\n"],
@@ -48,7 +66,21 @@ FILES = {
     "kernels/first/a.h": [None, None, "#define A 7\n"],
     "kernels/k/a.h": [None, None, "#define A 8\n"],
     "kernels/include/maybe.h": [None, "#define M 1\n", "#define M 2\n"],
-    "kernels/include/shared.cl": [opencl("shared", "1"), opencl("shared", "2"), opencl("shared", "1", "// x")],
+    "kernels/include/extra.h": [None, ""],
+    "kernels/include/once.h": ["#pragma once\n+ 1\n", "#pragma once\n+ 2\n"],
+    "kernels/include/twin.h": [Link("once.h"), "#pragma once\n+ 1\n"],
+    "kernels/k/left/body.h": ['#include "side.h"\n'],
+    "kernels/k/right/body.h": [Link("../left/body.h"), '#include "side.h"\n'],
+    "kernels/k/left/side.h": ["+ 1\n", "+ 2\n"],
+    "kernels/k/right/side.h": ["+ 3\n", Link("../left/side.h")],
+    "kernels/k/flags": ["-O1", "-O2", "-g"],
+    "kernels/first/data": [None, "x"],
+    "kernels/include/data": ["a", "b"],
+    "generated.in": ["#define G 1\n", "#define G 2\n"],
+    "kernels/include/shared.cl": [
+        *(opencl("shared", "1"), opencl("shared", "2"), opencl("shared", "1", "// x")),
+        *(blank + "kernel void shared(global struct { int a; } *x) { x->a = 1; }" for blank in ("", "\n")),
+    ],
     "kernels/also/solver.yaml": ["kernels: [{source: ../include/shared.cl}]", None],
     "kernels/s/solver.yaml": [f"kernels: [{{source: s.s, include: ../include, defines: {{X: {x}}}}}]" for x in "12"],
     "kernels/s/s.s": [assembly("s", '.include "s.inc"'), assembly("s", 's_nop 7\n.include "s.inc"')],
@@ -76,22 +108,26 @@ def test_random_edits_give_what_a_clean_build_gives(project, tmp_path):
     chance = random.Random(SEED)
 
     def put(name, content):
-        if content is None:
-            (project.root / name).unlink(missing_ok=True)
-        else:
+        (project.root / name).unlink(missing_ok=True)
+        if isinstance(content, Link):
+            project.link(name, content)
+        elif content is not None:
             project.write(name, content)
 
+    project.replace("SConstruct", 'license="MIT"', "include=['build/made']")
+    project.append("SConstruct", "env.Command('build/made/g.h', 'generated.in', Copy('$TARGET', '$SOURCE'))\n")
     for name, contents in FILES.items():
         put(name, contents[0])
     history, successes = [], 0
     for _ in range(STEPS):
-        name = chance.choice([*FILES, *VARIABLES, "damage"])
+        name = chance.choice([*FILES, *VARIABLES, "damage", *["kernels/k/k.hip", "kernels/k/solver.yaml"] * 2])
         if name in FILES:
             put(name, choice := chance.choice(FILES[name]))
         elif name in VARIABLES:
             project.variables[name] = choice = chance.choice(VARIABLES[name])
         else:
-            kept = sorted(path for path in project.root.glob("[bd]*/**/*") if path.is_file())
+            # SCons trusts what its own builders have made, so that is not damaged.
+            kept = sorted(path for path in project.root.glob("[bd]*/**/*") if path.is_file() and path.name != "g.h")
             for path in (choice := chance.sample(kept, len(kept) // 4)):
                 path.write_bytes(path.read_bytes()[:-1])
         history.append((name, choice))

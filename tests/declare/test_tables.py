@@ -11,8 +11,10 @@ import sys
 import pytest
 
 from harness import REPOSITORY, environment, hip
+from kbake.backends.registry import LANGUAGES
 from kbake.declare.cells import write_cell
 from kbake.declare.solver import load_solver
+from kbake.declare.solver_file import read_solver_file
 from kbake.declare.tables import MAX_NUM_CU
 from kbake.model.errors import KbakeError, Mistakes
 
@@ -39,7 +41,8 @@ class Disk:
 def load(project, declaration, **files):
     project.solver("k", declaration, k_hip=hip("k"), **{name: text.encode() for name, text in files.items()})
     mistakes = Mistakes()
-    loaded = load_solver(Disk(), str(project.root / "kernels/k"), ["gfx90a"], mistakes)
+    document = read_solver_file(Disk(), str(project.root / "kernels/k/solver.yaml"), LANGUAGES)
+    loaded = load_solver(Disk(), document, ["gfx90a"], LANGUAGES, mistakes)
     mistakes.check()
     return loaded
 

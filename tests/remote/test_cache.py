@@ -9,7 +9,7 @@ import pytest
 
 import needs
 from harness import hip
-from kbake.build.settings import without_secrets
+from kbake.model.urls import without_secrets
 from kbake.remote import cache as shared
 from kbake.store.record import seal, unseal
 from kbake.store.results import Store
@@ -131,8 +131,8 @@ def test_damaged_entries_cost_one_warning_and_are_replaced(scale, tmp_path, s3, 
     names = entries(bucket, "damaged/")
     keys = [name.rpartition("/")[2] for name in names]
     data = [bucket.get_object(Bucket="kernels", Key=name)["Body"].read() for name in names]
-    entry = unseal(keys[3], data[3])
-    for_another_arch = {**entry, "code": entry["code"][:48] + b"\x30" + entry["code"][49:]}
+    code, *rest = unseal(keys[3], data[3])
+    for_another_arch = [code[:48] + b"\x30" + code[49:], *rest]
     spoilt = [data[0][:-9], data[0], seal(keys[2], ["no", "entry"]), seal(keys[3], for_another_arch)]
     for name, body in zip(names, spoilt, strict=True):
         bucket.put_object(Bucket="kernels", Key=name, Body=body)

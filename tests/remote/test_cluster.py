@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -87,11 +88,11 @@ def test_a_file_travels_once_to_each_worker(scale, dask, cluster):
     scale.append("kernels/include/outer.h", '#include "twin.h"\n')
     scale.append(
         "SConstruct",
-        "from kbake.remote.scheduler import Link\n"
-        "def call(self, address, function, *arguments, real=Link.call):\n"
+        "from kbake.remote.scheduler import Scheduler\n"
+        "def call(self, address, function, *arguments, real=Scheduler.call):\n"
         "    print(f'sent {address} {repr(arguments).count(\"define BIAS\")}\\n', end='')\n"
         "    return real(self, address, function, *arguments)\n"
-        "Link.call = call\n",
+        "Scheduler.call = call\n",
     )
     sent = [line.split()[1:] for line in scale.build(cluster, ALL).stdout.splitlines() if line.startswith("sent ")]
     assert len(sent) > 4
@@ -99,10 +100,16 @@ def test_a_file_travels_once_to_each_worker(scale, dask, cluster):
 
 
 @pytest.mark.parametrize(("arguments", "expected"), [((), 7), (("-j3",), 3)])
-def test_the_job_count_is_the_workers_threads_unless_given(scale, dask, cluster, arguments, expected):
-    scale.append("SConstruct", "print('jobs', GetOption('num_jobs'))\n")
-    with dask.worker("wide", threads=5):
-        assert f"jobs {expected}\n" in scale.build(cluster, *arguments).stdout
+def test_the_job_count_is_the_workers_threads_unless_given(scale, tmp_path, dask, cluster, arguments, expected):
+    scale.replace("kernels/scale/solver.yaml", "[1, 2, 3, 4]", str(list(range(1, 9))))
+    compiles = watch(scale, tmp_path, f"while [ ! -e {tmp_path}/go ]; do sleep 0.05; done")
+    with dask.worker("wide", threads=5), scale.start(cluster, ALL, *arguments) as build:
+        wait_for(lambda: len(compiles()) >= expected)
+        time.sleep(0.5)
+        at_once = len(compiles())
+        (tmp_path / "go").touch()
+        build.communicate(timeout=120)
+    assert (at_once, build.returncode) == (expected, 0)
 
 
 def test_a_job_that_cannot_be_moved_is_compiled_by_the_driver(scale, tmp_path, dask, cluster):
@@ -131,7 +138,7 @@ def test_a_worker_with_another_toolchain_is_refused_by_name(scale, tmp_path, das
 
 def test_a_worker_with_another_kbake_is_refused_by_name(scale, tmp_path, dask, cluster):
     shutil.copytree(REPOSITORY / "site_scons/kbake", tmp_path / "old/kbake", ignore=shutil.ignore_patterns("*.yaml"))
-    (tmp_path / "old/kbake/run/machine.py").write_text("")
+    (tmp_path / "old/kbake/execute/machine.py").write_text("")
     with dask.worker("old", {"PYTHONPATH": tmp_path / "old"}):
         (warning,) = scale.build(cluster).report["warnings"]
     assert "worker old" in warning

@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+from itertools import takewhile
 
 import pytest
 
@@ -174,3 +175,79 @@ def test_what_would_be_passed_over_in_silence_is_named(scale):
         "kernels/scale/tuning.csv is not read as tuning; move it into kernels/scale/tuning/",
     ]
     assert "secret" not in scale.scons("cache=s3:/me:secret@bucket").refused("starts with s3://").output
+
+
+def test_an_interactive_session_sees_edits_between_builds(scale):
+    with scale.start("--interactive", stdin=subprocess.PIPE, stderr=subprocess.STDOUT) as shell:
+
+        def build(options=""):
+            shell.stdin.write(f"build {options}\nshell echo finished\n")
+            shell.stdin.flush()
+            return "".join(takewhile(lambda line: "finished" not in line, shell.stdout))
+
+        assert "2 compiled" in build()
+        assert "0 compiled" in build()
+        scale.write("kernels/include/inner.h", "#error no\n")
+        assert "error: no" in build()
+        scale.write("kernels/include/inner.h", "#define BIAS 11\n")
+        scale.solver("new", "kernels: [{source: k.hip}]", k_hip=hip("k"))
+        assert build("-n").count("would compile") == 3
+        assert "3 compiled" in build()
+        assert "Traceback" not in shell.communicate("exit\n", timeout=60)[0]
+    scale.assert_as_clean()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((), "kernls"),
+        (("solver=scale", "clang=/no/clang"), "/no/clang"),
+        (("arch=all", "clang=/no/clang"), "/no/clang"),
+        (("arch=gfx99",), "unknown arch"),
+        (("arch=sm_90", "format=kdb"), "AMD kernels only"),
+    ],
+)
+def test_a_mistake_in_the_package_does_not_stop_an_unrelated_target(scale, arguments, words):
+    scale.solver("typo", "kernls: []").append("SConstruct", "env.Command('host', [], 'touch $TARGET')\n")
+    assert scale.build("host", *arguments).stderr == ""
+    (scale.root / "host").unlink()
+    scale.scons("-k", "package", "host", *arguments).refused(words)
+    assert (scale.root / "host").exists()
+
+
+def test_asking_for_one_archive_plans_only_its_arch(scale):
+    scale.replace("kernels/scale/solver.yaml", "default:", "valid: [arch.name != 'gfx1100']\ndefault:")
+    run = scale.build("arch=gfx90a,gfx942,gfx1100", "dist/lib-1.0-gfx942.kbake")
+    assert (run.compiled, run.report["jobs"]) == (["scale 1"], 1)
+    assert not scale.scons("arch=gfx90a,gfx1100").refused("gfx1100").compiled
+
+
+def test_two_standalone_packages_share_the_plain_names(two):
+    two.replace("SConstruct", ", standalone=False", "")
+    names = sorted(two.names("num_cu=104"))
+    assert [name.split(".")[0] for name in names] == ["k", "k", "scale", "scale"]
+    assert two.build("num_cu=104", names[2]).compiled == ["scale 1"]
+    written = two.build("num_cu=104", names[0]).report["written"]
+    assert len({(two.root / path).read_bytes() for path in written}) == 2
+    two.scons("num_cu=104", names[0][:-1]).refused("no target")
+    assert two.build("solver=scale").report["written"] == ["dist/lib-1.0-gfx90a.kbake"]
+    two.scons("solver=neither").refused("solver=neither")
+    assert len(two.build().report["written"]) == 2
+
+
+def test_the_process_keeps_its_own_signal_handling(scale):
+    scale.append(
+        "SConstruct", "import atexit, signal\natexit.register(lambda: print('fd', signal.set_wakeup_fd(-1)))\n"
+    )
+    assert "fd -1\n" in scale.build().stdout
+
+
+def test_host_jobs_and_compiles_share_the_job_slots(scale, tmp_path):
+    (running := tmp_path / "running").mkdir()
+    count = f"touch {running}/$$; sleep 0.1; ls {running} | wc -l >> {tmp_path}/log; rm {running}/$$"
+    scale.wrap_compiler(count)
+    scale.append(
+        "SConstruct", f"Default([env.Command(f'h{{n}}', [], '{scale.script('count', count)}') for n in range(4)])\n"
+    )
+    scale.build("configs=all", "-j1")
+    assert (tmp_path / "log").read_text().split() == ["1"] * 8

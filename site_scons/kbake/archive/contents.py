@@ -1,22 +1,27 @@
 """A solver's index, as it is written."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgpack
 
-from kbake.backends.compiler import Step, portable_job
-from kbake.execute.result import Result
-from kbake.model.digest import digest, sha256
+from kbake.backends.compiler import Step
+from kbake.backends.portable import portable_job
+from kbake.execute.result import JobResult
+from kbake.model.digest import digest
 from kbake.model.job import Job
+from kbake.model.object_info import ObjectInfo
 from kbake.plan.plan import Plan
 
 
-class Member(NamedTuple):
+class PackedObject(NamedTuple):
     """An object, as packing needs it."""
 
     sha256: str
     size: int
+    key: str
+    """Where the store keeps it."""
     priority: bytes
     job: int
 
@@ -24,47 +29,55 @@ class Member(NamedTuple):
 class Contents:
     """All of an index but where its objects lie, which depends on the solvers before it."""
 
-    def __init__(self, plan: Plan, results: Sequence[Result], recipe: Callable[[Job], list[Step]]) -> None:
+    def __init__(self, plan: Plan, results: Sequence[JobResult], recipe: Callable[[Job], list[Step]]) -> None:
+        pack = msgpack.Packer().pack
         jobs = [portable_job(job) for job in plan.jobs]
-        recipes = [_pack(recipe(job)) for job in plan.jobs]
+        recipes = [pack(recipe(job)) for job in plan.jobs]
         numbers: dict[str, int] = {}
-        self.members: list[Member] = []
-        for n in sorted(range(len(jobs)), key=lambda n: _kinship(jobs[n])):
+        self.objects: list[PackedObject] = []
+        for n in sorted(range(len(jobs)), key=lambda n: _likeness(jobs[n])):
             result = results[n]
-            if numbers.setdefault(result.sha256, len(numbers)) == len(self.members):
-                self.members.append(Member(result.sha256, result.size, sha256(recipes[n]).encode(), n))
+            if numbers.setdefault(result.sha256, len(numbers)) == len(self.objects):
+                priority = hashlib.sha256(recipes[n]).digest()
+                self.objects.append(PackedObject(result.sha256, result.size, result.key, priority, n))
         objects = [numbers[result.sha256] for result in results]
+        infos = [results[each.job].info for each in self.objects]
+        resources = {id(info): info for info in infos}  # jobs mostly share a few of these
+        stated = {number: _resources(info) for number, info in resources.items()}
         configs = {config: n for n, config in enumerate(dict.fromkeys(each.config for each in plan.targets))}
         self._parts = {
             "solver": plan.solver.to_index(),
             "num_cu": plan.counts,
             "configs": list(configs),
-            "rows": [(*row[:3], configs[row.config]) for row in plan.rows if row.config in configs],
+            "rows": [(r.donor, r.num_cu, r.problem, configs[r.config]) for r in plan.rows if r.config in configs],
             "variants": [(*variant, objects[job], entry) for variant, (job, entry) in plan.variants.items()],
-            "objects": [(bytes.fromhex(m.sha256), m.size, list(results[m.job].kernels)) for m in self.members],
+            "objects": [
+                (bytes.fromhex(each.sha256), each.size, tuple(info.entries))
+                for each, info in zip(self.objects, infos, strict=True)
+            ],
             # Selection needs none of these, so they stay packed until they are asked for.
-            "resources": _pack([results[member.job].kernels for member in self.members]),
-            "targets": _pack([(configs[t.config], t.problem, t.counts, t.jobs) for t in plan.targets]),
-            "jobs": _pack(
+            "resources": pack([stated[id(info)] for info in infos]),
+            "targets": pack([(configs[t.config], t.problem, t.counts, t.jobs) for t in plan.targets]),
+            "jobs": pack(
                 [
                     (objects[n], job.language, job.sources, job.defines, job.options, recipes[n], job.key)
                     for n, job in enumerate(jobs)
                 ]
             ),
         }
-        self.digest = digest(self._parts)
+        self.digest = digest(pack(self._parts))
 
     def index(self, blocks: Sequence[str], places: Mapping[str, tuple[int, int]]) -> bytes:
         """`places` has the block and offset of each object that this solver's blocks hold."""
-        located = [places.get(member.sha256) for member in self.members]
-        return _pack({**self._parts, "blocks": blocks, "places": located})
+        located = [places.get(each.sha256) for each in self.objects]
+        packed: bytes = msgpack.packb({**self._parts, "blocks": blocks, "places": located})
+        return packed
 
 
-def _pack(value: object) -> bytes:
-    packed: bytes = msgpack.packb(value)
-    return packed
+def _resources(info: ObjectInfo) -> dict[str, dict[str, int]]:
+    return {symbol: entry._asdict() for symbol, entry in info.entries.items()}
 
 
-def _kinship(job: Job) -> Any:
+def _likeness(job: Job) -> tuple[tuple[str, ...], tuple[str, ...], str]:
     """Sorts like jobs next to each other, 32 before 128."""
-    return (job.sources, job.options, [(len(value), value) for _, value in job.defines + job.values])
+    return (job.sources, job.options, "\0".join([value.rjust(20) for _, value in job.defines + job.details]))

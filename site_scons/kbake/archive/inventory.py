@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kbake.archive import layout
 from kbake.archive.index import Index
-from kbake.archive.manifest import SolverSummary, ToolVersion
+from kbake.archive.manifest import SolverSummary
 from kbake.archive.origins import target_origins
 from kbake.archive.reader import Archive
 from kbake.model.arch import Arch
@@ -17,6 +17,7 @@ from kbake.model.expression import Scope, Value
 from kbake.model.lets import reads
 from kbake.model.naming import target_name
 from kbake.model.object_info import EntryInfo
+from kbake.model.tool_version import ToolVersion
 
 Pairs = tuple[tuple[str, Value], ...]
 """Named values in the order of their names, so that reordering a declaration changes nothing."""

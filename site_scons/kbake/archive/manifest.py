@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from kbake.model.tool_version import ToolVersion
+
 
 class PackageId(NamedTuple):
     name: str
@@ -15,16 +17,6 @@ class ProfileFacts(NamedTuple):
     features: tuple[str, ...]
     tuning_from: str | None
     members: tuple[str, ...]
-
-
-class ToolVersion(NamedTuple):
-    version: str
-    fingerprint: str
-    code_object_version: int | None = None
-
-    def stated(self) -> Mapping[str, object]:
-        """The keys that the manifest has for this tool."""
-        return {name: value for name, value in self._asdict().items() if value is not None}
 
 
 class Narrowed(NamedTuple):

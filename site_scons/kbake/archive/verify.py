@@ -3,11 +3,9 @@
 from kbake.archive import layout
 from kbake.archive.index import StoredObject
 from kbake.archive.reader import Archive
-from kbake.backends.elf import check_object
+from kbake.backends.objects import check_object
 from kbake.declare.schema import check_schema, load_schema
 from kbake.model.errors import KbakeError
-from kbake.model.object_info import ObjectInfo
-from kbake.model.record import decode
 
 
 def verify(archive: Archive) -> int:
@@ -38,11 +36,10 @@ def _verify_solver(archive: Archive, solver: str) -> list[StoredObject]:
     index.rows()
     for job in index.jobs:
         index.commands(job)
-    clang = archive.manifest.toolchain.get("clang")
-    version = clang.code_object_version if clang else None
+    version = next(filter(None, (tool.code_object_version for tool in archive.manifest.toolchain.values())), None)
     objects = index.objects()
     for stored, listed in zip(objects, index.object_infos, strict=True):
-        found = decode(ObjectInfo, {"entries": check_object(archive.code(stored), archive.arch.target, version)})
+        found = check_object(archive.code(stored), archive.arch.target, version)
         if not found.agrees_with(listed) or tuple(found.entries) != stored.entries:
             raise KbakeError(f"the object {stored.sha256} has other entry points than its index gives")
     for number, entry in index.variants.values():

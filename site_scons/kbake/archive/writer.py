@@ -2,11 +2,12 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
-from typing import IO, Any
+from typing import IO
 
 from kbake.archive import layout
+from kbake.archive.manifest import Manifest, MemberHash
 from kbake.model.errors import KbakeError
+from kbake.model.record import as_plain
 
 
 class ArchiveWriter:
@@ -14,19 +15,20 @@ class ArchiveWriter:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._zip = zipfile.ZipFile(file, "w")
-        self._members: dict[str, dict[str, Any]] = {}
+        self._members: dict[str, MemberHash] = {}
 
     def add(self, name: str, data: bytes, sha256: str, unpacked_size: int) -> None:
         if name not in self._members:
             _check_size(name, unpacked_size, layout.MAX_MEMBER_BYTES)
-            self._members[name] = {"sha256": sha256, "size": len(data), "unpacked_size": unpacked_size}
+            self._members[name] = MemberHash(sha256, len(data), unpacked_size)
             self._write(name, data, zipfile.ZIP_STORED)
 
-    def finish(self, manifest: Mapping[str, Any]) -> None:
-        head = {"format": layout.FORMAT, "format_version": layout.FORMAT_VERSION}
-        text = json.dumps({**head, **manifest, "members": self._members}, indent=1).encode() + b"\n"
+    def finish(self, manifest: Manifest) -> None:
+        tools = {name: tool.stated() for name, tool in manifest.toolchain.items()}
+        fields = {**manifest._asdict(), "toolchain": tools, "members": self._members}
+        text = json.dumps(as_plain(fields), indent=1).encode() + b"\n"
         _check_size(layout.MANIFEST, len(text), layout.MAX_MANIFEST_BYTES)
-        total = sum(member["unpacked_size"] for member in self._members.values())
+        total = sum(member.unpacked_size for member in self._members.values())
         _check_size("the archive", total, layout.MAX_UNPACKED_BYTES)
         self._write(layout.MANIFEST, text, zipfile.ZIP_DEFLATED)
 

@@ -1,1 +1,1 @@
-"""Finds and fingerprints compilers, writes their commands and checks their objects."""
+"""A folder for each kind of kernel, and what those folders share. `registry.py` lists them."""

@@ -1,15 +1,21 @@
 """What a build asks of the compiler of one language for one arch."""
 
 import os
-import shlex
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from kbake.model.files import Files
+from kbake.backends.host import Identity
+from kbake.model.errors import KbakeError
+from kbake.model.files import HashedFiles, Search
 from kbake.model.job import Job
+from kbake.model.object_info import ObjectInfo
+from kbake.model.target import TargetId
 
 OBJECT = "kernel.co"
 MAX_INPUT_BYTES = 1 << 30
+MAX_OBJECT_BYTES = 256 << 20
 
 
 class Step(NamedTuple):
@@ -19,84 +25,139 @@ class Step(NamedTuple):
     stdin: str | None = None
 
 
-class Output(NamedTuple):
+class Printed(NamedTuple):
+    """What a program wrote to its two streams."""
+
     stdout: bytes
     stderr: str
+
+
+class JobFiles(HashedFiles, Protocol):
+    """The files as a job's compiler sees them: a relative path starts in the job's folder."""
+
+    def find(self, search: Search) -> list[str]:
+        """The files among the paths that the search stands for."""
+
+    def identity(self, path: str) -> object:
+        """Equal for two paths to one file."""
+
+
+class Site(NamedTuple):
+    """Where one job is scanned and compiled."""
+
+    files: JobFiles
+    folder: str
+    """The job's folder, as an absolute path."""
+    scratch: str
+    """A folder of the job's own."""
+    prefix: str
+    """What a command puts before the name of a file that it writes."""
+    output_folder: str
+    """Where such a file then lies."""
+    run: Callable[[Step], Printed]
 
 
 class Scan(NamedTuple):
     """What a job depends on. Paths are as the compiler sees them."""
 
     read: tuple[str, ...]
-    missed: tuple[str, ...]
-    """Places where a new file could change the result."""
-    text: str | None = None
-    """A hash that stands for the defines and for the files not in `verbatim`, where there is one."""
-    verbatim: tuple[str, ...] = ()
-    """The files that count byte for byte even so."""
+    probed: tuple[str, ...] = ()
+    """Other paths at which a file, if there were one, could change the result."""
+    searches: tuple[Search, ...] = ()
+    """More such paths, where there are too many to list."""
+    text: str = ""
+    """A hash of what else decides the object, such as the preprocessed source."""
+    text_suffices: bool = False
+    """Whether `text` is known to stand for the defines, the include folders and all the files."""
     volatile: bool = False
-    """`missed` may be incomplete, so the job is scanned in every build."""
+    """`probed` and `searches` may be incomplete, so the job is scanned in every build."""
     cacheable: bool = True
     """If false, `read` may be incomplete, so the job is compiled in every build."""
 
+    def joined(self, other: "Scan") -> "Scan":
+        """This scan with more files, for which its text does not stand."""
+        return self._replace(
+            read=tuple(dict.fromkeys(self.read + other.read)),
+            probed=self.probed + other.probed,
+            searches=self.searches + other.searches,
+            text_suffices=self.text_suffices and not other.read,
+            volatile=self.volatile or other.volatile,
+            cacheable=self.cacheable and other.cacheable,
+        )
 
-class Compiler(Protocol):
-    facts: Mapping[str, str]
-    """All that decides an object besides its job and files, each under the words that explain a rebuild."""
 
-    tools: Mapping[str, Mapping[str, Any]]
-    """The manifest's entries for the tools: a version and a fingerprint each."""
+class Product(NamedTuple):
+    """What a compile makes. The store, the shared cache and the cluster all hold or send this."""
 
+    code: bytes
+    side_files: Mapping[str, bytes]
+    """What the job's options asked for besides the object, by relative path."""
+
+
+class Compiled(NamedTuple):
+    product: Product
+    diagnostics: str
+
+
+class Compiler(ABC):
+    """Its methods are called from several threads."""
+
+    identity: Identity
     programs: Sequence[str]
-    """The files that the fingerprints were taken of."""
+    """The files that the identity's fingerprints were taken of."""
 
-    def scan(self, job: Job, files: Files, scratch: str, run: Callable[[Step], Output]) -> Scan: ...
+    @abstractmethod
+    def scan(self, job: Job, site: Site) -> Scan: ...
 
-    def scan_together(
-        self, jobs: Sequence[Job], files: Files, scratch: str, run: Callable[[Step], Output]
-    ) -> list[Scan | None]:
+    def scan_together(self, jobs: Sequence[Job], site: Site) -> list[Scan | None]:
         """What `scan` would give for jobs that differ only in their defines, but sooner; None where it cannot."""
+        return [None] * len(jobs)
 
-    def steps(self, job: Job, scratch: str) -> list[Step]:
-        """The commands that leave the object in `scratch`, under the name `OBJECT`."""
+    @abstractmethod
+    def steps(self, job: Job, prefix: str) -> list[Step]:
+        """The job's plain commands, which write the object to `prefix` + `OBJECT`."""
 
+    @abstractmethod
     def recipe(self, job: Job) -> list[Step]:
         """The same commands with no path of this machine in them."""
 
-    def check(self, code: bytes) -> dict[str, dict[str, int]]:
-        """Each entry point's use of registers and memory. Raises unless the object is for this arch."""
+    def compile(self, job: Job, site: Site, scan: Scan | None) -> Compiled:
+        """Makes the object. Without `scan`, it must take no shortcut."""
+        return run_steps(self.steps(job, site.prefix), site)
+
+    @abstractmethod
+    def inspect(self, product: Product) -> ObjectInfo:
+        """Raises unless the object is whole, and for this arch."""
+
+    def side_files(self, job: Job) -> re.Pattern[str] | None:
+        """None if the job is known to write nothing but its object. Else, the names that it is expected to write."""
+        return None
+
+    def advice(self, job: Job, message: str) -> list[str]:
+        """The likely remedies for a failed compile."""
+        return []
 
 
-def shell_line(folder: str, steps: Sequence[Step]) -> str:
-    """The steps as one line to paste."""
-    commands = [
-        ("" if step.stdin is None else f"printf %s {shlex.quote(step.stdin)} | ") + shlex.join(step.argv)
-        for step in steps
-    ]
-    return f"(cd {shlex.quote(folder)} && {' && '.join(commands)})"
+class Toolchain(Protocol):
+    """A back end's tools on this machine. It looks for each of them on first use."""
+
+    def compiler(self, language: str, arch: TargetId) -> Compiler:
+        """Raises, with the remedy, if a tool is missing or does not know the arch."""
+
+    def accepts(self, arch: TargetId) -> bool:
+        """Whether `arch=all` includes the arch."""
 
 
-def external_folders(job: Job) -> dict[str, str]:
-    """The job's absolute folders, each with the name that stands for it in keys, objects and archives."""
-    folders = [os.path.dirname(source) for source in job.sources if source[0] == "/"]
-    folders += [folder.rstrip("/") or "/" for folder in job.includes if folder[0] == "/"]
-    return {folder: f"external/{n}" for n, folder in enumerate(dict.fromkeys(folders))}
+def run_steps(steps: Sequence[Step], site: Site) -> Compiled:
+    diagnostics = "".join([site.run(step).stderr for step in steps]).strip()
+    return Compiled(Product(read_object_file(f"{site.output_folder}/{OBJECT}"), {}), diagnostics)
 
 
-def portable_path(path: str, folders: Mapping[str, str]) -> str:
-    if path[0] != "/":
-        return path
-    for folder in sorted(folders, key=len, reverse=True):
-        if f"{path}/".startswith(f"{folder}/"):
-            return folders[folder] + path[len(folder) :].rstrip("/")
-    return f"external/{os.path.basename(path)}"
-
-
-def portable_job(job: Job) -> Job:
-    if "\0/" not in "\0".join(("", *job.sources, *job.includes)):  # none is absolute, as in most jobs
-        return job
-    folders = external_folders(job)
-    return job._replace(
-        sources=tuple(portable_path(path, folders) for path in job.sources),
-        includes=tuple(portable_path(path, folders) for path in job.includes),
-    )
+def read_object_file(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            if (size := os.fstat(file.fileno()).st_size) > MAX_OBJECT_BYTES:
+                raise KbakeError(f"the object has {size:,} bytes, over the limit of {MAX_OBJECT_BYTES:,}")
+            return file.read()
+    except FileNotFoundError:
+        raise KbakeError("the toolchain reported success but wrote no object") from None

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 
 from kbake.model.errors import KbakeError
+from kbake.model.object_info import EntryInfo, ObjectInfo
 from kbake.model.target import TargetId
 
 _HEADER = struct.Struct("<4sBB2xB7xHH12xQQI2xHHHHH")
@@ -15,14 +16,14 @@ _SIZED = 4  # the record format that has a payload
 _INFO_STACK_SIZE, _INFO_REGISTERS, _COMPAT_SPECIFIC = 0x12, 0x2F, 9
 
 
-def read_cubin(code: bytes) -> tuple[TargetId, dict[str, dict[str, int]]]:
+def read_cubin(code: bytes) -> tuple[TargetId, ObjectInfo]:
     try:
         return _read(code)
     except (struct.error, ValueError, LookupError):
         raise KbakeError(f"the object ({len(code)} bytes) is not a whole, linked NVIDIA cubin") from None
 
 
-def _read(code: bytes) -> tuple[TargetId, dict[str, dict[str, int]]]:
+def _read(code: bytes) -> tuple[TargetId, ObjectInfo]:
     magic, bits, order, abi, kind, machine, segments, table, flags, *layout = _HEADER.unpack_from(code)
     segment_size, segment_count, size, count, names = layout
     if (magic, bits, order, kind, machine, size) != (b"\x7fELF", 2, 1, _ET_EXEC, _EM_CUDA, _SECTION.size):
@@ -52,19 +53,18 @@ def _read(code: bytes) -> tuple[TargetId, dict[str, dict[str, int]]]:
         if section and info & 0xF == _STT_FUNC and other & _STO_CUDA_ENTRY:
             entry = text(sections[".symtab"][4], start)
             shared = sections.get(f".nv.shared.{entry}")
-            kernels[entry] = {
-                "vgprs": figures.get((_INFO_REGISTERS, number), 0),
-                # A cubin does not count these. Spills are part of the stack.
-                **dict.fromkeys(("sgprs", "agprs", "vgpr_spills", "sgpr_spills"), 0),
-                "lds_bytes": shared[3] if shared else 0,
-                "scratch_bytes": figures.get((_INFO_STACK_SIZE, number), 0),
-            }
+            # A cubin does not count spills: they are part of the stack.
+            kernels[entry] = EntryInfo(
+                vgprs=figures.get((_INFO_REGISTERS, number), 0),
+                lds_bytes=shared[3] if shared else 0,
+                scratch_bytes=figures.get((_INFO_STACK_SIZE, number), 0),
+            )
     if abi < 8:
         number, specific = flags & 0xFF, bool(flags & 0x800)
     else:  # CUDA 12.8 marks the suffix in the flags, CUDA 13 in a section
         compat = dict(_records(content(".nv.compat")))
         number, specific = flags >> 8 & 0xFF, bool(flags & 8) or any(compat.get(_COMPAT_SPECIFIC, b""))
-    return TargetId(f"sm_{number}{'a' if specific else ''}"), dict(sorted(kernels.items()))
+    return TargetId(f"sm_{number}{'a' if specific else ''}"), ObjectInfo(dict(sorted(kernels.items())))
 
 
 def _records(section: bytes) -> Iterator[tuple[int, bytes]]:

@@ -1,4 +1,4 @@
-"""Checks a code object against its target, and reads its entry points.
+"""Reads the target and the entry points of an AMD code object.
 
 Three tables are read with `struct`: a general ELF library takes milliseconds a file, under the
 interpreter's lock, which a build of 100,000 objects cannot hide behind its compilers.
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from kbake.model.errors import KbakeError
+from kbake.model.object_info import EntryInfo, ObjectInfo
 from kbake.model.target import PROCESSORS, TargetId
 
 _HEADER = struct.Struct("<4sBBxBB7xHHI16xQI6xHH2x")
@@ -34,25 +35,7 @@ _RESOURCES = {
 class CodeObject(NamedTuple):
     target: TargetId
     version: int
-    kernels: dict[str, dict[str, int]]
-
-
-def check_object(code: bytes, arch: TargetId, version: int | None = None) -> dict[str, dict[str, int]]:
-    if arch.capability:
-        from kbake.backends.cubin import read_cubin
-
-        target, kernels = read_cubin(code)
-        fits = target.processor == arch.processor.removesuffix("f")  # a cubin does not record that suffix
-    else:
-        target, found_version, kernels = read_object(code)
-        fits = target == arch
-        if fits and version and found_version != version:
-            raise KbakeError(f"the object has version {found_version}, not {version}; use code_object_version=")
-    if not fits:
-        raise KbakeError(f"the object is for {target}, not {arch}; remove the option that sets this")
-    if not kernels:
-        raise KbakeError("the object has no entry point; the source must define a kernel")
-    return kernels
+    info: ObjectInfo
 
 
 def read_object(code: bytes) -> CodeObject:
@@ -82,13 +65,14 @@ def _read(code: bytes) -> CodeObject:
                 metadata = msgpack.unpackb(payload, strict_map_key=False)
     described = {kernel[".symbol"]: kernel for kernel in metadata.get("amdhsa.kernels", ())}
     kernels = {
-        entry: {name: int(described.get(f"{entry}.kd", {}).get(key, 0)) for name, key in _RESOURCES.items()}
+        entry: EntryInfo(**{name: int(fields.get(key, 0)) for name, key in _RESOURCES.items()})
         for entry in sorted(entries)
+        for fields in [described.get(f"{entry}.kd", {})]
     }
     processor = next((name for name, facts in PROCESSORS.items() if facts[0] == flags & 0xFF), None)
     named = metadata.get("amdhsa.target", f"processor {flags & 0xFF:#x}").partition(":")[0].split("--")[-1]
     features = {name: _SETTINGS[flags >> shift & 3] for name, shift in _FEATURE_BITS.items()}
-    return CodeObject(TargetId(processor or named, **features), abi_version + 2, kernels)
+    return CodeObject(TargetId(processor or named, **features), abi_version + 2, ObjectInfo(kernels))
 
 
 def _notes(section: bytes) -> Iterator[bytes]:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 # These find programs, libraries and scratch space; what they find is fingerprinted instead.
 _UNKEYED = ("PATH", "TMPDIR", "LD_LIBRARY_PATH", "NIX_BUILD_TOP", "NIX_BUILD_CORES", "NIX_LOG_FD")
+# `__DATE__` and `__TIME__` are errors, but an option or a pragma can silence those. They then give this moment.
+_FIXED = {"LC_ALL": "C", "SOURCE_DATE_EPOCH": "0"}
 
 
 class Environment(NamedTuple):
@@ -20,4 +22,4 @@ def compiler_environment(host: Mapping[str, str], listed: Collection[str]) -> En
         if name in _UNKEYED or name in listed or name.startswith("NIX_")
     }
     keyed = {name: value for name, value in passed.items() if name not in _UNKEYED}
-    return Environment({"LC_ALL": "C", **passed}, keyed)
+    return Environment(_FIXED | passed, keyed)

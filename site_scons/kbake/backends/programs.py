@@ -3,18 +3,13 @@
 import os
 import re
 import shutil
+import subprocess
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 from kbake.model.errors import KbakeError
-from kbake.model.files import Files
+from kbake.model.files import HashedFiles
 
 PROBE_SECONDS = 60
-
-
-class HashedFiles(Files, Protocol):
-    def state(self, path: str) -> str | None:
-        """The file's SHA-256; None if there is none."""
 
 
 class Probe:
@@ -34,8 +29,6 @@ class Probe:
 
     def ask(self, *argv: str) -> str:
         """What the program prints, on either stream."""
-        import subprocess
-
         try:
             done = subprocess.run(
                 argv,

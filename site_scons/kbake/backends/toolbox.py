@@ -1,127 +1,67 @@
-"""Hands out the compiler for a language and arch, looking for its tools on first use."""
+"""Hands out the compiler for a language and an arch, from the back end that serves both."""
 
-import sys
-from collections.abc import Callable, Mapping
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from __future__ import annotations
 
-from kbake.backends.assembly import Assembly
-from kbake.backends.compiler import Compiler
-from kbake.backends.environment import compiler_environment
-from kbake.backends.find import HOST_VARIABLES, Install, Request, find_install, installed_zig
-from kbake.backends.hip import Hip
-from kbake.backends.opencl import OpenCl
-from kbake.backends.programs import HashedFiles, Probe
+import threading
+from collections.abc import Collection, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from kbake.backends.host import Host, Identity, Remember
+from kbake.backends.interface import BackEnd
+from kbake.backends.registry import BACK_ENDS, LANGUAGES
 from kbake.model.errors import KbakeError
 from kbake.model.target import TargetId
 
 if TYPE_CHECKING:
-    from kbake.backends.toolkit import Toolkit
-
-Remember = Callable[[str, object, Callable[[HashedFiles], Any]], Any]
-"""Computes a named answer, unless it is known for that context and its files are unchanged."""
-
-_CLANG_LANGUAGES: dict[str, Callable[..., Compiler]] = {"hip": Hip, "opencl": OpenCl, "assembly": Assembly}
-
-
-class Choices(NamedTuple):
-    """The variables that choose tools; empty where they were left open."""
-
-    clang: str = ""
-    lld: str = ""
-    device_libs: str = ""
-    mlir: str = ""
-    nvcc: str = ""
-    code_object_version: int = 0
-    pass_env: tuple[str, ...] = ()
+    from kbake.backends.compiler import Compiler, Toolchain
 
 
 class Toolbox:
-    def __init__(self, choices: Choices, host: Mapping[str, str], remember: Remember) -> None:
-        self.environment = compiler_environment(host, choices.pass_env)
-        self._choices = choices
-        self._host = host
-        self._remember = remember
+    def __init__(
+        self, choices: Mapping[str, str], pass_env: Collection[str], environ: Mapping[str, str], remember: Remember
+    ) -> None:
+        self._host = Host(BACK_ENDS, choices, pass_env, environ, remember)
+        self.environment = self._host.environment
+        self._toolchains: dict[str, Toolchain] = {}
         self._compilers: dict[tuple[str, TargetId], Compiler] = {}
+        self._identities: dict[tuple[str, TargetId], Identity] = {}
+        self._lock = threading.RLock()
+
+    def identity(self, language: str, arch: TargetId) -> Identity:
+        """The compiler's identity. It is remembered, so that an idle build loads no back end."""
+        with self._lock:
+            if (language, arch) not in self._identities:
+                self._identities[language, arch] = self._host.remember(
+                    f"{language}-{arch.slug}", Identity, lambda _: self.compiler(language, arch).identity
+                )
+            return self._identities[language, arch]
 
     def compiler(self, language: str, arch: TargetId) -> Compiler:
-        if (language, arch) not in self._compilers:
-            if objection := _language_objection(language, arch) or self._objection(arch):
-                raise KbakeError(f"arch={arch}: {objection}")
-            self._compilers[language, arch] = self._nvidia(arch) if arch.capability else self._amd(language, arch)
-        return self._compilers[language, arch]
+        with self._lock:
+            if (language, arch) not in self._compilers:
+                toolchain = self._toolchain(_back_end_for(language, arch))
+                self._compilers[language, arch] = toolchain.compiler(language, arch)
+            return self._compilers[language, arch]
 
     def accepts(self, arch: TargetId) -> bool:
-        """Whether `arch=all` includes the arch. NVIDIA's need nvcc=, so that installing CUDA changes no build."""
-        if arch.capability:
-            return bool(self._choices.nvcc) and not self._objection(arch)
-        if self._objection(arch):
-            return False
-        install = self._install
-        isa = f"{install.device_libs}/oclc_isa_version_{arch.processor.removeprefix('gfx')}.bc"
-        return not install.device_libs or isa in install.programs
+        """Whether `arch=all` includes the arch."""
+        asked = [each for each in BACK_ENDS if each.decides_archs and arch.vendor in each.vendors]
+        return any(self._toolchain(back_end).accepts(arch) for back_end in asked)
 
-    def _amd(self, language: str, arch: TargetId) -> Compiler:
-        kind = self._mlir() if language == "mlir" else _CLANG_LANGUAGES[language]
-        version = self._choices.code_object_version or (6 if arch.is_generic else 5)
-        return kind(self._install, arch, version, self.environment.keyed)
-
-    def _nvidia(self, arch: TargetId) -> Compiler:
-        from kbake.backends.nvcc import Nvcc
-        from kbake.backends.nvrtc import Nvrtc
-
-        kind = Nvrtc if self._toolkit.name == "nvrtc" else Nvcc
-        return kind(self._toolkit, arch, self.environment.keyed)
-
-    def _mlir(self) -> Callable[..., Compiler]:
-        from kbake.backends.mlir import Mlir, MlirOpt, find_mlir_opt
-
-        named, variables = self._choices.mlir, self.environment.variables
-        context = (named, variables.get("PATH"), variables.get("LD_LIBRARY_PATH"))
-        found = self._remember("mlir", context, lambda files: find_mlir_opt(named, Probe(files, variables)))
-        return partial(Mlir, MlirOpt(*found))
-
-    def _objection(self, arch: TargetId) -> str | None:
-        if arch.capability:
-            if arch.processor.rstrip("af") in self._toolkit.processors:
-                return None
-            return f"{self._toolkit.version} does not know this processor; name another release with nvcc="
-        if arch.processor not in self._install.processors:
-            return f"{self._install.version} does not know this processor; name a newer one with clang="
-        if arch.is_generic and self._choices.code_object_version in (4, 5):
-            return "a generic target needs code object version 6; raise or drop code_object_version="
-        return None
-
-    @cached_property
-    def _install(self) -> Install:
-        choices, variables = self._choices, self.environment.variables
-        host = {name: self._host[name] for name in HOST_VARIABLES if self._host.get(name)}
-        request = Request(choices.clang, choices.lld, choices.device_libs, host, installed_zig())
-        context = (request, variables.get("PATH"), variables.get("LD_LIBRARY_PATH"), self.environment.keyed)
-        found = self._remember("clang", context, lambda files: find_install(request, Probe(files, variables)))
-        return Install(*found)
-
-    @cached_property
-    def _toolkit(self) -> "Toolkit":
-        from kbake.backends import toolkit
-
-        variables = self.environment.variables
-        homes = tuple(self._host[name] for name in toolkit.HOME_VARIABLES if self._host.get(name))
-        request = toolkit.Request(self._choices.nvcc, homes, toolkit.wheel_folders(), sys.executable)
-        context = (request, variables.get("PATH"), variables.get("LD_LIBRARY_PATH"), self.environment.keyed)
-        found = self._remember("cuda", context, lambda files: toolkit.find_toolkit(request, Probe(files, variables)))
-        return toolkit.Toolkit(*found)
+    def _toolchain(self, back_end: BackEnd) -> Toolchain:
+        if back_end.module not in self._toolchains:
+            self._toolchains[back_end.module] = import_module(back_end.module).open_toolchain(self._host)
+        return self._toolchains[back_end.module]
 
 
-def _language_objection(language: str, arch: TargetId) -> str | None:
-    if arch.capability and language not in ("cuda", "hip"):
-        return (
-            f"{language} sources cannot be compiled for an NVIDIA GPU; "
-            "add `arch.vendor == 'amd'` to their solver's `applies`, or pass exclude="
-        )
-    if language == "cuda" and not arch.capability:
-        return (
-            "cuda sources cannot be compiled for an AMD GPU; add `arch.vendor == 'nvidia'` to their solver's "
-            "`applies`, or `language: hip` to a kernel that is valid HIP"
-        )
-    return None
+def _back_end_for(language: str, arch: TargetId) -> BackEnd:
+    able = [each for each in BACK_ENDS if LANGUAGES.by_name[language] in each.languages]
+    for back_end in able:
+        if arch.vendor in back_end.vendors:
+            return back_end
+    raise KbakeError(
+        f"arch={arch}: {language} sources cannot be compiled for an {arch.vendor.upper()} GPU; "
+        f"add `arch.vendor == '{able[0].vendors[0]}'` to their solver's `applies`, "
+        f"or {LANGUAGES.by_name[language].hint or 'pass exclude='}"
+    )

@@ -1,1 +1,1 @@
-"""One build from settings to archives, with no SCons in it."""
+"""One build, from its inputs to its archives, with no SCons in it."""

@@ -1,96 +1,152 @@
-"""What each job of a solver read last time, and what came of it: the second level of freshness."""
+"""The second level of freshness: what each job of a unit read last time, and what came of it.
 
-from collections.abc import Mapping
-from typing import Any
+Losing a ledger costs a scan of each job and no compile, because the store has the results.
+"""
 
-from kbake.build.workspace import Workspace
-from kbake.execute.result import Inputs, Result
-from kbake.model.digest import digest
+import hashlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import msgpack
+
+from kbake.build.stamps import Facts
+from kbake.execute.result import JobInputs, JobResult
+from kbake.model.object_info import ObjectInfo
 from kbake.plan.plan import Plan
+from kbake.store.results import Store
+from kbake.store.snapshot import Snapshot
 
-Facts = Mapping[str, str]
+_RECENT_SECONDS = 3600
+
+T = TypeVar("T")
 
 
-class Ledger:
-    """Losing it costs a scan of each job and no compile, because the store has the results."""
+class _Entry(NamedTuple):
+    job: bytes
+    """A hash of the job."""
+    key: str
+    sha256: str
+    size: int
+    has_side_files: bool
+    info: int
+    inputs: int
+    facts: int
+    """These three are numbers in the ledger's tables."""
+    kernel: int
+    values: tuple[str, ...]
+    """These two name the variant that asked for the job."""
 
-    def __init__(self, workspace: Workspace, name: str, plan: Plan, facts: Mapping[str, Facts]) -> None:
-        """`facts` has, for each language, all that decides an object besides the job and its files."""
-        self._workspace = workspace
-        self._name = name
-        self._plan = plan
-        self._facts = facts
-        self._keys = [digest(job)[:32] for job in plan.jobs]
-        self.results: list[Result | None] = [None] * len(plan.jobs)
-        self.stale: dict[int, str] = {}
-        """Why each job that has no result must run."""
-        self._saved = False
-        self._outdated: dict[str, tuple[Result, Any, Facts]] = {}
-        record = workspace.memo.load(name)
-        if record:
-            self._compare(record)
+
+class Ledger(NamedTuple):
+    infos: tuple[ObjectInfo, ...] = ()
+    inputs: tuple[JobInputs, ...] = ()
+    facts: tuple[Facts, ...] = ()
+    entries: Sequence[_Entry] = ()
+
+
+class Comparison(NamedTuple):
+    """A plan, compared with its unit's ledger."""
+
+    results: Sequence[JobResult | None]
+    """For each job that is fresh."""
+    stale: dict[int, str]
+    """Why each of the others must run."""
+    long_unused: Sequence[str]
+    """The store's entries for fresh jobs that have not been marked as used lately."""
+    job_hashes: Sequence[bytes]
+    ledger: Ledger
+    entries: Mapping[bytes, _Entry]
+
+
+def compare(
+    ledger: Ledger | None,
+    plan: Plan,
+    facts: Mapping[str, Facts],
+    snapshot: Snapshot,
+    store: Store,
+    has_side_files: Callable[[int], bool],
+) -> Comparison:
+    """One description of a job's inputs gives both the verdict and the reason. Nothing is changed."""
+    pack = msgpack.Packer(unicode_errors="surrogateescape").pack
+    hashes = [hashlib.sha256(pack(job)).digest()[:16] for job in plan.jobs]
+    results: list[JobResult | None] = [None] * len(hashes)
+    if not ledger:
+        stale = dict.fromkeys(range(len(hashes)), "no earlier build is on record")
+        return Comparison(results, stale, (), hashes, Ledger(), {})
+    entries = {entry.job: entry for entry in ledger.entries}
+    file_changes = [_file_change(inputs, snapshot) for inputs in ledger.inputs]
+    fact_changes = {language: [_fact_change(then, now) for then in ledger.facts] for language, now in facts.items()}
+    known_variants = {(entry.kernel, entry.values) for entry in entries.values()}
+    stale, long_unused, recently = {}, [], time.time() - _RECENT_SECONDS
+    for number, (job, job_hash) in enumerate(zip(plan.jobs, hashes, strict=True)):
+        if not (entry := entries.get(job_hash)):
+            target, variant = plan.first_use[number]
+            stale[number] = (
+                "its command changed in solver.yaml" if variant in known_variants else f"new {target.origin}"
+            )
+        elif reason := fact_changes[job.language][entry.facts] or file_changes[entry.inputs]:
+            stale[number] = reason
+        elif (last_use := store.last_use(entry.key)) is None:
+            stale[number] = "its object is no longer in the store"
+        elif entry.has_side_files and not has_side_files(number):
+            stale[number] = "the files that its options write are missing"
         else:
-            self.stale = dict.fromkeys(range(len(plan.jobs)), "no earlier build is on record")
-
-    def record(self, job: int, result: Result) -> None:
-        self.results[job] = result
-        self._saved = False
-
-    def save(self) -> None:
-        if self._saved:
-            return
-        inputs: dict[int, tuple[int, Inputs]] = {}
-        facts: dict[int, tuple[int, Facts]] = {}
-        jobs = {}
-        for key, job, result, (_, variant) in zip(
-            self._keys, self._plan.jobs, self.results, self._plan.first_use, strict=True
-        ):
-            # A job that did not get to run keeps its old entry, which still explains it.
-            entry = (result, variant, self._facts[job.language]) if result else self._outdated.get(key)
-            if entry:
-                result, slot, its_facts = entry
-                inputs_number = inputs.setdefault(id(result.inputs), (len(inputs), result.inputs))[0]
-                facts_number = facts.setdefault(id(its_facts), (len(facts), its_facts))[0]
-                jobs[key] = (*result[:4], inputs_number, facts_number, slot)
-        tables = {
-            "inputs": [each for _, each in inputs.values()],
-            "facts": [each for _, each in facts.values()],
-        }
-        self._workspace.memo.save(self._name, {**tables, "jobs": jobs})
-        self._saved = True
-
-    def _compare(self, record: Any) -> None:
-        """One description of a job's inputs gives both the verdict and the reason."""
-        workspace, plan = self._workspace, self._plan
-        inputs = [Inputs(*each) for each in record["inputs"]]
-        file_changes = [
-            workspace.snapshot.first_change(each.states)
-            or ("a file name is made by a macro, so it is checked in every build" if each.volatile else None)
-            for each in inputs
-        ]
-        fact_changes = {
-            language: [_first_difference(then, now) for then in record["facts"]]
-            for language, now in self._facts.items()
-        }
-        slots = None
-        for n, (key, job) in enumerate(zip(self._keys, plan.jobs, strict=True)):
-            if key not in record["jobs"]:
-                slots = slots or {entry[6] for entry in record["jobs"].values()}
-                target, variant = plan.first_use[n]
-                self.stale[n] = "its command changed in solver.yaml" if variant in slots else f"new {target.origin}"
-                continue
-            store_key, sha256, size, kernels, inputs_number, facts_number, slot = record["jobs"][key]
-            result = Result(store_key, sha256, size, kernels, inputs[inputs_number])
-            reason = fact_changes[job.language][facts_number] or file_changes[inputs_number]
-            if not reason and not workspace.store.has(store_key):
-                reason = "its object is no longer in the store"
-            if reason:
-                self.stale[n] = reason
-                self._outdated[key] = (result, slot, record["facts"][facts_number])
-            else:
-                self.results[n] = result
-        self._saved = not self.stale and len(record["jobs"]) == len(plan.jobs)
+            info, inputs = ledger.infos[entry.info], ledger.inputs[entry.inputs]
+            results[number] = JobResult(entry.key, entry.sha256, entry.size, info, inputs, entry.has_side_files)
+            long_unused += [entry.key] if last_use < recently else []
+    for number, name in plan.variants.values():
+        if name and (result := results[number]) and name not in result.info.entries:
+            stale[number], results[number] = "its entry changed in solver.yaml", None
+    return Comparison(results, dict(sorted(stale.items())), long_unused, hashes, ledger, entries)
 
 
-def _first_difference(then: Facts, now: Facts) -> str | None:
+def updated(
+    comparison: Comparison, plan: Plan, facts: Mapping[str, Facts], results: Sequence[JobResult | None]
+) -> Ledger:
+    """The ledger for those results. A job that did not get to run keeps its old entry, which still explains it."""
+    old = comparison.ledger
+    infos = _Table[ObjectInfo](lambda info: tuple(info.entries.items()))
+    inputs, all_facts = _Table[JobInputs](id), _Table[Facts](id)
+    entries = []
+    for job_hash, job, result, (_, variant) in zip(
+        comparison.job_hashes, plan.jobs, results, plan.first_use, strict=True
+    ):
+        if result:
+            numbers = (infos.number(result.info), inputs.number(result.inputs), all_facts.number(facts[job.language]))
+            entries.append(
+                _Entry(job_hash, result.key, result.sha256, result.size, result.has_side_files, *numbers, *variant)
+            )
+        elif entry := comparison.entries.get(job_hash):
+            entries.append(
+                entry._replace(
+                    info=infos.number(old.infos[entry.info]),
+                    inputs=inputs.number(old.inputs[entry.inputs]),
+                    facts=all_facts.number(old.facts[entry.facts]),
+                )
+            )
+    return Ledger(tuple(infos.items), tuple(inputs.items), tuple(all_facts.items), entries)
+
+
+class _Table(Generic[T]):
+    """Numbers the distinct items, so that a ledger holds each once."""
+
+    def __init__(self, identify: Callable[[T], object]) -> None:
+        self.items: list[T] = []
+        self._identify = identify
+        self._numbers: dict[object, int] = {}
+
+    def number(self, item: T) -> int:
+        number = self._numbers.setdefault(self._identify(item), len(self.items))
+        if number == len(self.items):
+            self.items.append(item)
+        return number
+
+
+def _file_change(inputs: JobInputs, snapshot: Snapshot) -> str | None:
+    unknown = "kbake cannot name every file that it looks for, so it is checked in every build"
+    return snapshot.first_change(inputs.files) or (unknown if inputs.volatile else None)
+
+
+def _fact_change(then: Facts, now: Facts) -> str | None:
     return next((f"{label} changed" for label in {**now, **then} if then.get(label) != now.get(label)), None)

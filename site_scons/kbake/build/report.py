@@ -1,8 +1,8 @@
-"""What a build did: report.json, and its last lines."""
+"""What a build did, as a list of events. report.json, the counts and the last line are all derived from it."""
 
 import json
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import NamedTuple, TypeVar
 
 from kbake.model.errors import MOST_SHOWN
 from kbake.model.quantity import counted
@@ -10,51 +10,143 @@ from kbake.store.atomic import write_file
 
 _MOST_INDENTED = 2000  # indenting takes ten times the text's size in memory
 
+T = TypeVar("T")
 
-@dataclass
+
+class Planned(NamedTuple):
+    """A solver on an arch is part of the build. A later event for the same unit replaces an earlier one."""
+
+    unit: str
+    targets: int
+    jobs: int
+
+
+class FoundStale(NamedTuple):
+    unit: str
+    jobs: Collection[int]
+
+
+class JobLabel(NamedTuple):
+    unit: str
+    number: int
+    target: str
+    source: str
+    reason: str
+    """Why it had to run."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.target} ({self.source})"
+
+    def fields(self) -> dict[str, str]:
+        return {"target": self.target, "source": self.source, "reason": self.reason}
+
+
+class Ran(NamedTuple):
+    job: JobLabel
+    compiled: bool
+
+
+class Failed(NamedTuple):
+    job: JobLabel
+    message: str
+    command: str
+
+
+class Audited(NamedTuple):
+    target: str
+    source: str
+    packaged_sha256: str
+    plain_sha256: str
+
+
+class Written(NamedTuple):
+    path: str
+
+
+class Warned(NamedTuple):
+    message: str
+
+
+class Refused(NamedTuple):
+    """An error that is no job's."""
+
+    message: str
+
+
+Event = Planned | FoundStale | Ran | Failed | Audited | Written | Warned | Refused
+
+
+class Counts(NamedTuple):
+    targets: int
+    jobs: int
+    compiled: int
+    reused: int
+
+
 class Report:
-    targets: int = 0
-    jobs: int = 0
-    fresh: int = 0
-    """Jobs that did not have to run."""
-    ran: list[dict[str, Any]] = field(default_factory=list)
-    failed: list[dict[str, Any]] = field(default_factory=list)
-    written: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
+    """Events may be added from any thread."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+
+    def warn(self, message: str) -> None:
+        """Warnings wait for the end of the build, where they are seen."""
+        self.add(Warned(message))
+
+    def of_kind(self, kind: type[T]) -> Iterator[T]:
+        return (event for event in self.events.copy() if isinstance(event, kind))
 
     @property
-    def compiled(self) -> int:
-        return sum(job["compiled"] for job in self.ran)
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(event.message for event in self.of_kind(Warned)))
 
     @property
-    def reused(self) -> int:
-        return self.fresh + len(self.ran) - self.compiled
+    def errors(self) -> list[str]:
+        return list(dict.fromkeys(event.message for event in self.of_kind(Refused)))
 
-    def write(self, path: str, warnings: list[str]) -> None:
+    @property
+    def written(self) -> list[str]:
+        return sorted({event.path for event in self.of_kind(Written)})
+
+    def counts(self) -> Counts:
+        units = {event.unit: event for event in self.of_kind(Planned)}.values()
+        jobs = sum(unit.jobs for unit in units)
+        stale = {(event.unit, job) for event in self.of_kind(FoundStale) for job in event.jobs}
+        ran = {(event.job.unit, event.job.number) for event in self.of_kind(Ran)}
+        compiled = {(event.job.unit, event.job.number) for event in self.of_kind(Ran) if event.compiled}
+        return Counts(sum(unit.targets for unit in units), jobs, len(compiled), jobs - len((stale - ran) | compiled))
+
+    def write(self, path: str) -> None:
+        audits = list(self.of_kind(Audited))
         data = {
-            "targets": self.targets,
-            "jobs": self.jobs,
-            "compiled": self.compiled,
-            "reused": self.reused,
-            "failed": self.failed,
+            **self.counts()._asdict(),
+            "failed": [{**e.job.fields(), "message": e.message, "command": e.command} for e in self.of_kind(Failed)],
             "errors": self.errors,
-            "warnings": warnings,
-            "written": sorted(self.written),
-            "ran": self.ran,
+            "warnings": self.warnings,
+            "written": self.written,
+            "audited": len(audits),
+            "audit_differences": [each._asdict() for each in audits if each.packaged_sha256 != each.plain_sha256],
+            "ran": [{**event.job.fields(), "compiled": event.compiled} for event in self.of_kind(Ran)],
         }
-        indent = 1 if len(self.ran) < _MOST_INDENTED else None
-        write_file(path, json.dumps(data, indent=indent).encode(), b"\n")
+        write_file(path, json.dumps(data, indent=1 if len(self.events) < _MOST_INDENTED else None).encode(), b"\n")
 
-    def failures(self) -> str:
-        lines = [f"  {job['target']} ({job['source']}): {job['message'].splitlines()[0]}" for job in self.failed]
-        more = ["  ... and more, in report.json"] if len(lines) > MOST_SHOWN else []
-        return "\n".join([f"kbake: {counted(len(lines), 'job')} failed:", *sorted(lines)[:MOST_SHOWN], *more])
+    def failures(self) -> list[str]:
+        return sorted(f"{event.job.title}: {event.message.splitlines()[0]}" for event in self.of_kind(Failed))
 
     def last_line(self) -> str:
-        written = sorted(self.written)
+        counts, written = self.counts(), self.written
         files = counted(len(written), "file") if len(written) > 4 else ", ".join(written) or "nothing"
-        failed = f", {len(self.failed):,} failed" if self.failed else ""
+        others = {"failed": len(self.failures()), "audited": len(list(self.of_kind(Audited)))}
+        more = "".join(f", {count:,} {word}" for word, count in others.items() if count)
         return (
-            f"kbake: {counted(self.targets, 'target')}; "
-            f"{self.compiled:,} compiled, {self.reused:,} reused{failed}; wrote {files}"
+            f"kbake: {counted(counts.targets, 'target')}; "
+            f"{counts.compiled:,} compiled, {counts.reused:,} reused{more}; wrote {files}"
         )
+
+
+def shortened(lines: list[str]) -> list[str]:
+    return [*lines[:MOST_SHOWN], "... and more, in report.json"] if len(lines) > MOST_SHOWN else lines

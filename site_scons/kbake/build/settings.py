@@ -4,15 +4,18 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TypeVar
 
-from kbake.backends.toolbox import Choices
+from kbake.backends.registry import VARIABLES
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.quantity import parse_bytes, parse_seconds
 from kbake.model.target import TargetId
+from kbake.model.urls import without_secrets
 
 FORMATS = ("kbake", "kdb", "kpack", "deb", "rpm", "wheel")
 _ARCH_LISTS = ("GPU_TARGETS", "AMDGPU_TARGETS")
+
+T = TypeVar("T")
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -37,14 +40,12 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def without_secrets(text: str) -> str:
-    """A URL as messages give it: with no user, password or query."""
-    if not (url := re.fullmatch(r"(.*?[a-z0-9])(:/+)(.*)", text, re.DOTALL | re.IGNORECASE)):
-        return text
-    scheme, separator, rest = url.groups()
-    user, _, place = rest.rpartition("@")
-    # With a ? before the last @, a password cannot be told from a query.
-    return scheme + separator + ("..." if re.search("[?#]", user) else re.split("[?#;]", place)[0])
+def _share(text: str) -> float:
+    """A share of the jobs, from 0 to 1."""
+    percent = re.fullmatch(r"([0-9]{1,3}(?:[.,][0-9]+)?) ?%", {"all": "100%", "none": "0%"}.get(text.lower(), text))
+    if not percent or (share := float(percent[1].replace(",", ".")) / 100) > 1:
+        raise KbakeError("give all, none, or a share of the jobs such as 5%")
+    return share
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:
@@ -56,7 +57,7 @@ def _one_of(*choices: str) -> Callable[[str], str]:
     return parse
 
 
-def _variable(default: object, parse: Callable[[str], object], meaning: str) -> Any:
+def _variable(default: T, parse: Callable[[str], object], meaning: str) -> T:
     return field(default=default, metadata={"parse": parse, "meaning": meaning})
 
 
@@ -89,16 +90,6 @@ class Settings:
         lambda text: tuple(_path(each) for each in text.split(os.pathsep) if each),
         "where else to look for sources, as DIR:DIR",
     )
-    clang: str = _variable("", _path, "the compiler, or zig for the `toolchain` extra's")
-    lld: str = _variable("", _path, "the linker, in place of the compiler's own")
-    device_libs: str = _variable("", _path, "the folder of ROCm's device libraries, or none")
-    mlir: str = _variable("", _path, "mlir-opt, or the folder that holds it")
-    nvcc: str = _variable("", _path, "NVIDIA's compiler, or nvrtc for the `cuda` extra's")
-    code_object_version: int = _variable(
-        0,
-        lambda text: int(_one_of("4", "5", "6")(text)),
-        "4, 5 or 6; by default 5, and 6 for generic targets",
-    )
     pass_env: tuple[str, ...] = _variable((), _words, "further environment variables for the compiler")
     build_dir: str = _variable("build", _path, "where the store and report.json go")
     dist_dir: str = _variable("dist", _path, "where packages go")
@@ -106,33 +97,24 @@ class Settings:
     cache_mode: str = _variable("read-write", _one_of("read-write", "read-only"), "read-write, or read-only")
     shard: tuple[int, int] | None = _variable(None, _shard, "for compile: only share I of N, as I/N")
     cluster: str = _variable("", str, "a Dask scheduler's address, or local")
+    audit: float = _variable(0.0, _share, "compile all, or a share such as 5%, again with no shortcut, and compare")
     timeout: float = _variable(1800.0, parse_seconds, "seconds for one compile; by default 1800")
     job_memory: int = _variable(1 << 30, parse_bytes, "memory to set aside for one compile; by default 1G")
     DESTDIR: str = _variable("", _path, "for install: a staging folder to put before every path")
     PREFIX: str = _variable("/usr/local", _path, "for install: by default /usr/local")
     DATADIR: str = _variable("", _path, "for install: by default PREFIX/share")
-
-    @property
-    def tools(self) -> Choices:
-        return Choices(*(getattr(self, name) for name in Choices._fields))
+    tools: Mapping[str, str] = field(default_factory=dict)
+    """The back ends' variables that were given."""
 
     @property
     def fills_cache(self) -> bool:
         return bool(self.cache) and self.cache_mode == "read-write"
 
-    @property
-    def narrowed(self) -> dict[str, object]:
-        return {
-            "solver": sorted(self.solver),
-            "exclude": sorted(self.exclude),
-            "configs": self.configs,
-            "num_cu": self.num_cu,
-        }
-
 
 def parse_settings(arguments: Mapping[str, str], host: Mapping[str, str], *, strict: bool) -> Settings:
     """An empty value means the default. Unless `strict`, unknown variables are somebody else's."""
-    parsers = {each.name: each.metadata["parse"] for each in fields(Settings)}
+    parsers = {each.name: each.metadata["parse"] for each in fields(Settings) if each.metadata}
+    parsers |= {name: _one_of(*each.choices) if each.choices else _path for name, each in VARIABLES.items()}
     values = {}
     mistakes = Mistakes()
     for name, text in arguments.items():
@@ -146,8 +128,11 @@ def parse_settings(arguments: Mapping[str, str], host: Mapping[str, str], *, str
             with mistakes.at(f"{name}={text[:100]}"):
                 values["arch"] = _archs(text)
     mistakes.check()
-    return Settings(**values)
+    tools = {name: values.pop(name) for name in VARIABLES if name in values}
+    return Settings(**values, tools=tools)
 
 
 def help_text() -> str:
-    return "".join(f"  {each.name + '=':22}{each.metadata['meaning']}\n" for each in fields(Settings))
+    meanings = {each.name: each.metadata["meaning"] for each in fields(Settings) if each.metadata}
+    meanings |= {name: each.meaning for name, each in VARIABLES.items()}
+    return "".join(f"  {name + '=':22}{meaning}\n" for name, meaning in meanings.items())

@@ -1,21 +1,16 @@
 """The `kernels` of a solver.yaml: what is compiled, and how it is launched."""
 
-import os
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kbake.declare.document import Keys
+from kbake.declare.document import Field
+from kbake.declare.kernel_text import KernelText
+from kbake.declare.language import Language, Languages
 from kbake.declare.names import Names
 from kbake.declare.template import Template
-from kbake.declare.text import read_text
-from kbake.model.errors import brief
 from kbake.model.expression import Expression
 from kbake.model.files import Files
-from kbake.model.job import LANGUAGES
 from kbake.model.solver import Launch
-
-MAX_MLIR_BYTES = 64 << 20
 
 # Options whose value is the next item: the two are kept or left out together.
 _PAIRED = re.compile(r"-(mllvm|X[a-z_]+|include|imacros|isystem|iquote|[DUI])")
@@ -34,88 +29,62 @@ class Flags(NamedTuple):
 class KernelSource(NamedTuple):
     sources: tuple[Template, ...]
     entry: Template
-    language: str | None
+    language: Language | None
+    """None where the source's extension decides."""
     includes: tuple[str, ...]
     flags: Flags
     untuned_flags: Flags
     """What is left of `flags` where the compiler chooses the config."""
-    text: Template
-    """For MLIR: the sources, which have placeholders too."""
-    pipeline: Template
+    details: tuple[tuple[str, Template], ...]
+    """What the language's back end made of its own keys."""
     place: str
     """Where `source` stands, for messages."""
 
 
-def load_kernel(data: Mapping[str, Any], keys: Keys, names: Names, files: Files) -> tuple[Launch, KernelSource]:
-    def template(value: object, *more: str | int) -> Template:
-        return names.template(str(int(value)) if isinstance(value, int) else str(value), (*keys, *more))
-
+def load_kernel(field: Field, names: Names, files: Files, languages: Languages) -> tuple[Launch, KernelSource]:
     def sizes(key: str) -> tuple[Expression, ...]:
-        return tuple(names.guarded(item, (*keys, key, n)) for n, item in enumerate(_listed(data.get(key, []))))
+        return tuple(names.guarded(item.value(), item.keys) for item in field[key])
 
-    sources = tuple(template(source, "source") for source in _listed(data["source"]))
-    entry = template(data.get("entry", ""), "entry")
-    defines = {name: template(value, "defines", name) for name, value in data.get("defines", {}).items()}
-    options = [template(option, "options", n) for n, option in enumerate(data.get("options", []))]
-    for n, option in enumerate(options):
-        if option.text in ("-Wa", "-Wl", "-Wp"):
-            names.refuse((*keys, "options", n), f"a comma cut {option.text!r} short; put the option in quotes")
-    flags = Flags(tuple(defines.items()), tuple(options))
+    kernel = KernelText(field, names, files)
+    entry = kernel.template(field["entry"])
+    defines = tuple((name, kernel.template(value)) for name, value in field["defines"].pairs().items())
+    options = tuple(map(kernel.template, field["options"]))
+    for option in field["options"]:
+        if option.text() in ("-Wa", "-Wl", "-Wp"):
+            kernel.refuse(option, f"a comma cut {option.text()!r} short; put the option in quotes")
+    flags = Flags(defines, options)
     untuned = _without_params(flags, names)
 
-    pipeline = template(data.get("pipeline", ""), "pipeline")
-    text = _mlir_text(data, keys, sources, names, files)
-    for key, templates in (("source", [*sources, text]), ("entry", [entry]), ("pipeline", [pipeline])):
-        for expression in (each for template in templates for each in template.expressions):
-            names.check_guard(expression, (*keys, key))
-    always = [*(each for t in (*sources, entry, text, pipeline) for each in t.expressions), *untuned.expressions]
-    variant = {expression.text: expression for expression in always}
+    named = languages.by_name.get(field["language"].text())
+    details = _details(kernel, named or languages.guess(kernel.sources[-1].text), languages)
+    always: list[Expression] = []
+    for key, template in (*(("source", each) for each in kernel.sources), ("entry", entry), *details):
+        for expression in template.expressions:
+            names.check_guard(expression, (field[key] or field["source"]).keys)
+            always.append(expression)
+    variant = {expression.text: expression for expression in (*always, *untuned.expressions)}
     tuned = {each.text: each for each in flags.expressions if each.text not in variant}
     if names.compiler_chooses and flags != untuned and not tuned:
         # The compiler's own config has other flags, so its key must differ even where the values are the same.
         tuned = {each.text: each for each in flags.expressions}
     launch = Launch(
-        names.guarded(data.get("when", True), (*keys, "when")),
+        names.guarded(field["when"].value(True), field["when"].keys),
         tuple(variant.values()),
         tuple(tuned.values()),
         sizes("grid"),
         sizes("block"),
-        names.guarded(data.get("shared_bytes", 0), (*keys, "shared_bytes")),
+        names.guarded(field["shared_bytes"].value(0), field["shared_bytes"].keys),
     )
-    includes = tuple(_listed(data.get("include", [])))
-    place = names.document.place(*keys, "source")
-    return launch, KernelSource(sources, entry, data.get("language"), includes, flags, untuned, text, pipeline, place)
+    includes, place = field["include"].texts(), field["source"].place
+    return launch, KernelSource(kernel.sources, entry, named, includes, flags, untuned, details, place)
 
 
-def _mlir_text(
-    data: Mapping[str, Any], keys: Keys, sources: Sequence[Template], names: Names, files: Files
-) -> Template:
-    """The placeholders of an MLIR kernel's sources, each checked at its own line."""
-    if data.get("language", LANGUAGES.get(os.path.splitext(sources[-1].text)[1].lower())) != "mlir":
-        if "pipeline" in data:
-            names.refuse((*keys, "pipeline"), "only an MLIR source has a pipeline; remove it")
-        return names.template("", keys)
-    for key in {"defines", "include"}.intersection(data):
-        names.refuse((*keys, key), "MLIR has no preprocessor; write ${expression} in the source instead")
-    if re.search(r"^\s*builtin\.module|rocdl-attach-target|gpu-module-to-binary", data.get("pipeline", "")):
-        names.refuse(
-            (*keys, "pipeline"),
-            "give only the passes that lower to ROCDL; kbake adds builtin.module( ), the target and the serialising",
-        )
-    found: list[str] = []
-    for source in sources:
-        path = os.path.join(os.path.dirname(names.document.path), source.text)
-        if source.expressions or not files.is_file(path):
-            names.refuse((*keys, "source"), f"no file {brief(source.text)}; an MLIR source needs a fixed path")
-            continue
-        for number, line in enumerate(read_text(files, path, MAX_MLIR_BYTES).split("\n"), 1):
-            if "${" in line:
-                found += [each.text for each in names.template_at(line, f"{path}:{number}").expressions]
-    return names.template("".join(f"${{{each}}}" for each in dict.fromkeys(found)), (*keys, "source"))
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def _details(kernel: KernelText, language: Language | None, languages: Languages) -> tuple[tuple[str, Template], ...]:
+    for other in languages.by_name.values():
+        for key in other.keys:
+            if kernel.field[key] and not (language and key in language.keys):
+                kernel.refuse(kernel.field[key], f"only {other.name} sources have `{key}`; remove it")
+    return tuple(language.read_details(kernel).items()) if language and language.read_details else ()
 
 
 def _without_params(flags: Flags, names: Names) -> Flags:

@@ -24,9 +24,9 @@ class Names:
         self.document = document
         self._mistakes = mistakes
         self._params = [name for param in params for name in (param.name, *param.columns)]
-        self.compiler_chooses = document.data.get("default") == "compiler"
+        self.compiler_chooses = document.top["default"].data == "compiler"
         self._check_distinct()
-        texts = document.data.get("let", {})
+        texts = {name: field.text() for name, field in document.top["let"].pairs().items()}
         self._known = [*(field.name for field in problem), *self._params, *texts, "num_cu"]
         self._known += [f"arch.{attribute}" for attribute in ATTRIBUTES]
         self.lets: dict[str, Expression] = {}
@@ -89,7 +89,7 @@ class Names:
     def _check_distinct(self) -> None:
         seen: dict[str, str] = {}
         for section in ("problem", "params", "let"):
-            for name in self.document.data.get(section, {}):
+            for name in self.document.top[section].pairs():
                 if name in _RESERVED:
                     self.refuse((section, name), f"{name!r} is a reserved word; choose another name")
                 elif seen.setdefault(name, section) != section:

@@ -1,16 +1,18 @@
 """Arch profiles: those that ship, replaced or added to by the project's."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from kbake.declare.document import Document, load_document
+from kbake.declare.document import Document
 from kbake.declare.schema import check_schema, load_schema
+from kbake.declare.yaml_file import load_document
+from kbake.model.arch import Profile
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.files import Files
+from kbake.model.record import decode
 from kbake.model.target import TargetId
 
 
-def load_profiles(files: Files, folders: Sequence[str]) -> dict[str, dict[str, Any]]:
+def load_profiles(files: Files, folders: Sequence[str]) -> dict[str, Profile]:
     """Each processor's checked profile. A later folder's file replaces an earlier one's."""
     paths = {
         name.rpartition(".")[0].lower(): f"{folder}/{name}"
@@ -33,7 +35,7 @@ def load_profiles(files: Files, folders: Sequence[str]) -> dict[str, dict[str, A
         others = [name for name in paths if name != processor]
         generics = [name for name in others if TargetId(name).is_generic]
         for key, known in (("generic", generics), ("tuning_from", others)):
-            if key in document.data and (value := document.data[key]) not in known:
+            if document.top[key] and (value := document.top[key].text()) not in known:
                 mistakes.add(f"{document.place(key)}: cannot use {brief(value)}; {suggest(value, known)}")
     mistakes.check()
-    return {processor: document.data for processor, document in documents.items()}
+    return {processor: decode(Profile, document.data) for processor, document in documents.items()}

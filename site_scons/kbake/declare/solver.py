@@ -3,14 +3,13 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from kbake.declare.document import Document, Keys, load_document
+from kbake.declare.document import Document, Field
 from kbake.declare.instances import load_instances
 from kbake.declare.kernels import KernelSource, load_kernel
 from kbake.declare.keys import Key, load_keys
+from kbake.declare.language import Languages
 from kbake.declare.names import Names
-from kbake.declare.schema import check_schema, load_schema
 from kbake.declare.tables import Row, load_problems, load_tuning
 from kbake.model.domain import Domain, spell
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
@@ -35,16 +34,15 @@ class Declaration:
     """What the tables hold that was left out, or may be misread."""
 
 
-def load_solver(files: Files, folder: str, processors: Collection[str], mistakes: Mistakes) -> Declaration:
+def load_solver(
+    files: Files, document: Document, processors: Collection[str], languages: Languages, mistakes: Mistakes
+) -> Declaration:
     """Faults in the tables go to `mistakes`, so that planning can add its own. Others are raised."""
-    document = load_document(files, f"{folder}/solver.yaml")
-    schema = load_schema("solver")
-    is_key_list = isinstance(document.data, dict) and "keys" in document.data
-    check_schema({**schema["then" if is_key_list else "else"], "$defs": schema["$defs"]}, document.data, document.place)
-    if is_key_list:
+    folder = os.path.dirname(document.path)
+    if document.top["keys"]:
         return _read_key_list(files, document, folder)
     warnings: list[str] = []
-    solver, kernels = _read_solver(files, document, folder, warnings)
+    solver, kernels = _read_solver(files, document, languages, warnings)
     rows: list[Row] = []
     problems: list[Pattern] = []
     with mistakes.at():
@@ -56,7 +54,7 @@ def load_solver(files: Files, folder: str, processors: Collection[str], mistakes
 
 def _read_key_list(files: Files, document: Document, folder: str) -> Declaration:
     """To selection, a key is a problem whose two fields are compiled in."""
-    if not files.is_file(path := os.path.join(folder, document.data["keys"])):
+    if not files.is_file(path := os.path.join(folder, document.top["keys"].text())):
         raise KbakeError(f"{document.place('keys')}: no file {brief(path)}; write it with `kbake import keys`")
     always, zero = Expression("True"), Expression("0")
     fields = (Domain("name", "str"), Domain("args", "str"))
@@ -66,89 +64,86 @@ def _read_key_list(files: Files, document: Document, folder: str) -> Declaration
 
 
 def _read_solver(
-    files: Files, document: Document, folder: str, warnings: list[str]
+    files: Files, document: Document, languages: Languages, warnings: list[str]
 ) -> tuple[Solver, tuple[KernelSource, ...]]:
-    data = document.data
-    mistakes = Mistakes()
+    top, mistakes = document.top, Mistakes()
     domains: dict[str, list[Domain]] = {"problem": [], "params": []}
     for section, found in domains.items():
-        for name, value in data.get(section, {}).items():
-            with mistakes.at(document.place(section, name)):
-                found.append(_domain(files, folder, name, value, document, warnings))
+        for name, field in top[section].pairs().items():
+            with mistakes.at(field.place):
+                found.append(_domain(files, name, field, warnings))
     mistakes.check()
     problem, params = tuple(domains["problem"]), tuple(domains["params"])
     names = Names(document, problem, params, mistakes)
-    kernels = [load_kernel(kernel, ("kernels", n), names, files) for n, kernel in enumerate(data["kernels"])]
-    valid = data.get("valid", [])
+    kernels = [load_kernel(field, names, files, languages) for field in top["kernels"]]
     solver = Solver(
-        os.path.basename(folder),
+        os.path.basename(os.path.dirname(document.path)),
         problem,
         params,
         names.lets,
-        names.condition(data.get("applies", True), ("applies",)),
-        tuple(
-            names.expression(clause, ("valid", n))
-            for n, clause in enumerate(valid if isinstance(valid, list) else [valid])
-        ),
-        _defaults(data.get("default"), params, names),
-        names.guarded(data.get("workspace", 0), ("workspace",)),
+        names.condition(top["applies"].value(True), ("applies",)),
+        tuple(names.expression(clause.value(), clause.keys) for clause in top["valid"]),
+        _defaults(top["default"], params, names),
+        names.guarded(top["workspace"].value(0), ("workspace",)),
         tuple(launch for launch, _ in kernels),
-        _nearest(data["nearest"], problem, names) if "nearest" in data else None,
+        _nearest(top["nearest"], problem, names) if top["nearest"] else None,
     )
     mistakes.check()
     return solver, tuple(source for _, source in kernels)
 
 
-def _domain(files: Files, folder: str, name: str, declared: Any, document: Document, warnings: list[str]) -> Domain:
-    if isinstance(declared, str):
-        return Domain(name, declared)
-    if isinstance(declared, dict):
-        return load_instances(files, os.path.join(folder, declared["table"]), name, document.data, warnings)
-    if min(len(set(declared)), len(set(map(spell, declared)))) < len(declared):
-        raise KbakeError(f"{brief(declared)} lists a value twice; remove one")
-    return Domain(name, "list", tuple(declared))
+def _domain(files: Files, name: str, field: Field, warnings: list[str]) -> Domain:
+    if isinstance(field.data, str):
+        return Domain(name, field.data)
+    if field["table"]:
+        path = os.path.join(os.path.dirname(field.document.path), field["table"].text())
+        return load_instances(files, path, name, field.document.data, warnings)
+    values = [item.value() for item in field]
+    if min(len(set(values)), len(set(map(spell, values)))) < len(values):
+        raise KbakeError(f"{brief(values)} lists a value twice; remove one")
+    return Domain(name, "list", tuple(values))
 
 
-def _nearest(declared: Any, problem: Sequence[Domain], names: Names) -> Nearest:
+def _nearest(field: Field, problem: Sequence[Domain], names: Names) -> Nearest:
     numeric = [each.name for each in problem if each.kind != "str" and all(type(v) is int for v in each.values)]
-    for n, name in enumerate(declared["fields"]):
-        if name not in numeric:
-            names.refuse(("nearest", "fields", n), f"{brief(name)} is no integer field; {suggest(name, numeric)}")
-    return Nearest(tuple(dict.fromkeys(declared["fields"])), declared.get("distance", "euclidean"))
+    for item in field["fields"]:
+        if (name := item.text()) not in numeric:
+            names.refuse(item.keys, f"{brief(name)} is no integer field; {suggest(name, numeric)}")
+    return Nearest(tuple(dict.fromkeys(field["fields"].texts())), field["distance"].text("euclidean"))
 
 
-def _defaults(declared: Any, params: Sequence[Domain], names: Names) -> tuple[Rule, ...]:
+def _defaults(field: Field, params: Sequence[Domain], names: Names) -> tuple[Rule, ...]:
     always = Expression("True")
-    if declared is None and params:
+    if not field and params:
         names.refuse(
             ("params",),
             "a solver with parameters needs a `default`; give a config, a list of rules or the word `compiler`",
         )
-    if declared is None or declared == "compiler":
+    if not field or field.data == "compiler":
         return (Rule(always, ()),)
-    if isinstance(declared, dict):
-        return (Rule(always, _config(declared, ("default",), params, names)),)
-    rules = []
-    for n, rule in enumerate(declared):
-        if n == len(declared) - 1 and "when" in rule:
-            names.refuse(("default", n), "the last rule has a `when`; add one without, for all other problems")
-        when = names.condition(rule.get("when", True), ("default", n, "when"))
-        rules.append(Rule(when, _config(rule["config"], ("default", n, "config"), params, names)))
-    return tuple(rules)
+    if isinstance(field.data, dict):
+        return (Rule(always, _config(field, params, names)),)
+    *_, last = rules = list(field)
+    if last["when"]:
+        names.refuse(last.keys, "the last rule has a `when`; add one without, for all other problems")
+    return tuple(
+        Rule(names.condition(rule["when"].value(True), rule["when"].keys), _config(rule["config"], params, names))
+        for rule in rules
+    )
 
 
-def _config(declared: dict[str, Any], keys: Keys, params: Sequence[Domain], names: Names) -> Config:
+def _config(field: Field, params: Sequence[Domain], names: Names) -> Config:
     known = [param.name for param in params]
-    strays = [name for name in declared if name not in known]
+    strays = [name for name in field.pairs() if name not in known]
     for name in strays:
-        names.refuse((*keys, name), f"unknown parameter {brief(name)}; {suggest(name, known)}")
+        names.refuse(field[name].keys, f"unknown parameter {brief(name)}; {suggest(name, known)}")
     values = []
     for param in params:
-        if param.name in declared:
+        if given := field[param.name]:
             try:
-                values.append(param.parse(spell(declared[param.name])))
+                values.append(param.parse(spell(given.value())))
             except KbakeError as error:
-                names.refuse((*keys, param.name), str(error))
+                names.refuse(given.keys, str(error))
         elif not strays:
-            names.refuse(keys, f"the parameter {param.name!r} has no value; add one")
+            names.refuse(field.keys, f"the parameter {param.name!r} has no value; add one")
     return tuple(values)

@@ -1,1 +1,1 @@
-"""Runs jobs: processes, their time and memory limits, and a cluster."""
+"""Takes a job to its result. This is the only code that compiles, on this machine or through `remote/`."""

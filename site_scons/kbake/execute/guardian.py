@@ -1,7 +1,7 @@
 """A script that outlives a killed build just long enough to end its compilers.
 
 It reads a process group's number when one starts, and its negative when it has ended. A compiler that started
-too late to be announced is known by its output, which goes to a file under the scratch folder, the one argument.
+too late to be announced is known by its output, which goes to a file in memory whose name is the one argument.
 """
 
 import os
@@ -17,10 +17,9 @@ def main() -> None:
             groups.add(number)
         else:
             groups.discard(-number)
-    scratch = os.path.join(os.path.realpath(sys.argv[1]), "")
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
-            if os.readlink(f"/proc/{pid}/fd/2").startswith(scratch):
+            if os.readlink(f"/proc/{pid}/fd/2").startswith(f"/memfd:{sys.argv[1]}"):
                 groups.add(os.getpgid(int(pid)))
     for group in groups:
         with suppress(OSError):

@@ -1,88 +1,160 @@
 """Scans and compiles on this machine, whether it drives the build or works for another."""
 
+import errno
 import os
+import re
+import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
 from typing import NamedTuple
 
-from kbake.backends.compiler import OBJECT, Compiler, Scan, external_folders, portable_path
-from kbake.execute.processes import Processes, StepFailed
-from kbake.execute.result import Inputs
+from kbake.backends.compiler import Compiled, Compiler, Scan, Site
+from kbake.backends.portable import external_folders, portable_path
+from kbake.execute.private_folder import make_private_folder, side_files
+from kbake.execute.processes import Cancelled, Processes
+from kbake.execute.result import JobInputs
 from kbake.model.digest import digest
+from kbake.model.errors import KbakeError
+from kbake.model.files import Search
 from kbake.model.job import Job
-from kbake.store.snapshot import InputChanged, Snapshot, Watch
+from kbake.store.atomic import WriteError
+from kbake.store.hashes import InputChanged
+from kbake.store.snapshot import Snapshot
 
-KEY_VERSION = 1
-MAX_OBJECT_BYTES = 256 << 20
+KEY_VERSION = 2
+_NO_ROOM = re.compile("|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT))), re.IGNORECASE)
+_LEAST_ROOM = 64 << 10
 
 
 class Scanned(NamedTuple):
     key: str
-    inputs: Inputs
+    scan: Scan
+    inputs: JobInputs
     started_ns: int
-    shareable: bool
-    """Whether the inputs are all known, so that the key means the same elsewhere."""
 
 
 class Machine:
-    def __init__(self, snapshot: Snapshot, processes: Processes) -> None:
+    def __init__(self, snapshot: Snapshot, processes: Processes, scratch: str) -> None:
         self.snapshot = snapshot
         self._processes = processes
-        self._inputs: dict[tuple[object, ...], Inputs] = {}
+        self._scratch = scratch
+        self._inputs: dict[tuple[object, ...], JobInputs] = {}
 
     def folder(self, job: Job) -> str:
         return os.path.join(self.snapshot.root, job.folder)
 
-    def scan(self, job: Job, compiler: Compiler, scratch: str) -> Scanned:
-        folder, started = self.folder(job), time.time_ns()
+    @contextmanager
+    def site(self, job: Job, compiler: Compiler) -> Iterator[Site]:
+        """A place to scan and compile the job in. A failure there that comes from a full disk is reported as that."""
+        folder, scratch = self.folder(job), ""
         try:
-            scan = compiler.scan(
-                job, Watch(self.snapshot), scratch, lambda step: self._processes.run(step, folder, scratch)
-            )
-        except FileNotFoundError:
-            raise StepFailed("the preprocessor reported success but wrote nothing") from None
-        return self._scanned(job, compiler, scan, started)
+            scratch = self._make_scratch(job)
+            written = compiler.side_files(job)
+            cwd = make_private_folder(folder, scratch, written) if written else folder
+            prefix, outputs = ("", cwd) if written else (f"{scratch}/", scratch)
+            files = _JobFiles(self.snapshot, job.folder)
+            yield Site(files, folder, scratch, prefix, outputs, lambda step: self._processes.run(step, cwd, scratch))
+        except OSError as error:
+            raise WriteError(self._scratch, error) from None
+        except (Cancelled, WriteError):
+            raise
+        except KbakeError as error:
+            self._refuse_full_disk(str(error), scratch)
+            raise
+        finally:
+            if scratch:
+                shutil.rmtree(scratch, ignore_errors=True)
 
-    def scan_together(self, jobs: Sequence[Job], compiler: Compiler, scratch: str) -> list[Scanned | None]:
-        folder, started = self.folder(jobs[0]), time.time_ns()
-        scans = compiler.scan_together(
-            jobs, Watch(self.snapshot), scratch, lambda step: self._processes.run(step, folder, scratch)
-        )
-        return [scan and self._scanned(job, compiler, scan, started) for job, scan in zip(jobs, scans, strict=True)]
+    def scan(self, job: Job, compiler: Compiler, site: Site) -> Scanned:
+        started = time.time_ns()
+        return self._with_key(job, compiler, compiler.scan(job, site), started)
 
-    def compile(self, job: Job, compiler: Compiler, scratch: str) -> tuple[bytes, str]:
-        """The object, not yet checked, and what the compiler said."""
-        outputs = [self._processes.run(step, self.folder(job), scratch) for step in compiler.steps(job, scratch)]
+    def scan_together(self, jobs: Sequence[Job], compiler: Compiler, site: Site) -> list[Scanned | None]:
+        started = time.time_ns()
+        scans = zip(jobs, compiler.scan_together(jobs, site), strict=True)
+        return [scan and self._with_key(job, compiler, scan, started) for job, scan in scans]
+
+    def compile(self, job: Job, compiler: Compiler, site: Site, scan: Scan | None) -> Compiled:
+        """The object is not yet checked. Without `scan`, the job's plain commands make it."""
+        product, diagnostics = compiler.compile(job, site, scan)
+        if not site.prefix:
+            product = product._replace(side_files=side_files(site.output_folder))
+        return Compiled(product, diagnostics)
+
+    def _make_scratch(self, job: Job) -> str:
+        """Its name is the same in every build, because some options put it into the object."""
+        name = digest(job)[:16]
+        for number in count():
+            try:
+                os.mkdir(path := f"{self._scratch}/{name}-{number}")
+                break
+            except FileExistsError:
+                continue
+        return path
+
+    def _refuse_full_disk(self, message: str, scratch: str) -> None:
+        """A compiler that finds no room may say anything, or nothing."""
         try:
-            with open(f"{scratch}/{OBJECT}", "rb") as file:
-                if (size := os.fstat(file.fileno()).st_size) > MAX_OBJECT_BYTES:
-                    raise StepFailed(f"the object has {size:,} bytes, over the limit of {MAX_OBJECT_BYTES:,}")
-                return file.read(), "".join(output.stderr for output in outputs).strip()
-        except FileNotFoundError:
-            raise StepFailed("the toolchain reported success but wrote no object") from None
+            if _NO_ROOM.search(message):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            with open(f"{scratch}/room", "wb") as file:
+                file.write(os.urandom(_LEAST_ROOM))
+        except OSError as error:
+            raise WriteError(self._scratch, error) from None
 
-    def _scanned(self, job: Job, compiler: Compiler, scan: Scan, started: int) -> Scanned:
+    def _with_key(self, job: Job, compiler: Compiler, scan: Scan, started: int) -> Scanned:
         inputs = self._inputs_of(job, scan)
         if not scan.cacheable:
             content: object = os.urandom(16)
-        elif scan.text is None:
-            content = inputs.sources
+        elif scan.text_suffices:
+            content, job = None, job._replace(defines=(), includes=())
         else:
-            content = (scan.text, [inputs.states[job.path(path)] for path in scan.verbatim])
-            job = job._replace(defines=(), includes=())
-        return Scanned(
-            digest(KEY_VERSION, compiler.facts, compiler.recipe(job), content), inputs, started, scan.cacheable
-        )
+            content = inputs.sources
+        key = digest(KEY_VERSION, compiler.identity.facts, compiler.recipe(job), scan.text, content)
+        return Scanned(key, scan, inputs, started)
 
-    def _inputs_of(self, job: Job, scan: Scan) -> Inputs:
+    def _inputs_of(self, job: Job, scan: Scan) -> JobInputs:
         folders = external_folders(job)
         volatile = scan.volatile or not scan.cacheable
-        if (key := (job.folder, scan.read, scan.missed, volatile, *folders)) not in self._inputs:
-            states = {path: self.snapshot.state(path) for path in map(job.path, scan.read + scan.missed)}
+        if (key := (job.folder, scan.read, scan.probed, scan.searches, volatile, *folders)) not in self._inputs:
+            searches = [_in_project(job.folder, search) for search in scan.searches]
+            files = self.snapshot.inputs(map(job.path, scan.read + scan.probed), searches)
             sources = []
             for path in scan.read:
-                if (state := states[job.path(path)]) is None:
+                if (state := files.states[job.path(path)]) is None:
                     raise InputChanged(job.path(path))
                 sources.append((portable_path(path, folders), state))
-            self._inputs.setdefault(key, Inputs(states, tuple(sources), volatile))
+            self._inputs.setdefault(key, JobInputs(files, tuple(sources), volatile))
         return self._inputs[key]
+
+
+class _JobFiles:
+    """A snapshot, as the compiler sees it from a job's folder."""
+
+    def __init__(self, snapshot: Snapshot, folder: str) -> None:
+        self._snapshot = snapshot
+        self._folder = os.path.join(folder, "")
+
+    def state(self, path: str) -> str | None:
+        return self._snapshot.state(os.path.join(self._folder, path))
+
+    def is_file(self, path: str) -> bool:
+        return bool(path) and not path.endswith("/") and self.state(path) is not None
+
+    def read(self, path: str, limit: int) -> bytes:
+        return self._snapshot.read(os.path.join(self._folder, path), limit)
+
+    def names(self, folder: str) -> list[str]:
+        return self._snapshot.names(os.path.join(self._folder, folder))
+
+    def identity(self, path: str) -> object:
+        return self._snapshot.identity(os.path.join(self._folder, path))
+
+    def find(self, search: Search) -> list[str]:
+        return [path.removeprefix(self._folder) for path in self._snapshot.find(_in_project(self._folder, search))]
+
+
+def _in_project(folder: str, search: Search) -> Search:
+    return Search(tuple([os.path.join(folder, each) for each in search.folders]), search.names)

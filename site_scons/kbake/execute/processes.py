@@ -4,14 +4,13 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from typing import IO
+from typing import IO, NamedTuple
 
-from kbake.backends.compiler import Output, Step
+from kbake.backends.compiler import MAX_INPUT_BYTES, Printed, Step
 from kbake.execute.memory import Gate
 from kbake.model.errors import KbakeError
 
@@ -29,18 +28,23 @@ class NoWorkers(KbakeError):
     """The cluster has failed, which is no fault of the job that found it out."""
 
 
+class _Running(NamedTuple):
+    deadline: float
+    streams: tuple[int, ...]
+
+
 class Processes:
-    def __init__(self, environment: Mapping[str, str], timeout: float, gate: Gate, scratch: str) -> None:
-        """`scratch` is this build's alone, and holds every run's own folder."""
+    def __init__(self, environment: Mapping[str, str], timeout: float, gate: Gate) -> None:
         self._environment = environment
         self._timeout = timeout
         self._gate = gate
         self._lock = threading.Lock()
-        self._deadlines: dict[int, float] = {}
+        self._running: dict[int, _Running] = {}
+        self._stream_name = f"kbake-{os.urandom(8).hex()}"
         self._cancelled = False
         self._closed = threading.Event()
         self._guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "guardian.py"), scratch],
+            [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "guardian.py"), self._stream_name],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -49,14 +53,13 @@ class Processes:
         )
         threading.Thread(target=self._enforce_deadlines, daemon=True).start()
 
-    def run(self, step: Step, folder: str, scratch: str) -> Output:
+    def run(self, step: Step, folder: str, scratch: str) -> Printed:
         name = os.path.basename(step.argv[0])
-        # Files, not pipes: a stray grandchild could hold a pipe open for ever.
         with self._gate.admitted(), ExitStack() as stack:
-            stdout, stderr = (stack.enter_context(tempfile.TemporaryFile(dir=scratch)) for _ in range(2))
+            stdout, stderr = stack.enter_context(self._stream()), stack.enter_context(self._stream())
             stdin: IO[bytes] | int = subprocess.DEVNULL
             if step.stdin is not None:
-                stdin = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+                stdin = stack.enter_context(self._stream())
                 stdin.write(os.fsencode(step.stdin))
                 stdin.seek(0)
             if self._cancelled:
@@ -65,7 +68,7 @@ class Processes:
                 process = subprocess.Popen(
                     step.argv,
                     cwd=folder,
-                    env=self._environment,
+                    env={**self._environment, "TMPDIR": scratch, "XDG_CACHE_HOME": scratch},
                     stdin=stdin,
                     stdout=stdout,
                     stderr=stderr,
@@ -73,10 +76,14 @@ class Processes:
                 )
             except OSError as error:
                 raise StepFailed(f"{name} could not be started: {error.strerror}") from None
-            late = self._wait(process)
+            running = _Running(time.monotonic() + self._timeout, (stdout.fileno(), stderr.fileno()))
+            self._wait(process, running)
+            late = time.monotonic() >= running.deadline
+            if _prints_too_much(running):
+                raise StepFailed(f"{name} printed over {MAX_INPUT_BYTES:,} bytes, and was stopped")
             stdout.seek(0)
             stderr.seek(0)
-            output = Output(stdout.read(), stderr.read().decode(errors="surrogateescape"))
+            output = Printed(stdout.read(), stderr.read().decode(errors="surrogateescape"))
         if not process.returncode:
             return output
         if self._cancelled:
@@ -100,11 +107,13 @@ class Processes:
         self._closed.set()
         self._guardian.communicate()
 
-    def _wait(self, process: "subprocess.Popen[bytes]") -> bool:
-        """Waits for the process, and tells whether it ran out of time."""
-        deadline = time.monotonic() + self._timeout
+    def _stream(self) -> IO[bytes]:
+        """A file in memory. A stray grandchild could hold a pipe open for ever, and a full disk would drop the text."""
+        return open(os.memfd_create(self._stream_name), "w+b")
+
+    def _wait(self, process: "subprocess.Popen[bytes]", running: _Running) -> None:
         with self._lock:
-            self._deadlines[process.pid] = deadline
+            self._running[process.pid] = running
         self._tell_guardian(process.pid)
         try:
             # Until it is reaped, its number cannot pass to another process.
@@ -112,10 +121,9 @@ class Processes:
         finally:
             with self._lock:
                 _kill(process.pid)
-                del self._deadlines[process.pid]
+                del self._running[process.pid]
             self._tell_guardian(-process.pid)
             process.wait()
-        return time.monotonic() >= deadline
 
     def _tell_guardian(self, number: int) -> None:
         assert self._guardian.stdin
@@ -128,9 +136,13 @@ class Processes:
 
     def _kill_due(self, now: float) -> None:
         with self._lock:
-            for group, deadline in self._deadlines.items():
-                if deadline <= now:
+            for group, running in self._running.items():
+                if running.deadline <= now or _prints_too_much(running):
                     _kill(group)
+
+
+def _prints_too_much(running: _Running) -> bool:
+    return any(os.fstat(stream).st_size > MAX_INPUT_BYTES for stream in running.streams)
 
 
 def _kill(group: int) -> None:

@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from kbake.store.snapshot import State
+from kbake.model.object_info import ObjectInfo
+from kbake.store.snapshot import Inputs
 
 
-class Inputs(NamedTuple):
+class JobInputs(NamedTuple):
     """The files behind a result. Jobs with the same files share one of these."""
 
-    states: dict[str, State]
+    files: Inputs
     """Every file read or looked for, by its path in the project."""
     sources: tuple[tuple[str, str], ...]
     """The files read, each with a name that is the same on every machine, and its hash."""
@@ -16,10 +17,11 @@ class Inputs(NamedTuple):
     """There may be more, so the result is never taken on trust."""
 
 
-class Result(NamedTuple):
+class JobResult(NamedTuple):
     key: str
     """Where the store keeps the object."""
     sha256: str
     size: int
-    kernels: dict[str, dict[str, int]]
-    inputs: Inputs
+    info: ObjectInfo
+    inputs: JobInputs
+    has_side_files: bool = False

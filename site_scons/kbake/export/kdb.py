@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from kbake.archive.index import Index, StoredJob, StoredObject
 from kbake.archive.reader import Archive
+from kbake.backends.registry import LANGUAGES
 from kbake.export.export import Export, ExportOptions
 from kbake.export.kdb_names import stem
 from kbake.model.errors import KbakeError, brief
@@ -71,9 +72,9 @@ def key_of(job: StoredJob, target: TargetId) -> KdbKey:
     """What MIOpen would ask for. Only the declaration enters it, never the toolchain's or the host's flags."""
     if job.key:
         return KdbKey(*job.key)
-    flag = "-Wa,-defsym," if job.language == "assembly" else "-D"
-    args = " ".join([*(f"{flag}{name}={value}" for name, value in job.defines), *job.options])
-    suffix = "" if job.language == "mlir" else f" -mcpu={target.processor}"
+    language = LANGUAGES.by_name[job.language]
+    args = " ".join([*(f"{language.kdb_define_flag}{name}={value}" for name, value in job.defines), *job.options])
+    suffix = f" -mcpu={target.processor}" if language.kdb_names_processor else ""
     return KdbKey(f"{os.path.basename(job.sources[-1])}.o", args + suffix)
 
 

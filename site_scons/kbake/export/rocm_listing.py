@@ -12,7 +12,6 @@ from kbake.export.rocm_file import PackedObject, RocmEntry, RocmFile
 from kbake.model.digest import sha256
 from kbake.model.errors import ArchiveError, KbakeError
 from kbake.model.object_info import EntryInfo
-from kbake.model.record import decode
 from kbake.model.target import TargetId
 
 
@@ -146,7 +145,7 @@ def _objects(file: RocmFile) -> Iterator[tuple[PackedObject, ObjectSummary, Code
             found = read_object(packed.code)
         except KbakeError:
             found = None
-        figures = decode(dict[str, EntryInfo], found.kernels) if found else {}
+        figures = found.info.entries if found else {}
         yield packed, ObjectSummary(sha256(packed.code), len(packed.code), figures), found
 
 

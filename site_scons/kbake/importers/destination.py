@@ -15,6 +15,7 @@ from kbake.importers.draft import INSTANCES, Draft, TunedDevice
 from kbake.importers.result import ImportResult
 from kbake.model.errors import KbakeError, Mistakes
 from kbake.store.atomic import WriteError, write_file
+from kbake.store.hashes import FileHashes
 from kbake.store.snapshot import Snapshot, Watch
 
 _UNPROFILED_FOLDER = f"tuning/{UNPROFILED}"
@@ -27,7 +28,7 @@ class Destination:
             raise KbakeError(f"{folder}: this is a file; give --output the folder that holds the solvers")
         self.folder = folder
         self._force = force
-        self._files = Watch(Snapshot(os.curdir, os.devnull))
+        self._files = Watch(Snapshot(FileHashes(os.curdir, os.devnull)))
         self._pending: dict[str, bytes] = {}
         self._conflicts = Mistakes()
         projects = (os.path.dirname(kbake.__file__), os.path.dirname(os.path.abspath(folder)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import yaml
 
-from kbake.declare.document import load_document
+from kbake.declare.yaml_file import load_document
 from kbake.importers.draft import INSTANCES, DefaultRule, Draft
 from kbake.model.domain import spell
 from kbake.model.errors import KbakeError, brief

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import yaml
 
-from kbake.declare.document import refuse_no_break_space
+from kbake.declare.yaml_file import refuse_no_break_space
 from kbake.importers.input_file import open_input
 from kbake.model.errors import KbakeError, brief, suggest
 

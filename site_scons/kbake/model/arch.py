@@ -1,14 +1,23 @@
 """An archive's target, with its profile."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 from kbake.model.target import TargetId
 
 ATTRIBUTES = ("name", "wave_size", "lds_bytes", "features", "xnack", "sramecc", "vendor")
+
+
+class Profile(NamedTuple):
+    """A file of arch_profiles/."""
+
+    num_cu: tuple[int, ...]
+    wave_size: int
+    lds_bytes: int
+    features: tuple[str, ...] = ()
+    generic: str | None = None
+    tuning_from: str | None = None
 
 
 @dataclass(frozen=True)
@@ -23,12 +32,25 @@ class Arch:
     """The processors that a generic target serves."""
 
     @cached_property
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, str | int | tuple[str, ...]]:
         """What `arch.*` means in an expression."""
         target = self.target
         xnack, sramecc = target.feature("xnack"), target.feature("sramecc")
-        values = (target.processor, self.wave_size, self.lds_bytes, self.features, xnack, sramecc, target.vendor)
+        values: tuple[str | int | tuple[str, ...], ...] = (
+            target.processor,
+            self.wave_size,
+            self.lds_bytes,
+            self.features,
+            xnack,
+            sramecc,
+            target.vendor,
+        )
         return {f"arch.{name}": value for name, value in zip(ATTRIBUTES, values, strict=True)}
+
+    @cached_property
+    def facts(self) -> tuple[object, ...]:
+        """All of it, as plain data to hash."""
+        return astuple(self)
 
     @property
     def donors(self) -> tuple[str, ...]:
@@ -43,16 +65,3 @@ class Arch:
         if not (exact or device.processor in self.members) or not self.target.features_fit(device):
             return None
         return (0 if exact else 1, -self.target.specificity)
-
-    def to_manifest(self) -> dict[str, Any]:
-        return {
-            "arch": str(self.target),
-            "num_cu": list(self.num_cu),
-            "profile": {
-                "wave_size": self.wave_size,
-                "lds_bytes": self.lds_bytes,
-                "features": list(self.features),
-                "tuning_from": self.tuning_from,
-                "members": list(self.members),
-            },
-        }

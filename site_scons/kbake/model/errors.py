@@ -35,6 +35,10 @@ class DeclarationError(KbakeError):
         return lines[0] if len(lines) == 1 else "\n  ".join([f"{len(self.args)} mistakes:", *lines])
 
 
+class JobsFailed(KbakeError):
+    """Some jobs of a build have failed, each of which is in its report already."""
+
+
 class Mistakes:
     """Gathers declaration errors, so that they are reported together."""
 

@@ -1,6 +1,6 @@
 """How a build looks at its inputs."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from kbake.model.errors import DeclarationError, KbakeError
 
@@ -17,6 +17,19 @@ class Files(Protocol):
 
     def names(self, folder: str) -> list[str]:
         """The sorted entries of a folder; none if it is missing."""
+
+
+class HashedFiles(Files, Protocol):
+    def state(self, path: str) -> str | None:
+        """The file's SHA-256; None if there is no file."""
+
+
+class Search(NamedTuple):
+    """A look-up of each of some names in each of some folders. It stands for that product, which can be large."""
+
+    folders: tuple[str, ...]
+    """Each is empty or ends in a slash."""
+    names: tuple[str, ...]
 
 
 def refuse_placeholder(path: str, data: bytes) -> None:

@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 from kbake.model.target import TargetId
 
-LANGUAGES = {".hip": "hip", ".cpp": "hip", ".cl": "opencl", ".s": "assembly", ".mlir": "mlir", ".cu": "cuda"}
+
+class CommonFlags(NamedTuple):
+    """What a package gives to every kernel, before the kernel's own."""
+
+    includes: tuple[str, ...] = ()
+    """Relative to the project, or absolute."""
+    defines: tuple[tuple[str, str], ...] = ()
+    options: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """By language."""
 
 
 class Job(NamedTuple):
@@ -17,12 +25,10 @@ class Job(NamedTuple):
     includes: tuple[str, ...]
     defines: tuple[tuple[str, str], ...]
     options: tuple[str, ...]
-    values: tuple[tuple[str, str], ...] = ()
-    """For MLIR: each `${...}` of the source, with its value."""
-    pipeline: str = ""
-    """For MLIR: the passes, where they are not the default."""
+    details: tuple[tuple[str, str], ...] = ()
+    """Named values that only the language's back end understands."""
     key: tuple[str, str] | None = None
-    """For a job from a key list: its name and arguments in MIOpen's kernel DB."""
+    """Its name and arguments in MIOpen's kernel DB, where they are given and not derived."""
 
     def path(self, name: str) -> str:
         """A path that the compiler sees, as the project sees it. `..` stays, because of symbolic links."""

@@ -1,14 +1,13 @@
 """Target IDs, joined with their profiles."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from kbake.model.arch import Arch
+from kbake.model.arch import Arch, Profile
 from kbake.model.errors import KbakeError, suggest
 from kbake.model.target import TargetId
 
 
-def make_arch(target: TargetId, profiles: Mapping[str, Any], num_cu: tuple[int, ...]) -> Arch:
+def make_arch(target: TargetId, profiles: Mapping[str, Profile], num_cu: tuple[int, ...]) -> Arch:
     """`num_cu`, unless empty, replaces the profile's counts."""
     processor = target.processor
     if processor not in profiles:
@@ -18,10 +17,10 @@ def make_arch(target: TargetId, profiles: Mapping[str, Any], num_cu: tuple[int, 
     profile = profiles[processor]
     return Arch(
         target,
-        tuple(sorted(set(num_cu or profile["num_cu"]))),
-        profile["wave_size"],
-        profile["lds_bytes"],
-        tuple(profile.get("features", ())),
-        profile.get("tuning_from"),
-        tuple(name for name, other in profiles.items() if other.get("generic") == processor),
+        tuple(sorted(set(num_cu or profile.num_cu))),
+        profile.wave_size,
+        profile.lds_bytes,
+        profile.features,
+        profile.tuning_from,
+        tuple(name for name, other in profiles.items() if other.generic == processor),
     )

@@ -21,14 +21,14 @@ from kbake.plan.tuned import TunedRows
 def expand(declaration: Declaration, arch: Arch, configs: str, sources: Sources, *, sound: bool) -> Plan:
     """A declaration that is not `sound` is expanded only to find its other mistakes."""
     solver, document = declaration.solver, declaration.document
-    if "keys" in document.data:
+    if document.top["keys"]:
         return expand_keys(declaration, arch, sources)
     mistakes = Mistakes()
     rows: list[Row] = []
     with mistakes.at():
         rows = rows_in_order(solver, declaration.rows, arch)
     own_counts = {row.num_cu for row in rows if row.num_cu and row.arch.processor == arch.target.processor}
-    description = document.data.get("description", "").strip()
+    description = document.top["description"].text().strip()
     plan = Plan(solver, description, arch, Coverage("complete"), tuple(sorted(own_counts.union(arch.num_cu))))
     plan.warnings += declaration.warnings
     # Where the compiler never sees the CU count, None stands for every count at once.

@@ -1,10 +1,19 @@
 """Turns a kernel's variants into jobs, one for each distinct compile."""
 
+from typing import NamedTuple
+
 from kbake.declare.solver import Declaration
 from kbake.model.errors import DeclarationError, KbakeError, Mistakes, brief
 from kbake.model.job import Job
 from kbake.plan.plan import Plan, Target, Variant
-from kbake.plan.sources import Sources, language_of
+from kbake.plan.sources import SharedFlags, Sources
+
+
+class _Located(NamedTuple):
+    language: str
+    sources: tuple[str, ...]
+    includes: tuple[str, ...]
+    shared: SharedFlags
 
 
 class JobMaker:
@@ -13,7 +22,7 @@ class JobMaker:
         self._sources = sources
         self._plan = plan
         self._numbers: dict[Job, int] = {}
-        self._located: dict[tuple[int, tuple[str, ...]], tuple[str, tuple[str, ...], tuple[str, ...]]] = {}
+        self._located: dict[tuple[int, tuple[str, ...]], _Located] = {}
 
     def check_fixed_sources(self, mistakes: Mistakes) -> None:
         """A missing source is a mistake even where nothing on this arch asks for it."""
@@ -34,14 +43,18 @@ class JobMaker:
         for name, value in defines:
             if "\n" in value.strip():
                 raise KbakeError(f"the define {name} is {brief(value)}; a compiler reads only its first line")
+        language, sources, includes, shared = self._locate(
+            variant.kernel, tuple([source.render(values) for source in kernel.sources])
+        )
         job = Job(
             plan.arch.target,
             self._declaration.folder,
-            *self._locate(variant.kernel, tuple([source.render(values) for source in kernel.sources])),
-            defines,
-            tuple([text for option in flags.options if (text := option.render(values))]),
-            tuple([(each.text, values[each.text]) for each in kernel.text.expressions]),
-            kernel.pipeline.render(values).strip(),
+            language,
+            sources,
+            includes,
+            tuple({**dict(shared.defines), **dict(defines)}.items()) if shared.defines else defines,
+            shared.options + tuple([text for option in flags.options if (text := option.render(values))]),
+            tuple([(name, template.render(values)) for name, template in kernel.details]),
         )
         number = self._numbers.setdefault(job, len(plan.jobs))
         if number == len(plan.jobs):
@@ -50,16 +63,16 @@ class JobMaker:
         plan.variants[variant] = (number, kernel.entry.render(values))
         return number
 
-    def _locate(self, number: int, names: tuple[str, ...]) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-        """A kernel's language, sources and include folders."""
+    def _locate(self, number: int, names: tuple[str, ...]) -> _Located:
         if (number, names) not in self._located:
             kernel = self._declaration.kernels[number]
             try:
                 paths, elsewhere = zip(*map(self._sources.find, names), strict=True)
-                language = kernel.language or language_of(paths[-1])
+                language = kernel.language or self._sources.languages.of_source(paths[-1])
             except KbakeError as error:
                 raise DeclarationError(f"{kernel.place}: {error}") from None
-            includes = tuple(map(self._sources.movable, kernel.includes))
+            shared = self._sources.common_flags(language)
+            includes = shared.includes + tuple(map(self._sources.movable, kernel.includes))
             includes += self._sources.source_dirs if any(elsewhere) else ()
-            self._located[number, names] = (language, paths, includes)
+            self._located[number, names] = _Located(language.name, paths, includes, shared)
         return self._located[number, names]

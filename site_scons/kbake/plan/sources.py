@@ -1,23 +1,52 @@
-"""Finds the files that a solver names."""
+"""Finds the files that a solver names, and knows what the package adds to each of its kernels."""
 
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from kbake.declare.language import Language, Languages
 from kbake.model.errors import KbakeError, brief, suggest
 from kbake.model.files import Files, refuse_placeholder
-from kbake.model.job import LANGUAGES
+from kbake.model.job import CommonFlags
 
 MAX_SOURCE_BYTES = 256 << 20
+
+
+class SharedFlags(NamedTuple):
+    """What comes before a kernel's own flags."""
+
+    includes: tuple[str, ...]
+    defines: tuple[tuple[str, str], ...]
+    options: tuple[str, ...]
 
 
 class Sources:
     """Looks beside solver.yaml, then in each of `source_dirs`. Answers are as the compiler will see them."""
 
-    def __init__(self, files: Files, root: str, folder: str, source_dirs: Sequence[str]) -> None:
+    def __init__(
+        self,
+        files: Files,
+        root: str,
+        folder: str,
+        source_dirs: Sequence[str],
+        languages: Languages,
+        common: CommonFlags,
+    ) -> None:
+        self.languages = languages
+        self._common = common
         self._files = files
         self._root = root
         self._folder = folder
         self.source_dirs = tuple(self.movable(os.path.join(root, each)) for each in source_dirs)
+
+    def common_flags(self, language: Language) -> SharedFlags:
+        """Those of the package's flags that apply to a language."""
+        common = self._common
+        return SharedFlags(
+            tuple(self.movable(os.path.join(self._root, each)) for each in common.includes if language.has_headers),
+            tuple((name, value) for name, value in common.defines if language.takes_define(value)),
+            dict(common.options).get(language.name, ()),
+        )
 
     def movable(self, path: str) -> str:
         """A path inside the project is made relative, so that the checkout can move."""
@@ -39,10 +68,3 @@ class Sources:
         guess = suggest(os.path.basename(name), near)
         remedy = guess if guess.startswith("did") else "correct the path, or name its folder in source_dirs="
         raise KbakeError(f"no file {brief(name)} in {', '.join([self._folder, *self.source_dirs])}; {remedy}")
-
-
-def language_of(source: str) -> str:
-    extension = os.path.splitext(source)[1].lower()
-    if extension not in LANGUAGES:
-        raise KbakeError(f"{brief(source)} does not end in {', '.join(LANGUAGES)}; rename it, or add `language:`")
-    return LANGUAGES[extension]

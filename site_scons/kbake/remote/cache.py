@@ -11,14 +11,14 @@ from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
 
+from kbake.backends.compiler import Product
+from kbake.execute.executor import Inspect
 from kbake.model.errors import KbakeError
-from kbake.remote.cache_backends import Shelf, Unusable
+from kbake.model.record import decode
+from kbake.remote.cache_backends import CacheBackend, Unusable
 from kbake.store.record import seal, unseal
 from kbake.store.results import Store
-
-Check = Callable[[bytes], dict[str, dict[str, int]]]
 
 READERS, WRITERS = 16, 8
 PATIENCE_SECONDS = 15.0
@@ -35,40 +35,43 @@ class _Known(Enum):
 class SharedCache:
     """Trouble here costs one warning and some compiles, never the build.
 
-    The build waits `PATIENCE_SECONDS` for it in all, however many threads wait; each prompt answer earns one back.
+    The build waits at most `PATIENCE_SECONDS` for it, however many threads wait. Each prompt answer gives one second
+    of that allowance back, so a cache that keeps answering is never given up.
     """
 
-    def __init__(self, shelf: Shelf, store: Store, warn: Callable[[str], None], *, read_only: bool) -> None:
+    def __init__(self, backend: CacheBackend, store: Store, warn: Callable[[str], None], *, read_only: bool) -> None:
         self.owed: set[str] = set()
         """The keys that were offered, and are not known to have arrived."""
-        self._shelf = shelf
+        self._backend = backend
         self._store = store
         self._warn = warn
         self._read_only = read_only
         self._reading, self._writing, self._warned = True, not read_only, False
         self._known: dict[str, _Known] = {}
-        self._unstored: dict[str, Any] = {}
+        self._unstored: dict[str, Product] = {}
         self._sending = 0
         self._looked = False
         self._patience = PATIENCE_SECONDS
         self._waiters, self._charged_until = 0, 0.0
         self._changed = threading.Condition()
-        self._reads: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._writes: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        for queue in [self._reads] * READERS + [self._writes] * WRITERS:
+        self._reads: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._writes: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads = [self._reads] * READERS + [self._writes] * WRITERS
+        """The queue that each thread serves."""
+        for queue in self._threads:
             threading.Thread(target=self._serve, args=(queue,), daemon=True).start()
 
-    def ask(self, key: str, check: Check) -> None:
+    def ask(self, key: str, inspect: Inspect) -> None:
         """Starts to bring an entry into the store."""
         with self._changed:
             if self._reading and key not in self._known:
                 self._known[key] = _Known.ASKED
-                self._reads.put(partial(self._read, key, check))
+                self._reads.put(partial(self._read, key, inspect))
 
-    def get(self, key: str, check: Check) -> Any:
-        self.ask(key, check)
+    def get(self, key: str, inspect: Inspect) -> Product | None:
+        self.ask(key, inspect)
         self._wait(lambda: self._known.get(key) is not _Known.ASKED)
-        return self._unstored.get(key) or self._store.get(key)
+        return self._unstored.get(key) or self._store.get(key, Product)
 
     def offer(self, key: str) -> None:
         """Starts to copy an entry of the store to the cache, unless it is there."""
@@ -88,7 +91,7 @@ class SharedCache:
 
         def look() -> None:
             with suppress(Exception):
-                if not self._shelf.exists():
+                if not self._backend.exists():
                     self._trouble("holds nothing, or is not there; check its name")
             self._looked = True
 
@@ -101,23 +104,28 @@ class SharedCache:
             self._reading = self._writing = False
             self._changed.notify_all()
 
-    def _serve(self, queue: "SimpleQueue[Callable[[], None]]") -> None:
-        while True:
-            queue.get()()
+    def close(self) -> None:
+        self.cancel()
+        for queue in self._threads:
+            queue.put(None)
+
+    def _serve(self, queue: "SimpleQueue[Callable[[], None] | None]") -> None:
+        while request := queue.get():
+            request()
             with self._changed:
                 self._changed.notify_all()
 
-    def _read(self, key: str, check: Check) -> None:
+    def _read(self, key: str, inspect: Inspect) -> None:
         started, data, known = time.monotonic(), None, _Known.LACKING
         try:
             with suppress(FileNotFoundError):
-                data = self._shelf.read(key) if self._reading else None
+                data = self._backend.read(key) if self._reading else None
         except Exception as error:
             self._trouble(f"cannot be used ({describe(error)}); the build goes on without it")
             self.cancel()
         self._answered(started, len(data or b""))
         if data is not None:
-            if not (entry := checked_entry(key, data, check)):
+            if not (entry := checked_entry(key, data, inspect)):
                 self._trouble("has a damaged entry; what is damaged is compiled again")
             elif self._store.read_only:
                 self._unstored[key], known = entry, _Known.HELD
@@ -132,9 +140,9 @@ class SharedCache:
         started, data = time.monotonic(), b""
         try:
             if self._writing:
-                lacking = self._known.get(key) is _Known.LACKING or not self._shelf.has(key)
-                if lacking and (entry := self._store.get(key)):
-                    self._shelf.write(key, data := seal(key, entry))
+                lacking = self._known.get(key) is _Known.LACKING or not self._backend.has(key)
+                if lacking and (entry := self._store.get(key, Product)):
+                    self._backend.write(key, data := seal(key, entry))
                 self._answered(started, len(data))
                 with self._changed:
                     self._known[key] = _Known.HELD
@@ -177,13 +185,13 @@ class SharedCache:
                 self._warn(words)
 
 
-def checked_entry(key: str, data: bytes, check: Check) -> dict[str, Any] | None:
-    """None unless the record is whole and holds an object for this arch. Only the object is taken from it."""
+def checked_entry(key: str, data: bytes, inspect: Inspect) -> Product | None:
+    """None unless the record is whole, holds an object for this arch, and names no file outside a job's folder."""
     try:
-        code = unseal(key, data)["code"]
-        return {"code": code, "kernels": check(code)} if isinstance(code, bytes) else None
+        inspect(product := decode(Product, unseal(key, data)))
     except (KbakeError, ValueError, LookupError, TypeError):
         return None
+    return None if any({"", ".."}.intersection(name.split("/")) for name in product.side_files) else product
 
 
 def describe(error: Exception) -> str:

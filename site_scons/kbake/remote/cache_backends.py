@@ -15,7 +15,7 @@ from kbake.store.results import Store, entry_path
 _BOOLEANS = {"true": True, "false": False}
 
 
-class Shelf(Protocol):
+class CacheBackend(Protocol):
     """Sealed entries by key. Any call may hang, or raise anything."""
 
     def read(self, key: str) -> bytes:
@@ -32,9 +32,9 @@ class Unusable(KbakeError):
     """Its words are kbake's own, so they hold no credentials."""
 
 
-def open_shelf(place: str, root: str, *, read_only: bool) -> Shelf:
+def open_backend(place: str, root: str, *, read_only: bool) -> CacheBackend:
     if "://" in place and not place.startswith("file://"):
-        return _Remote(place)
+        return _Url(place)
     return _Folder(os.path.join(root, place.removeprefix("file://")), read_only)
 
 
@@ -44,10 +44,11 @@ class _Folder:
         self._store = Store(folder, read_only=read_only)
 
     def has(self, key: str) -> bool:
+        self._store.mark_used(key)  # whoever asks has the entry in use
         return self._store.has(key)
 
     def read(self, key: str) -> bytes:
-        self.has(key)  # which marks it as used
+        self._store.mark_used(key)
         with open(entry_path(self._folder, key), "rb", buffering=0) as file:
             return file.read()
 
@@ -61,7 +62,7 @@ class _Folder:
         return os.path.isdir(self._folder)
 
 
-class _Remote:
+class _Url:
     def __init__(self, url: str) -> None:
         protocols = url.partition("://")[0].split("::")
         self._url, mark, query = url.partition("?")

@@ -1,7 +1,6 @@
-"""The connection to a Dask scheduler: calls a function of run/worker.py on a chosen worker."""
+"""The connection to a Dask scheduler: calls a function of worker.py on a chosen worker."""
 
 import asyncio
-import atexit
 import logging
 import os
 import pickle
@@ -20,7 +19,7 @@ _CONNECT_SECONDS = 10
 _LOOPBACK = "127.0.0.1"
 
 
-class Link:
+class Scheduler:
     def __init__(self, address: str, label: str, threads: int, scratch: str) -> None:
         """`threads` and `scratch` are for a cluster that is started here."""
         self.label = label
@@ -46,8 +45,6 @@ class Link:
                 f"{label}: no scheduler answers ({type(error).__name__}); give a running one's address, "
                 "such as tcp://head:8786 (tls:// needs Dask's TLS settings), or local"
             ) from None
-        # For an SConstruct that stops early. Dask's own handlers come later, and would make the client reconnect.
-        atexit.register(self.close)
 
     def workers(self) -> dict[str, int] | None:
         """Each worker's address and thread count; None if the scheduler is gone."""
@@ -56,12 +53,12 @@ class Link:
         except Exception:
             return None
 
-    def enrol(self, address: str, lease: str, *arguments: object) -> "Future[Any]":
+    def enrol(self, address: str, lease: str, *arguments: object) -> "Future[object]":
         """The worker keeps what belongs to this build for as long as the task `lease` is wanted."""
         self._leases[lease] = self._submit(address, lease, self._code, "enrol", (lease, *arguments))
         return self._result(self._leases[lease])
 
-    def call(self, address: str, function: str, *arguments: object) -> "Future[Any]":
+    def call(self, address: str, function: str, *arguments: object) -> "Future[object]":
         return self._result(self._submit(address, f"kbake_{function}-{os.urandom(16).hex()}", {}, function, arguments))
 
     def release(self, lease: str) -> None:
@@ -76,10 +73,10 @@ class Link:
         request = pickle.dumps((code, function, pickle.dumps(arguments)))
         return self._client.submit(self._entry, request, key=key, workers=[address], pure=False)
 
-    def _result(self, task: Any) -> "Future[Any]":
+    def _result(self, task: Any) -> "Future[object]":
         """Unlike `task.result()`, this wait can be ended from another thread."""
 
-        async def fetch() -> Any:
+        async def fetch() -> object:
             return await task
 
         return asyncio.run_coroutine_threadsafe(fetch(), self._client.loop.asyncio_loop)
@@ -106,10 +103,10 @@ def _local_cluster(threads: int, scratch: str) -> Any:
     )
 
 
-def _entry() -> Callable[[bytes], Any]:
+def _entry() -> Callable[[bytes], object]:
     """A nested function travels by value, so it can bring kbake to a worker that has none."""
 
-    def enter(request: bytes) -> Any:
+    def enter(request: bytes) -> object:
         import importlib.util
         import pathlib
         import pickle

@@ -12,31 +12,34 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kbake.backends.toolbox import Choices, Toolbox
+from kbake.backends.compiler import Compiler, Site
+from kbake.backends.toolbox import Toolbox
 from kbake.execute.machine import Machine
 from kbake.execute.memory import Gate, available_memory
-from kbake.execute.processes import Processes, StepFailed
+from kbake.execute.processes import Cancelled, Processes
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
 from kbake.model.target import TargetId
-from kbake.store.atomic import write_file
-from kbake.store.memo import Memo
+from kbake.store.atomic import WriteError, write_file
+from kbake.store.hashes import FileHashes
+from kbake.store.memo import ChainedMemo, Memo, Records
 from kbake.store.record import seal
-from kbake.store.snapshot import Snapshot
+from kbake.store.snapshot import Inputs, Snapshot
 
-_LAYERS = ("model", "backends", "store", "execute", "remote")
+_LAYERS = ("model", "declare", "backends", "store", "execute", "remote")
 
 
-class Terms(NamedTuple):
+class Requirements(NamedTuple):
     """What a build asks of every worker."""
 
     root: str
-    choices: Choices
+    choices: Mapping[str, str]
+    pass_env: tuple[str, ...]
     environment: Mapping[str, str]
     timeout: float
     job_memory: int
-    facts: dict[tuple[str, TargetId], Mapping[str, str]]
+    facts: Mapping[tuple[str, TargetId], Mapping[str, str]]
     """What the compiler of each language and arch must be."""
 
 
@@ -56,79 +59,74 @@ def own_code() -> dict[str, bytes]:
     return {str(path.relative_to(home)): path.read_bytes() for path in paths}
 
 
-def enrol(worker: Any, lease: str, terms: Terms) -> tuple[str, str]:
+def enrol(worker: Any, lease: str, requirements: Requirements) -> tuple[str, str]:
     """The worker's name, and what speaks against it, if anything does."""
     try:
-        bench = _benches(worker)[lease] = _Bench(worker, terms)
+        mirror = _mirrors(worker)[lease] = _Mirror(worker, requirements)
         threading.Thread(target=_clear_up, args=(worker, lease), daemon=True).start()
-        return str(worker.name), bench.objection()
+        return str(worker.name), mirror.objection()
     except (KbakeError, OSError) as error:
         return str(worker.name), str(error)
 
 
 def receive(worker: Any, lease: str, contents: Sequence[bytes], paths: Mapping[str, str]) -> None:
-    _benches(worker)[lease].receive(contents, paths)
+    _mirrors(worker)[lease].receive(contents, paths)
 
 
 def compile_job(worker: Any, lease: str, job: Job, key: str, files: Mapping[str, str] | None) -> Reply:
-    return _benches(worker)[lease].compile(job, key, files)
+    return _mirrors(worker)[lease].compile(job, key, files)
 
 
-def _benches(worker: Any) -> dict[str, "_Bench"]:
-    benches: dict[str, _Bench] = vars(worker).setdefault("kbake_benches", {})
-    return benches
+def _mirrors(worker: Any) -> dict[str, "_Mirror"]:
+    mirrors: dict[str, _Mirror] = vars(worker).setdefault("kbake_mirrors", {})
+    return mirrors
 
 
 def _clear_up(worker: Any, lease: str) -> None:
     """The scheduler forgets a client's tasks when it leaves, whether it finished, was interrupted or was killed."""
     while lease in worker.state.tasks:
         time.sleep(0.1)
-    _benches(worker).pop(lease).close()
+    _mirrors(worker).pop(lease).close()
 
 
-class _Bench:
+class _Mirror:
     """One build's files and tools on one worker."""
 
-    def __init__(self, worker: Any, terms: Terms) -> None:
-        self._terms = terms
+    def __init__(self, worker: Any, requirements: Requirements) -> None:
+        self._requirements = requirements
         self._folder = tempfile.mkdtemp(prefix="kbake-", dir=os.path.abspath(worker.local_directory))
-        self._mirror = f"{self._folder}/mirror"
+        self._root = f"{self._folder}/mirror"
         state = os.path.abspath(f"{worker.local_directory}/kbake-state")
-        self._snapshot = Snapshot(self._mirror + terms.root, f"{state}/hashes")
-        os.makedirs(self._snapshot.root)
-        host = {name: value for name, value in os.environ.items() if name not in terms.choices.pass_env}
+        self._hashes = FileHashes(self._root + requirements.root, f"{state}/hashes")
+        os.makedirs(self._hashes.root)
+        self._snapshot = Snapshot(self._hashes)
+        self._records = Records(state, self._snapshot)
+        host = {name: value for name, value in os.environ.items() if name not in requirements.pass_env}
         # A tool that is not where the driver has it is looked for as if it had not been named.
-        absent: dict[str, Any] = {
-            name: ""
-            for name, value in terms.choices._asdict().items()
-            if isinstance(value, str) and "/" in value and not os.path.exists(value)
-        }
-        memo = Memo(state, self._snapshot, read_only=False)
-        self._toolbox = Toolbox(terms.choices._replace(**absent), {**host, **terms.environment}, memo.remember)
+        choices = {name: path for name, path in requirements.choices.items() if "/" not in path or os.path.exists(path)}
+        remember = ChainedMemo(Memo(self._records, self._snapshot)).remember
+        self._toolbox = Toolbox(choices, requirements.pass_env, {**host, **requirements.environment}, remember)
         budget = min(available_memory(), worker.memory_manager.memory_limit or 1 << 62)
-        gate = Gate(worker.state.nthreads, budget, max(1, terms.job_memory))
-        self._processes = Processes(
-            self._toolbox.environment.variables, terms.timeout or float("inf"), gate, self._folder
-        )
-        self._machine = Machine(self._snapshot, self._processes)
+        gate = Gate(worker.state.nthreads, budget, max(1, requirements.job_memory))
+        self._processes = Processes(self._toolbox.environment.variables, requirements.timeout or float("inf"), gate)
+        self._machine = Machine(self._snapshot, self._processes, self._folder)
 
     def objection(self) -> str:
-        for (language, arch), wanted in self._terms.facts.items():
-            compiler = self._toolbox.compiler(language, arch)
-            if differing := [
-                name for name in {**wanted, **compiler.facts} if wanted.get(name) != compiler.facts.get(name)
-            ]:
-                versions = "; ".join(tool["version"] for tool in compiler.tools.values() if tool["version"])
+        for (language, arch), wanted in self._requirements.facts.items():
+            facts, tools = self._toolbox.identity(language, arch)
+            if differing := [name for name in {**wanted, **facts} if wanted.get(name) != facts.get(name)]:
+                versions = "; ".join(tool.version for tool in tools.values() if tool.version)
                 return f"its toolchain differs in {', '.join(differing)} (it has {versions})"
-        self._snapshot.save()
+        self._hashes.save()
+        self._records.save()
         return ""
 
     def receive(self, contents: Sequence[bytes], paths: Mapping[str, str]) -> None:
         for data in contents:
             write_file(f"{self._folder}/contents/{sha256(data)}", data)
         for path, state in paths.items():
-            place = self._mirror + os.path.join(self._terms.root, path)
-            if os.path.normpath(place).startswith(f"{self._mirror}/"):
+            place = self._root + os.path.join(self._requirements.root, path)
+            if os.path.normpath(place).startswith(f"{self._root}/"):
                 os.makedirs(os.path.dirname(place), exist_ok=True)
                 if not os.path.exists(place):
                     # A copy, because `#pragma once` would take two links for one file.
@@ -143,34 +141,36 @@ class _Bench:
             includes=tuple(map(self._moved, job.includes)),
         )
         os.makedirs(self._machine.folder(job), exist_ok=True)  # none of its files need lie there
-        with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as scratch:
-            started = time.time_ns()
-            if files is not None and (mismatch := self._mismatch(job, key, files, scratch)):
-                return Reply(mismatch=mismatch)
-            try:
-                code, words = self._machine.compile(job, compiler, scratch)
-            except StepFailed as error:
-                return Reply(failure=str(error).replace(self._mirror, ""))
-        if not self._snapshot.steady_since(compiler.programs, started):
+        started, tools = time.time_ns(), Inputs({path: self._snapshot.state(path) for path in compiler.programs})
+        try:
+            with self._machine.site(job, compiler) as site:
+                if files is not None and (mismatch := self._mismatch(job, compiler, site, key, files)):
+                    return Reply(mismatch=mismatch)
+                product, diagnostics = self._machine.compile(job, compiler, site, None)
+        except (Cancelled, WriteError):
+            raise
+        except KbakeError as error:
+            return Reply(failure=str(error).replace(self._root, ""))
+        if not self._snapshot.steady_since(tools, started):
             raise KbakeError("its toolchain was touched during the build")
-        return Reply(seal(key, (code, words.replace(self._mirror, ""))))
+        return Reply(seal(key, (product, diagnostics.replace(self._root, ""))))
 
     def close(self) -> None:
         self._processes.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _moved(self, path: str) -> str:
-        return self._mirror + path if path.startswith("/") else path
+        return self._root + path if path.startswith("/") else path
 
-    def _mismatch(self, job: Job, key: str, files: Mapping[str, str], scratch: str) -> str:
+    def _mismatch(self, job: Job, compiler: Compiler, site: Site, key: str, files: Mapping[str, str]) -> str:
         try:
-            scanned = self._machine.scan(job, self._toolbox.compiler(job.language, job.arch), scratch)
+            scanned = self._machine.scan(job, compiler, site)
         except KbakeError as error:
-            lines = str(error).replace(self._mirror, "").splitlines()
+            lines = str(error).replace(self._root, "").splitlines()
             return next((line for line in lines if "error" in line), lines[0])
-        here = {path: state for path, state in scanned.inputs.states.items() if state}
+        here = {path: state for path, state in scanned.inputs.files.states.items() if state}
         for ours, theirs in ((files, set(here.values())), (here, set(files.values()))):
             for path, state in ours.items():
                 if state not in theirs:
-                    return f"{os.path.normpath(path.removeprefix(self._mirror))} is not the same there"
+                    return f"{os.path.normpath(path.removeprefix(self._root))} is not the same there"
         return "" if scanned.key == key else "it is not preprocessed to the same text there"

@@ -1,6 +1,7 @@
 """Bounds a store by size or age.
 
-It takes no lock: an entry is one file, and a build makes again whatever it finds missing.
+It takes no lock. An entry is one file, a build makes again whatever it finds missing, and the entries that a running
+build has used are kept.
 """
 
 import os
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from kbake.model.errors import KbakeError
 from kbake.store.atomic import PARTIAL
+from kbake.store.lock import locked_since
 
 _ENTRY = re.compile(r"[0-9a-f]{64}")
 _ABANDONED = re.compile(rf"\.[0-9a-f]{{64}}\.[0-9a-f]+{re.escape(PARTIAL)}")
@@ -45,9 +47,11 @@ def collect(folder: str, max_bytes: int | None, max_age_seconds: float | None) -
                         os.unlink(entry.path)
     total = left = sum(size for _, size, _ in entries)
     removed = 0
+    build_started = locked_since(os.path.join(folder, os.pardir))
     for used, size, path in sorted(entries):
         too_old = max_age_seconds is not None and now - used > max_age_seconds
-        if not too_old and (max_bytes is None or left <= max_bytes):
+        in_use = build_started is not None and used >= build_started
+        if in_use or (not too_old and (max_bytes is None or left <= max_bytes)):
             break
         with suppress(FileNotFoundError):
             os.unlink(path)

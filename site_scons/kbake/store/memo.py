@@ -1,55 +1,106 @@
-"""Answers that hold for as long as the files behind them stay the same: the first level of freshness."""
+"""The records under build/state, and answers that hold for as long as the files behind them stay the same."""
 
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 from kbake.model.digest import digest
-from kbake.store.record import read_record, write_record
-from kbake.store.snapshot import Snapshot, State, Watch
+from kbake.model.record import decode
+from kbake.store.atomic import write_file
+from kbake.store.record import read_record, seal, unseal
+from kbake.store.snapshot import Inputs, Snapshot, Watch
+
+T = TypeVar("T")
+
+
+class Records:
+    """Named records that only this very kbake reads back. Nothing reaches the disk before `save`."""
+
+    def __init__(self, folder: str, snapshot: Snapshot) -> None:
+        self._folder = folder
+        self._own_code = _hash_of_kbake(snapshot)
+        self._unsaved: dict[str, bytes] = {}
+
+    def get(self, name: str, kind: type[T]) -> T | None:
+        key = f"{self._own_code} {name}"
+        sealed = self._unsaved.get(name)
+        data = unseal(key, sealed) if sealed else read_record(f"{self._folder}/{name}", key)
+        return None if data is None else decode(kind, data)
+
+    def put(self, name: str, value: object) -> None:
+        self._unsaved[name] = seal(f"{self._own_code} {name}", value)
+
+    def save(self) -> None:
+        for name, sealed in self._unsaved.copy().items():
+            write_file(f"{self._folder}/{name}", sealed)
+            if self._unsaved.get(name) is sealed:
+                self._unsaved.pop(name, None)
+
+
+class _Answer(NamedTuple):
+    context: str
+    inputs: Inputs
+    value: object
 
 
 class Memo:
-    def __init__(self, folder: str, snapshot: Snapshot, *, read_only: bool) -> None:
-        self._folder = folder
+    def __init__(self, records: Records, snapshot: Snapshot) -> None:
+        self._records = records
         self._snapshot = snapshot
-        self._read_only = read_only
-        self._kbake = _own_code(snapshot)
 
-    def load(self, name: str) -> Any:
-        """What was last saved under the name by this very kbake; None if nothing was."""
-        return read_record(f"{self._folder}/{name}", f"{self._kbake} {name}")
-
-    def save(self, name: str, value: object) -> None:
-        if not self._read_only:
-            write_record(f"{self._folder}/{name}", f"{self._kbake} {name}", value)
-
-    def get(self, name: str, context: object) -> Any:
+    def get(self, name: str, kind: type[T], context: object) -> T | None:
         """The answer, if it was given in an equal context and none of its inputs has changed."""
-        record = self.load(name)
-        if not record or record["context"] != digest(context) or self._snapshot.first_change(record["inputs"]):
-            return None
-        return record["value"]
+        answer = self._current(name, context)
+        return None if answer is None else decode(kind, answer.value)
 
-    def put(self, name: str, context: object, inputs: Mapping[str, State], value: object) -> None:
-        self.save(name, {"context": digest(context), "inputs": inputs, "value": value})
+    def put(self, name: str, context: object, inputs: Inputs, value: object) -> None:
+        self._records.put(name, _Answer(digest(context), inputs, value))
 
-    def remember(self, name: str, context: object, compute: Callable[[Watch], Any]) -> Any:
-        value = self.get(name, context)
-        if value is None:
-            watch = Watch(self._snapshot)
+    def remember(self, name: str, kind: type[T], context: object, compute: Callable[[Watch], T]) -> T:
+        return self.remember_with_paths(name, kind, context, compute)[0]
+
+    def remember_with_paths(
+        self, name: str, kind: type[T], context: object, compute: Callable[[Watch], T]
+    ) -> tuple[T, Iterable[str]]:
+        """The answer and the paths behind it, for a further answer that builds on this one."""
+        if answer := self._current(name, context):
+            return decode(kind, answer.value), answer.inputs.states
+        value = compute(watch := Watch(self._snapshot))
+        self.put(name, context, self._snapshot.inputs(watch.paths), value)
+        return value, watch.paths
+
+    def _current(self, name: str, context: object) -> _Answer | None:
+        answer = self._records.get(name, _Answer)
+        is_current = answer and answer.context == digest(context) and not self._snapshot.first_change(answer.inputs)
+        return answer if is_current else None
+
+
+class ChainedMemo:
+    """For answers that may build on any earlier one, as a compiler's identity builds on the search for it."""
+
+    def __init__(self, memo: Memo) -> None:
+        self._memo = memo
+        self._paths: dict[str, None] = {}
+
+    def remember(self, name: str, kind: type[T], context: object, compute: Callable[[Watch], T]) -> T:
+        def compute_after_the_others(watch: Watch) -> T:
             value = compute(watch)
-            self.put(name, context, watch.inputs, value)
+            watch.paths |= self._paths
+            return value
+
+        value, paths = self._memo.remember_with_paths(name, kind, context, compute_after_the_others)
+        self._paths |= dict.fromkeys(paths)
         return value
 
 
-def _own_code(snapshot: Snapshot) -> str:
+def _hash_of_kbake(snapshot: Snapshot) -> str:
     """A version number would miss an install from a git branch, so the code itself is hashed."""
-    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    states = [
-        snapshot.state(f"{package}/{part}/{name}")
-        for part in snapshot.names(package)
-        for name in snapshot.names(f"{package}/{part}")
-        if name.endswith((".py", ".json"))
-    ]
+    states = []
+    folders = [os.path.dirname(os.path.dirname(os.path.abspath(__file__)))]
+    for folder in folders:
+        for name in snapshot.names(folder):
+            if name.endswith((".py", ".json", ".h", ".c")):
+                states.append(snapshot.state(f"{folder}/{name}"))
+            elif "." not in name and name not in ("__pycache__", "arch_profiles", "cli", "importers", "tune"):
+                folders.append(f"{folder}/{name}")
     return digest(states)

@@ -4,7 +4,6 @@ The key is hashed in, so a record that lands under another name is damaged like 
 """
 
 import hashlib
-from typing import Any
 
 import msgpack
 
@@ -16,7 +15,7 @@ def seal(key: str, value: object) -> bytes:
     return _checksum(key, payload) + payload
 
 
-def unseal(key: str, data: bytes) -> Any:
+def unseal(key: str, data: bytes) -> object:
     """The value, with tuples for lists; None if the record is damaged."""
     payload = memoryview(data)[32:]
     if _checksum(key, payload) != data[:32]:
@@ -24,7 +23,7 @@ def unseal(key: str, data: bytes) -> Any:
     return msgpack.unpackb(payload, use_list=False, unicode_errors="surrogateescape")
 
 
-def read_record(path: str, key: str) -> Any:
+def read_record(path: str, key: str) -> object:
     try:
         with open(path, "rb", buffering=0) as file:
             return unseal(key, file.read())

@@ -2,9 +2,12 @@
 
 import os
 from contextlib import suppress
-from typing import Any
+from typing import TypeVar
 
+from kbake.model.record import RecordError, decode
 from kbake.store.record import read_record, write_record
+
+T = TypeVar("T")
 
 
 def entry_path(folder: str, key: str) -> str:
@@ -18,18 +21,35 @@ class Store:
         self.folder = folder
         self.read_only = read_only
 
+    def last_use(self, key: str) -> float | None:
+        """None if there is no entry. An entry that is there may still be damaged."""
+        try:
+            return os.stat(entry_path(self.folder, key)).st_mtime
+        except OSError:
+            return None
+
     def has(self, key: str) -> bool:
-        """Whether there is an entry, sound or not. Asking counts as a use."""
-        path = entry_path(self.folder, key)
+        return self.last_use(key) is not None
+
+    def mark_used(self, key: str) -> None:
         if not self.read_only:
             with suppress(OSError):
-                os.utime(path)
-                return True
-        return os.path.exists(path)
+                os.utime(entry_path(self.folder, key))
 
-    def get(self, key: str) -> Any:
-        return read_record(entry_path(self.folder, key), key) if self.has(key) else None
+    def get(self, key: str, kind: type[T]) -> T | None:
+        """None if the entry is missing or damaged. Reading counts as a use."""
+        self.mark_used(key)
+        data = read_record(entry_path(self.folder, key), key)
+        try:
+            return None if data is None else decode(kind, data)
+        except RecordError:
+            return None
 
     def put(self, key: str, value: object) -> None:
         if not self.read_only:
             write_record(entry_path(self.folder, key), key, value)
+
+    def discard(self, key: str) -> None:
+        """Removes an entry that has turned out to be damaged, so that `has` no longer misleads."""
+        with suppress(OSError):
+            os.unlink(entry_path(self.folder, key))

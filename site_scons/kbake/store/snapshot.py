@@ -1,57 +1,46 @@
-"""The inputs of one build, each looked at once.
-
-Content decides. A file's hash is remembered between builds under its inode, size and both times;
-the change time cannot be set, so an edit that keeps size and mtime still shows.
-"""
+"""The input files of one build, each looked at once, and what a result depends on among them."""
 
 from __future__ import annotations
 
-import hashlib
 import os
-import stat
-import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from kbake.model.digest import digest, sha256
-from kbake.model.errors import KbakeError, describe_os_error
-from kbake.store.record import read_record, write_record
+from kbake.model.errors import KbakeError
+from kbake.model.files import Search
+from kbake.store.hashes import FileHashes, InputChanged, Observation
+from kbake.store.search import Searcher
 
 State = str | None
 """A file's SHA-256, or a listing's where the path ends in a slash; None where there is no file."""
 
-Signature = tuple[int, ...] | None
 
-# A second write within one tick of a file system's clock leaves the times as they were.
-_TICK_NS = 25_000_000
-_COARSE_TICK_NS = 2_000_000_000
+class Inputs(NamedTuple):
+    """All that was asked of the file system on the way to some result, with the answers."""
 
-
-class InputChanged(KbakeError):
-    def __init__(self, path: str) -> None:
-        super().__init__(f"{os.path.normpath(path)} changed during the build; run the build again")
-
-
-class _Seen(NamedTuple):
-    state: State
-    signature: Signature
-    since_ns: int
-    """From this moment on, any write would have changed the signature."""
+    states: Mapping[str, State]
+    searches: tuple[Search, ...] = ()
+    """Every file that these found is in `states`."""
+    same_files: tuple[tuple[str, ...], ...] = ()
+    """The groups of paths in `states` that lead to one file, which `#pragma once` can tell from a copy."""
 
 
 class Snapshot:
-    def __init__(self, root: str, hashes_path: str) -> None:
-        self.root = root
-        self._hashes_path = hashes_path
-        self._hashes: dict[str, tuple[Signature, str]] = read_record(hashes_path, "hashes") or {}
-        self._hashed_anew = False
-        self._seen: dict[str, _Seen] = {}
+    """Paths are absolute, or relative to the project."""
+
+    def __init__(self, hashes: FileHashes) -> None:
+        self.root = hashes.root
+        self._hashes = hashes
+        self._searcher = Searcher(hashes.root)
+        self._observed: dict[str, Observation] = {}
         self._listings: dict[str, list[str]] = {}
 
     def state(self, path: str) -> State:
-        if path.endswith("/"):
-            return digest(self.names(path))
-        return (self._seen.get(path) or self._seen.setdefault(path, self._look(path))).state
+        return digest(self.names(path)) if path.endswith("/") else self._observation(path).sha256
+
+    def identity(self, path: str) -> tuple[int, int] | None:
+        return None if path.endswith("/") else self._observation(path).identity
 
     def names(self, folder: str) -> list[str]:
         folder = os.path.join(folder, "")
@@ -74,94 +63,87 @@ class Snapshot:
             raise InputChanged(path)
         return data
 
-    def first_change(self, inputs: Mapping[str, State]) -> str | None:
+    def find(self, search: Search) -> list[str]:
+        """The files among the paths that the search stands for."""
+        return [path for path in self._searcher.matches(search).paths if self.state(path)]
+
+    def inputs(self, paths: Iterable[str], searches: Iterable[Search] = ()) -> Inputs:
+        """The present answers about those paths and searches."""
+        searches = tuple(dict.fromkeys(searches))
+        found = [path for search in searches for path in self._searcher.matches(search).paths]
+        states = {path: self.state(path) for path in (*paths, *found)}
+        return Inputs(states, searches, self._same_files(states))
+
+    def first_change(self, inputs: Inputs) -> str | None:
         """What is no longer as it was, in words; None if nothing."""
-        for path, before in inputs.items():
+        for path, before in inputs.states.items():
             if (now := self.state(path)) != before:
                 verb = "appeared" if before is None else "was deleted" if now is None else "changed"
                 return f"{os.path.normpath(path)} {verb}"
+        if appeared := self._new_match(inputs):
+            return f"{os.path.normpath(appeared)} appeared"
+        for group in sorted(set(self._same_files(inputs.states)).symmetric_difference(inputs.same_files)):
+            return f"the links between {' and '.join(map(os.path.normpath, group))} changed"
         return None
 
-    def steady_since(self, paths: Iterable[str], moment_ns: int) -> bool:
-        """Whether the files have surely been as this snapshot has them from that moment until now.
+    def steady_since(self, inputs: Inputs, moment_ns: int) -> bool:
+        """Whether the files have surely been as `inputs` has them from that moment until now.
 
         If not, but their content is still the same, the caller can try again. Other content raises.
         """
         steady = True
-        for path in paths:
-            seen = self._seen[path]
-            if self._signature(path) != seen.signature:
-                now = self._look(path)
-                if now.state != seen.state:
-                    raise InputChanged(path)
-                self._seen[path], steady = now, False
-            steady = steady and seen.since_ns <= moment_ns
+        for path, state in inputs.states.items():
+            if path.endswith("/"):
+                continue
+            before = self._observation(path)
+            if self._hashes.signature(path) != before.signature:
+                self._observed[path], steady = self._hashes.observe(path), False
+            if self._observed[path].sha256 != state:
+                raise InputChanged(path)
+            steady = steady and before.since_ns <= moment_ns
+        self._searcher.refresh({folder for each in inputs.searches for folder in self._searcher.matches(each).listed})
+        if appeared := self._new_match(inputs):
+            raise InputChanged(appeared)
         return steady
 
     def rewritten(self, path: str) -> State:
         """Looks again at a file that the build itself has written."""
-        self._seen[path] = self._look(path)
-        return self._seen[path].state
+        self._observed[path] = self._hashes.observe(path)
+        return self._observed[path].sha256
 
-    def save(self) -> None:
-        if self._hashed_anew:
-            alive = {path: each for path, each in self._hashes.items() if self._signature(path) == each[0]}
-            write_record(self._hashes_path, "hashes", alive)
+    def _observation(self, path: str) -> Observation:
+        return self._observed.get(path) or self._observed.setdefault(path, self._hashes.observe(path))
 
-    def _signature(self, path: str) -> Signature:
-        try:
-            found = os.stat(path if path.startswith("/") else f"{self.root}/{path}")
-        except OSError:
-            return None
-        if not stat.S_ISREG(found.st_mode):
-            return None
-        return (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+    def _new_match(self, inputs: Inputs) -> str | None:
+        paths = (path for search in inputs.searches for path in self._searcher.matches(search).paths)
+        return next((path for path in paths if path not in inputs.states and self.state(path)), None)
 
-    def _look(self, path: str) -> _Seen:
-        for _ in range(5):
-            signature = self._signature(path)
-            if signature is None:
-                return _Seen(None, None, 0)
-            tick = _TICK_NS if signature[3] % 1_000_000_000 else _COARSE_TICK_NS
-            settled_ns = signature[3] + tick
-            known = self._hashes.get(path)
-            if known and known[0] == signature:
-                return _Seen(known[1], signature, min(settled_ns, time.time_ns()))
-            if (wait_ns := min(settled_ns - time.time_ns(), tick)) > 0:
-                time.sleep(wait_ns / 1e9)
-            since_ns = min(settled_ns, time.time_ns())
-            try:
-                with open(os.path.join(self.root, path), "rb") as file:
-                    state = hashlib.file_digest(file, "sha256").hexdigest()
-            except FileNotFoundError:
-                continue
-            except OSError as error:
-                raise KbakeError(f"cannot read {describe_os_error(error)}; check its permissions") from None
-            if self._signature(path) == signature:
-                self._hashes[path], self._hashed_anew = (signature, state), True
-                return _Seen(state, signature, since_ns)
-        raise InputChanged(path)
+    def _same_files(self, paths: Iterable[str]) -> tuple[tuple[str, ...], ...]:
+        groups: dict[tuple[int, int], list[str]] = {}
+        for path in paths:
+            if identity := self.identity(path):
+                groups.setdefault(identity, []).append(path)
+        return tuple(tuple(group) for group in groups.values() if len(group) > 1)
 
 
 class Watch:
-    """`Files` over a snapshot. `inputs` gathers all that was asked."""
+    """`HashedFiles` over a snapshot, which notes each path that it is asked about."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self.inputs: dict[str, State] = {}
+        self.paths: dict[str, None] = {}
 
     def state(self, path: str) -> State:
-        state = self.inputs[path] = self._snapshot.state(path)
-        return state
+        self.paths[path] = None
+        return self._snapshot.state(path)
 
     def is_file(self, path: str) -> bool:
         return not path.endswith("/") and self.state(path) is not None
 
     def read(self, path: str, limit: int) -> bytes:
-        data = self._snapshot.read(path, limit)
-        self.state(path)
-        return data
+        self.paths[path] = None
+        return self._snapshot.read(path, limit)
 
     def names(self, folder: str) -> list[str]:
-        self.state(os.path.join(folder, ""))
+        self.paths[os.path.join(folder, "")] = None
         return self._snapshot.names(folder)

@@ -1,177 +1,208 @@
-"""Declares one package's nodes and aliases."""
+"""Declares one package's nodes and aliases. Nothing is planned until SCons reaches them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from SCons.Script import GetOption
 
-from kbake.build.exports import Delivery, declare_exports
-from kbake.build.install import Installation
-from kbake.build.output import Output
-from kbake.build.pack import Pack
-from kbake.build.project import Project
-from kbake.build.survey import count, find_target, survey, target_names
-from kbake.build.unit import Unit
-from kbake.model.arch import Arch
+from kbake.build.exports import declare_exports
+from kbake.build.package_build import PackageBuild
+from kbake.build.spec import PackageSpec
+from kbake.build.work import Steps, in_background
 from kbake.model.errors import KbakeError
 from kbake.model.naming import split_target_name
-from kbake.tool.builders import Builders, file_node
+from kbake.model.target import TargetId
 from kbake.tool.cleaning import declare_cleaning
-from kbake.tool.session import cancel_on_interrupt
+from kbake.tool.inputs import PackageInputs
+from kbake.tool.nodes import Environment, Marker, Node, Stage
+from kbake.tool.session import Session
 
-_ALIASES = ("package", "compile", "install", "list")
 _NO_ARCH = "no arch is named, and kbake never probes a device; add arch=gfx90a, a list, or arch=all"
 
 
 class Graph:
-    def __init__(self, env: Any, project: Project, prefix: str) -> None:
+    def __init__(self, env: Environment, session: Session, spec: PackageSpec, inputs: PackageInputs) -> None:
         self._env = env
-        self._project = project
-        self._workspace = project.workspace
-        self._prefix = prefix
-        self._builders = Builders(env, project.workspace, dry_run=bool(GetOption("no_exec")))
-        self._units: dict[tuple[str, Arch], Unit] = {}
-        self._job_nodes: dict[Unit, list[Any]] = {}
+        self._session = session
+        self._nodes = session.nodes
+        self._spec = spec
+        self._inputs = inputs
+        self._name = spec.package.name
+        self._prefix = "" if spec.standalone else f"{self._name}-"
+        self._project = session.project(spec)
+        self._targets: list[TargetId] = []
+        self._refusal: KbakeError | None = None
+        """What keeps the package from being built. It is raised only if the build comes to the package."""
+        self._wanted: set[TargetId] = set()
+        self._installing = False
 
-    def declare(self, requested: Sequence[str]) -> list[Any]:
-        """Returns the archives' nodes. Only what the command line could need is planned."""
+    def declare(self, requested: Sequence[str]) -> list[Node]:
+        """Returns the archives' nodes."""
         if GetOption("help"):
             return []
-        prefix, project = self._prefix, self._project
-        if not prefix:
+        if self._spec.standalone:
             self._env.Default(self._alias("package", []))
-        ours = [word.removeprefix(prefix) for word in requested if word.startswith(prefix)]
-        names = [word for word in ours if self._is_target_name(word)]
+        words = [word.removeprefix(self._prefix) for word in requested if word.startswith(self._prefix)]
+        named = {word: self._folder_of(word) for word in words if self._is_target_name(word)}
         if GetOption("clean"):
-            aliases = {name: self._alias(name, []) for name in (*_ALIASES, *names)}
-            return declare_cleaning(self._env, project, aliases, {name: self._folder_of(name) for name in names})
-        archs = project.archs(self._workspace.settings.arch) if self._workspace.settings.arch else []
-        self._refuse_other_archives(requested, archs)
-        paths = [Pack(project, arch, ()).output.path for arch in archs]
-        if not self._workspace.settings.arch:
-            self._declare_refusal(_NO_ARCH, ())
-        elif refusal := self._refusal_if_used(bool(names) or any(word in _ALIASES for word in ours)):
-            self._declare_refusal(refusal, paths)
-        else:
-            if "list" in ours:
-                text = "\n".join(prefix + name for name in target_names(project, archs))
-                self._alias("list", [self._builders.task("list the targets", partial(print, text))])
-            only_named = requested and len(names) + ours.count("list") == len(requested)
-            if not (only_named or self._workspace.mode.listing):
-                self._declare_packages(archs, installing="install" in ours)
-        self._declare_named(names)
-        if self._workspace.progress.total and not self._workspace.mode.read_only:
-            cancel_on_interrupt(self._workspace)
-        return [file_node(self._env, path) for path in paths]
+            aliases = {name: self._alias(name, []) for name in ("package", "compile", "install", "list", *named)}
+            return declare_cleaning(self._env, self._session, self._project, aliases, named)
+        exports = self._find_outputs()
+        self._refuse_other_archives(requested)
+        for name, folder in named.items():
+            stage = self._after_inputs(name, partial(self._build_named, name, folder))
+            self._alias(name, [self._saving([stage])])
+        self._alias("list", [self._after_inputs(f"{self._prefix}list", self._list)])
+        return self._declare_files(exports)
 
-    def _alias(self, name: str, nodes: Sequence[Any]) -> Any:
+    @property
+    def _package(self) -> PackageBuild:
+        return self._session.build.package(self._spec)
+
+    def _find_outputs(self) -> dict[str, tuple[TargetId, ...]]:
+        """Finds the archs. Returns the path of each export, with the archs that it is made from."""
+        session = self._session
+        try:
+            if not session.settings.arch:
+                raise KbakeError(_NO_ARCH)
+            self._targets = self._project.targets(session.settings.arch)
+            if session.settings.format == ("kbake",):
+                return {}
+            archs = self._project.archs(self._targets)
+            exports = declare_exports(self._spec.package, archs, session.settings, session.environ, None)
+            return {export.path: export.archs for each in exports.values() for export in each}
+        except KbakeError as error:
+            self._refusal = error
+            return {}
+
+    def _declare_files(self, exports: dict[str, tuple[TargetId, ...]]) -> list[Node]:
+        folders, name = self._session.folders, self._name
+        plan = self._after_inputs(f"plan {name}", self._plan)
+        compiled, archives = [], {}
+        for target in self._targets:
+            wanted = Marker(self._nodes, f"{name} for {target}", partial(self._wanted.add, target))
+            compiled.append(self._stage(f"compile {name} for {target}", partial(self._compile, target), [wanted, plan]))
+            path = f"{folders.archives}/{self._spec.package.archive_name(target)}"
+            archives[target] = self._file(path, partial(self._pack, target), compiled[-1:])
+        files = [
+            self._file(f"{folders.dist}/{path}", partial(self._export, path), [archives[each] for each in archs])
+            for path, archs in exports.items()
+        ]
+        # These come first, so that all archs are planned together, and all mistakes are reported before any compile.
+        everything = [Marker(self._nodes, name, lambda: self._wanted.update(self._targets)), plan]
+        installing = Marker(self._nodes, name, lambda: setattr(self, "_installing", True))
+        packaged = [*archives.values(), *files]
+        install = self._stage(f"install {name}", lambda: self._package.install(self._targets), [*everything, *packaged])
+        aliases = [
+            self._alias("compile", [*everything, *compiled, self._saving([plan, *compiled])]),
+            self._alias("package", [*everything, *packaged, self._saving([plan, *packaged])]),
+            self._alias("install", [installing, install, self._saving([install])]),
+        ]
+        self._inputs.products += [*packaged, *(node for alias in aliases for node in alias)]
+        return list(archives.values())
+
+    def _plan(self) -> Steps[bool]:
+        wanted, installing = [target for target in self._targets if target in self._wanted], self._installing
+        self._wanted.clear()
+        self._installing = False
+        if self._refusal:
+            raise self._refusal
+        yield from self._session.build.begin()
+        return (yield from self._package.plan(wanted, self._targets, installing=installing))
+
+    def _compile(self, target: TargetId) -> Steps[bool]:
+        self._wanted.discard(target)
+        yield from self._package.plan([target], self._targets)
+        return (yield from self._package.compile(target))
+
+    def _pack(self, target: TargetId) -> Steps[bool]:
+        return self._package.pack(target)
+
+    def _export(self, path: str) -> Steps[bool]:
+        return self._package.export(path, self._targets)
+
+    def _build_named(self, name: str, folder: str) -> Steps[bool]:
+        yield from self._session.build.begin()
+        return (yield from self._session.build.named_targets(self._spec).build(name, folder))
+
+    def _list(self) -> Steps[bool]:
+        self._session.has_listed = True
+        if self._refusal and not self._targets:
+            raise self._refusal
+        names = yield from in_background(partial(self._session.build.named_targets(self._spec).names, self._targets))
+        print("".join(f"{self._prefix}{name}\n" for name in names), end="")
+        return True
+
+    def _save(self) -> Steps[bool]:
+        yield from self._session.build.save()
+        if GetOption("interactive"):
+            self._session.build.run.sum_up()
+        return False
+
+    def _stage(self, name: str, steps: Callable[[], Steps[bool]], after: Sequence[Node]) -> Stage:
+        return Stage(self._nodes, name, partial(self._unless_inputs_are_pending, steps), lambda: after)
+
+    def _after_inputs(self, name: str, steps: Callable[[], Steps[bool]]) -> Stage:
+        def after() -> list[Node]:
+            return [self._session.start, *self._inputs.nodes()]
+
+        return Stage(self._nodes, name, partial(self._unless_inputs_are_pending, steps), after)
+
+    def _saving(self, after: Sequence[Node]) -> Stage:
+        return Stage(self._nodes, "kbake's report", self._save, lambda: after)
+
+    def _unless_inputs_are_pending(self, steps: Callable[[], Steps[bool]]) -> Steps[bool]:
+        """A dry run makes no inputs, so what follows from new ones cannot be worked out."""
+        if self._session.is_dry and self._inputs.were_out_of_date():
+            return True
+        return (yield from steps())
+
+    def _file(self, path: str, prepare: Callable[[], Steps[bool]], after: Sequence[Node]) -> Node:
+        """A file that stays as it is until its action replaces it with one that `prepare` has made."""
+        node, shown = self._nodes.file(path), self._session.folders.shown(path)
+        is_stale = False
+
+        def decide() -> Steps[bool]:
+            nonlocal is_stale
+            is_stale = yield from self._unless_inputs_are_pending(prepare)
+            node.set_always_build(is_stale)
+            return is_stale
+
+        def preview() -> str | None:
+            return f"would write {shown}" if is_stale and self._session.is_dry else None
+
+        self._nodes.attach(node, lambda: self._package.publish(path), preview)
+        self._env.Depends(node, Stage(self._nodes, f"pack {shown}", decide, lambda: after))
+        self._env.Precious(node)
+        self._env.NoCache(node)
+        return node
+
+    def _alias(self, name: str, nodes: Sequence[Node]) -> Node:
         return self._env.Alias(self._prefix + name, list(nodes))
 
     def _is_target_name(self, word: str) -> bool:
         """In a larger build the word may be another package's: lib-extra's names start with lib's prefix too."""
         parts = split_target_name(word)
-        if parts and self._prefix:
-            return parts[0] in self._workspace.snapshot.names(self._project.kernels)
-        return bool(parts)
+        return bool(parts and (self._spec.standalone or parts[0] in self._project.snapshot.names(self._spec.kernels)))
 
     def _folder_of(self, name: str) -> str:
-        return f"{self._workspace.build_dir}/targets/{self._prefix}{name}"
+        """Where a named target's objects go. Two packages may have a target of one name."""
+        parts, session = split_target_name(name), self._session
+        earlier = [spec for spec in session.specs if spec.standalone and spec != self._spec]
+        is_taken = parts and any(parts[0] in session.project(spec).solver_folders() for spec in earlier)
+        return f"{session.folders.build}/targets/{f'{self._name}-' if is_taken else self._prefix}{name}"
 
-    def _refusal_if_used(self, is_requested: bool) -> str:
-        """In a larger build, solver= and exclude= may be meant for another package."""
-        settings = self._workspace.settings
-        if self._prefix and not is_requested and (settings.solver or settings.exclude):
-            try:
-                self._project.solvers()
-            except KbakeError as error:
-                return str(error)
-        return ""
-
-    def _declare_refusal(self, message: str, paths: Sequence[str]) -> None:
-        """The aliases and those files fail, if the build comes to them."""
-
-        def refuse() -> None:
-            raise KbakeError(message)
-
-        for alias in _ALIASES:
-            self._alias(alias, [self._builders.task(self._prefix + alias, refuse)])
-        for path in paths:
-            self._builders.file(path, refuse, ())
-
-    def _refuse_other_archives(self, requested: Sequence[str], archs: Sequence[Arch]) -> None:
+    def _refuse_other_archives(self, requested: Sequence[str]) -> None:
         """To SCons, an archive of an arch that is not named is a source file, and up to date however stale."""
-        workspace, project = self._workspace, self._project
+        folders = self._session.folders
         for word in requested:
-            folder, name = os.path.split(os.path.normpath(os.path.join(workspace.root, word)))
-            arch = project.package.arch_in(name)
-            is_ours = arch and folder == workspace.dist_dir and arch.partition(":")[0] in project.profiles
-            if is_ours and arch not in (str(each.target) for each in archs):
-                raise KbakeError(f"{word} is for an arch that is not named; add arch={arch}")
-
-    def _declare_packages(self, archs: Sequence[Arch], *, installing: bool) -> None:
-        project = self._project
-        exports = declare_exports(project, archs)
-        packs = survey(project, archs)
-        archives: dict[Pack, Any] = {}
-        for pack in packs:
-            for unit in pack.units:
-                self._units[unit.solver, unit.arch] = unit
-                self._job_nodes[unit] = self._builders.compile(unit, list(unit.stale)) if unit.stale else []
-            archives[pack] = self._file(pack, [node for unit in pack.units for node in self._job_nodes[unit]])
-        deliveries = [Delivery(project, export, packs) for each in exports.values() for export in each]
-        files = [self._file(each, [archives[pack] for pack in each.packs]) for each in deliveries]
-        finishing = [
-            self._builders.task(f"index {unit.solver} for {unit.arch.target}", partial(_finish, unit), nodes)
-            for unit, nodes in self._job_nodes.items()
-            if nodes
-        ]
-        self._alias("compile", finishing)
-        packaged = [*archives.values(), *files]
-        self._alias("package", packaged)
-        installation = Installation(project, packs, exports)
-        # is_fresh comes first because it refuses a bad PREFIX, which should not have to wait for the compiles.
-        if installing and installation.is_fresh() and not any(node.has_builder() for node in packaged):
-            self._alias("install", packaged)
-        else:
-            name = f"install {project.package.name} {project.package.version}"
-            self._alias("install", [self._builders.task(name, installation.write, packaged)])
-
-    def _file(self, product: Pack | Delivery, after: Sequence[Any]) -> Any:
-        """A fresh file gets no builder, so SCons needs no record of its own to leave it alone."""
-        if product.is_fresh():
-            return self._env.fs.File(product.output.path)
-        return self._builders.file(product.output.path, product.write, after)
-
-    def _declare_named(self, names: Sequence[str]) -> None:
-        found = {name: find_target(self._project, name, self._units) for name in names}
-        for unit in dict.fromkeys(unit for unit, _ in found.values() if unit not in self._job_nodes):
-            targets = [target for each, target in found.values() if each is unit]
-            jobs = sorted({job for target in targets for job in target.jobs})
-            count(unit, len(targets), len(jobs), (job for job in jobs if job in unit.stale))
-            self._job_nodes[unit] = self._builders.compile(unit, [job for job in jobs if job in unit.stale])
-        for name, (unit, target) in found.items():
-            self._alias(name, [self._object(name, n, unit, job) for n, job in enumerate(target.jobs)])
-
-    def _object(self, name: str, number: int, unit: Unit, job: int) -> Any:
-        """A named target's object, as a file to look at."""
-        output = Output(self._workspace, f"{self._folder_of(name)}/{number}.co")
-        expansion = unit.expand()
-
-        def context() -> str | None:
-            result = expansion.ledger.results[job]
-            return result and result.sha256
-
-        def copy(path: str) -> None:
-            code = expansion.code(job)
-            with open(path, "wb") as file:
-                file.write(code)
-
-        if context() and output.is_fresh(context()):
-            return self._env.fs.File(output.path)
-        return self._builders.file(output.path, lambda: output.write(context(), copy), self._job_nodes[unit])
-
-
-def _finish(unit: Unit) -> None:
-    unit.finish()
+            folder, name = os.path.split(os.path.normpath(os.path.join(folders.root, word)))
+            arch = self._spec.package.arch_in(name)
+            is_foreign = arch and folder == folders.dist and arch not in map(str, self._targets)
+            if is_foreign and arch.partition(":")[0] in self._project.profiles:
+                raise (
+                    self._refusal
+                    if self._refusal and self._session.settings.arch
+                    else KbakeError(f"{word} is for an arch that is not named; add arch={arch}")
+                )

@@ -1,66 +1,111 @@
 """`env.KernelPackage`."""
 
 import os
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
 
 import SCons.Errors
 import SCons.Node.FS
 
-from kbake.build.project import Project
-from kbake.model.errors import KbakeError, brief, describe_os_error
+from kbake.backends.registry import LANGUAGES
+from kbake.build.spec import PackageSpec
+from kbake.model.errors import KbakeError, brief, describe_os_error, suggest
+from kbake.model.job import CommonFlags
 from kbake.model.package import Package
 from kbake.tool.graph import Graph
-from kbake.tool.session import requested_targets, workspace_of
+from kbake.tool.inputs import PackageInputs
+from kbake.tool.nodes import Environment, Node
+from kbake.tool.session import Session, requested_targets
+
+_MACRO_NAME = r"[A-Za-z_.][A-Za-z0-9_.$]*(\([A-Za-z0-9_,. ]*\))?"
 
 
 def KernelPackage(
-    env: Any,
+    env: Environment,
     name: str,
     version: str,
     *,
     license: str | None = None,
-    license_files: Any = (),
+    license_files: object = (),
     maintainer: str | None = None,
     summary: str | None = None,
     url: str | None = None,
-    kernels: Any = "kernels",
-    arch_profiles: Any = "arch_profiles",
-    source_dirs: Sequence[Any] = (),
+    kernels: object = "kernels",
+    arch_profiles: object = "arch_profiles",
+    source_dirs: object = (),
+    depends: object = (),
+    include: object = (),
+    defines: Mapping[str, int | str | None] | None = None,
+    options: Mapping[str, Sequence[str]] | None = None,
     standalone: bool = True,
-) -> list[Any]:
+) -> list[Node]:
     """Declares a kernel library, and returns the nodes of its archives.
 
-    Paths are relative to the SConscript. With `standalone=False`, the job count, `Default` and unknown
-    variables are left alone, and the aliases start with the package's name.
+    Paths are relative to the SConscript. `depends` is built before the package is planned. `include`, `defines` and
+    `options` (by language) reach every kernel, before its own. With `standalone=False`, the job count, `Default` and
+    unknown variables are left alone, and the aliases start with the package's name.
     """
-
-    def source(kind: Any, path: Any) -> str:
-        return str(kind(os.fspath(path) if isinstance(path, os.PathLike) else path).srcnode().abspath)
-
-    def folder(path: Any) -> str:
-        return source(env.Dir, path)
-
-    def license_file(path: Any) -> str:
-        if not isinstance(path, str | os.PathLike | SCons.Node.FS.Base):
-            raise KbakeError(f"bad license_files {brief(path)}; give a list of paths, such as ['LICENSE']")
-        return source(env.fs.Entry, path)
-
-    prefix = "" if standalone else f"{name}-"
-    requested = requested_targets()
-    workspace = None
+    session = None
     try:
-        workspace = workspace_of(env, standalone=standalone, listing=requested == [f"{prefix}list"])
-        texts = tuple(map(license_file, env.Flatten([license_files or ()])))
-        package = Package(name, workspace.settings.version or version, license, maintainer, summary, url, texts)
-        if name in workspace.packages:
+        session = Session.of(env, standalone=standalone)
+        folders, settings = session.folders, session.settings
+
+        def source(node: Node) -> str:
+            return folders.shown(node.srcnode().abspath)
+
+        def folder(label: str, path: object) -> str:
+            return source(env.Dir(_one_path(label, path)))
+
+        texts = tuple(source(env.fs.Entry(path)) for path in _paths(env, "license_files", license_files))
+        package = Package(name, settings.version or version, license, maintainer, summary, url, texts)
+        if any(spec.package.name == name for spec in session.specs):
             raise KbakeError(f"the package {name} is declared twice; give each KernelPackage a name of its own")
-        workspace.packages.add(name)
-        extra = [folder(each) for each in env.Flatten([source_dirs])]
-        project = Project(workspace, package, folder(kernels), folder(arch_profiles), extra)
-        return Graph(env, project, prefix).declare(requested)
+        given = [folders.shown(os.path.normpath(os.path.join(folders.root, each))) for each in settings.source_dirs]
+        sources = (*given, *(folder("source_dirs", each) for each in _paths(env, "source_dirs", source_dirs)))
+        # As for CPPPATH, a folder of a variant directory stands for its source folder too.
+        included = [env.Dir(path) for path in _paths(env, "include", include)]
+        includes = dict.fromkeys(path for node in included for path in (folders.shown(node.abspath), source(node)))
+        common = CommonFlags(tuple(includes), _defines(defines or {}), _options(options or {}))
+        own = (folder("kernels", kernels), folder("arch_profiles", arch_profiles))
+        session.specs.append(spec := PackageSpec(package, *own, sources, common, standalone))
+        declared = env.arg2nodes([_one_path("depends", each) for each in env.Flatten([depends or ()])], env.fs.Entry)
+        inputs = PackageInputs(env, declared, [*own, *sources, *includes])
+        return Graph(env, session, spec, inputs).declare(requested_targets())
     except (KbakeError, OSError) as error:
         message = describe_os_error(error) if isinstance(error, OSError) else str(error)
-        if workspace:
-            workspace.report.errors.append(message)
-        raise SCons.Errors.StopError(message) from None
+        raise SCons.Errors.StopError(session.message_for(error) if session else message) from None
+
+
+def _paths(env: Environment, label: str, given: object) -> list[object]:
+    return [_one_path(label, each) for each in env.Flatten([given or ()])]
+
+
+def _one_path(label: str, path: object) -> object:
+    if not isinstance(path, str | os.PathLike | SCons.Node.Node):
+        raise KbakeError(f"bad {label} {brief(path)}; give a list of paths or nodes")
+    return os.fspath(path) if isinstance(path, os.PathLike) and not isinstance(path, SCons.Node.Node) else path
+
+
+def _defines(given: object) -> tuple[tuple[str, str], ...]:
+    if not isinstance(given, Mapping):
+        raise KbakeError(f"bad defines {brief(given)}; give a dict, such as {{'NDEBUG': 1}}")
+    defines = []
+    for name, value in given.items():
+        text = "1" if value is None else str(int(value)) if isinstance(value, int) else value
+        if not (isinstance(name, str) and re.fullmatch(_MACRO_NAME, name)):
+            raise KbakeError(f"defines: {brief(name)} is not a macro name such as TILE or SQ(x)")
+        if not isinstance(text, str) or re.search("[\n\0]", text):
+            raise KbakeError(f"defines: {name} is {brief(value)}; give an integer, or text on one line")
+        defines.append((name, text))
+    return tuple(defines)
+
+
+def _options(given: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    if not isinstance(given, Mapping):
+        raise KbakeError(f"bad options {brief(given)}; give a list for each language, as in {{'hip': ['-std=c++20']}}")
+    for language, words in given.items():
+        if language not in LANGUAGES.by_name:
+            raise KbakeError(f"options: {brief(language)} is not a language; {suggest(language, LANGUAGES.by_name)}")
+        if not isinstance(words, list | tuple) or not all(isinstance(word, str) and "\0" not in word for word in words):
+            raise KbakeError(f"options: {language} is {brief(words)}; give a list with one argument in each item")
+    return tuple((language, tuple(filter(None, words))) for language, words in given.items())

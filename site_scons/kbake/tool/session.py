@@ -1,22 +1,23 @@
-"""Joins one SCons run to one workspace."""
+"""Joins one SCons process to kbake's builds: one as a rule, and one for each command of --interactive."""
 
 import atexit
 import gc
 import os
-import signal
-import sys
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from types import SimpleNamespace
-from typing import Any
+from functools import cached_property
 
-from SCons import SConsign, Script
+from SCons import Script
 
-from kbake.build.report import Report
+from kbake.build.build import Build
+from kbake.build.folders import Folders
+from kbake.build.project import Project
+from kbake.build.report import Refused, Report
+from kbake.build.run import Memory, Mode
 from kbake.build.settings import help_text, parse_settings
-from kbake.build.workspace import Mode, Workspace
-from kbake.model.errors import KbakeError
+from kbake.build.spec import PackageSpec
+from kbake.model.errors import JobsFailed, KbakeError, describe_os_error
+from kbake.tool.nodes import Environment, Marker, Nodes
 from kbake.tool.signatures import Signatures
 
 _TARGETS = """\
@@ -28,73 +29,128 @@ _TARGETS = """\
 """
 
 
-def workspace_of(env: Any, *, standalone: bool, listing: bool) -> Workspace:
-    """The run's workspace. The first package opens it, and it closes as SCons exits."""
-    top = env.Dir("#")
-    workspace: Workspace | None = getattr(top.attributes, "kbake", None)
-    if workspace:
-        if listing:
-            workspace.mode = workspace.mode._replace(read_only=True, listing=True)
-        return workspace
-    if standalone:
-        Script.SetOption("num_jobs", len(os.sched_getaffinity(0)))
-    if Script.GetOption("help"):
-        Script.Help(f"\nkbake's targets:\n{_TARGETS}\nkbake's variables:\n{help_text()}", append=not standalone)
-    read_only = listing or any(map(Script.GetOption, ("no_exec", "question", "clean", "help")))
-    try:
-        settings = parse_settings(Script.ARGUMENTS, os.environ, strict=standalone)
-        if settings.shard and not Script.GetOption("help"):
-            _require_compile(standalone)
-    except KbakeError as error:
-        if not read_only:  # or the last build's report would pass for this one's
-            folder = os.path.join(top.abspath, os.path.expanduser(Script.ARGUMENTS.get("build_dir") or "build"))
-            with suppress(KbakeError):
-                Report(errors=[str(error)]).write(f"{folder}/report.json", [])
-        raise
-
-    def widen(jobs: int) -> int:
+class Session:
+    def __init__(self, env: Environment, *, standalone: bool) -> None:
+        root = env.Dir("#").abspath
+        self.environ = dict(os.environ)
+        self.specs: list[PackageSpec] = []
+        self.has_listed = False
+        self._jobs_are_given = not standalone or _use_all_cores()
+        self._build: Build | None = None
+        if Script.GetOption("help"):
+            Script.Help(f"\nkbake's targets:\n{_TARGETS}\nkbake's variables:\n{help_text()}", append=not standalone)
+        try:
+            self.settings = parse_settings(Script.ARGUMENTS, self.environ, strict=standalone)
+            if self.settings.shard and not Script.GetOption("help"):
+                _require_compile(standalone)
+        except KbakeError as error:
+            _report_bad_variable(root, error)
+            raise
+        self.folders = Folders.of(root, self.settings)
         if standalone:
-            Script.SetOption("num_jobs", jobs)  # -j on the command line still wins
-        return int(Script.GetOption("num_jobs"))
+            # SConsignFile creates the folder of the name that it is given, so it is given one that exists.
+            env.SConsignFile(".sconsign", Signatures(f"{self.folders.build}/state/signatures", read_only=_only_looks()))
+        self.nodes = Nodes(env, self)
+        self.start = Marker(self.nodes, "kbake", self._start_build)
+        """Every stage comes after this node."""
+        atexit.register(self._close)
 
-    mode = Mode(
-        jobs=Script.GetOption("num_jobs"),
-        read_only=read_only,
-        listing=listing,
-        keep_going=bool(Script.GetOption("keep_going") or Script.GetOption("ignore_errors")),
-        silent=bool(Script.GetOption("silent")),
-        widen=widen,
-    )
-    workspace = top.attributes.kbake = Workspace(top.abspath, settings, mode, dict(os.environ))
-    if standalone:
-        path = f"{workspace.build_dir}/state/signatures"
-        # SConsignFile creates the folder of the name that it is given, so it is given one that exists.
-        env.SConsignFile(".sconsign", Signatures(path, read_only=mode.read_only))
-    if settings.shard and not settings.fills_cache:
-        workspace.progress.warn("shard= has no cache= to write to, so its results stay in this build folder")
-    if workspace.outreach:
-        # SCons has no hook for the end of a build, but it then syncs these, whichever nodes ran and however they ended.
-        SConsign.DB_sync_list.append(SimpleNamespace(sync=workspace.outreach.wind_down))
-    atexit.register(_close, workspace)
-    return workspace
+    @classmethod
+    def of(cls, env: Environment, *, standalone: bool) -> "Session":
+        """The first package makes it."""
+        attributes = env.Dir("#").attributes
+        if not hasattr(attributes, "kbake"):
+            attributes.kbake = cls(env, standalone=standalone)
+        session: Session = attributes.kbake
+        return session
+
+    @property
+    def build(self) -> Build:
+        """The one that is going on."""
+        return self._build or self._new_build()
+
+    @property
+    def is_dry(self) -> bool:
+        return self.build.run.mode.dry
+
+    @property
+    def is_question(self) -> bool:
+        return self.build.run.mode.question
+
+    def project(self, spec: PackageSpec) -> Project:
+        """A package's files as they are while the SConstruct is read, for what decides the names of its nodes."""
+        return Project(spec, self.settings, self.environ, *self._memory)
+
+    def message_for(self, error: KbakeError | OSError) -> str:
+        message = describe_os_error(error) if isinstance(error, OSError) else str(error)
+        run = self.build.run
+        if message in run.report.errors:
+            return "stopped"
+        if not isinstance(error, JobsFailed):
+            run.report.add(Refused(message))
+        if Script.GetOption("interactive"):
+            with suppress(KbakeError):
+                run.save()
+        return message
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return Memory.load(self.folders)
+
+    def _start_build(self) -> None:
+        self._close_build()
+        self._new_build()
+
+    def _new_build(self) -> Build:
+        mode = Mode(
+            jobs=Script.GetOption("num_jobs"),
+            jobs_are_given=self._jobs_are_given,
+            dry=_only_looks(),
+            question=bool(Script.GetOption("question")),
+            keep_going=bool(Script.GetOption("keep_going") or Script.GetOption("ignore_errors")),
+            silent=bool(Script.GetOption("silent")),
+            explain="explain" in Script.GetOption("debug"),
+        )
+        self._build = Build(self.specs, self.folders, self.settings, self.environ, mode, self._memory)
+        return self._build
+
+    def _close_build(self) -> None:
+        if self._build:
+            run = self._build.run
+            run.close(leave_report=run.is_building or not self.has_listed)
+        self._build, self.has_listed = None, False
+
+    def _close(self) -> None:
+        gc.freeze()  # else Python takes every plan apart, object by object, before it exits
+        if not self._build and not Script.GetOption("interactive"):
+            self._new_build()  # or the last build's report would pass for this one's
+        self._close_build()
 
 
 def requested_targets() -> Sequence[str]:
     return list(Script.COMMAND_LINE_TARGETS)
 
 
-def cancel_on_interrupt(workspace: Workspace) -> None:
-    """SCons takes Ctrl-C over and then waits for its actions, so signals are overheard instead."""
-    reading, writing = os.pipe()
-    os.set_blocking(writing, False)
-    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+def _only_looks() -> bool:
+    return any(map(Script.GetOption, ("no_exec", "question", "clean", "help")))
 
-    def listen() -> None:
-        while os.read(reading, 1)[0] not in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            pass
-        workspace.cancel()
 
-    threading.Thread(target=listen, daemon=True).start()
+def _use_all_cores() -> bool:
+    """Sets the default job count. Tells whether -j overrides it, as it does any count that is set here."""
+    cores = len(os.sched_getaffinity(0))
+    overridden = False
+    for count in (cores + 1, cores):
+        Script.SetOption("num_jobs", count)
+        overridden = overridden or Script.GetOption("num_jobs") != count
+    return overridden
+
+
+def _report_bad_variable(root: str, error: KbakeError) -> None:
+    if not _only_looks() and requested_targets() != ["list"]:
+        folder = os.path.join(root, os.path.expanduser(Script.ARGUMENTS.get("build_dir") or "build"))
+        (report := Report()).add(Refused(str(error)))
+        with suppress(KbakeError):
+            report.write(f"{folder}/report.json")
 
 
 def _require_compile(standalone: bool) -> None:
@@ -106,13 +162,3 @@ def _require_compile(standalone: bool) -> None:
                 f"shard= compiles only a share of the jobs, so it cannot make {target}; run `scons {alias}` "
                 "for each shard with one cache=, then package with that cache= and no shard="
             )
-
-
-def _close(workspace: Workspace) -> None:
-    gc.freeze()  # else Python takes every plan apart, object by object, before it exits
-    try:
-        workspace.close()
-    except KbakeError as error:
-        workspace.progress.complain(f"kbake: {error}")
-        sys.stderr.flush()
-        os._exit(2)  # an exit handler has no other way to change the status

@@ -6,6 +6,7 @@ The stock one is a pickle that is trusted as it is read, and is created even by 
 from contextlib import suppress
 
 from kbake.model.errors import KbakeError
+from kbake.model.record import decode
 from kbake.store.record import read_record, write_record
 
 
@@ -13,7 +14,7 @@ class Signatures(dict[str, bytes]):
     """Stands in for both the `dbm_module` of `SConsignFile` and the database that it opens."""
 
     def __init__(self, path: str, *, read_only: bool) -> None:
-        super().__init__(read_record(path, "signatures") or {})
+        super().__init__(decode(dict[str, bytes], read_record(path, "signatures") or {}))
         self._path = path
         self._read_only = read_only
         self._saved = dict(self)

@@ -1,0 +1,59 @@
+"""The flags of each of clang's languages."""
+
+import os
+
+from kbake.backends.clang.compiler import Clang
+from kbake.backends.clang.find import Install
+from kbake.backends.clang.preprocessing import Preprocessing
+from kbake.backends.compiler import Scan, Site
+from kbake.backends.scanning.assembler import assembler_folders
+from kbake.model.job import Job
+
+
+class Hip(Preprocessing):
+    """Device-only HIP."""
+
+    def language_flags(self, install: Install) -> list[str]:
+        return [
+            *("-x", "hip", f"--offload-arch={self.arch}", "--cuda-device-only", "--no-gpu-bundle-output"),
+            # Otherwise the driver links by itself, through any program named lld that it can find.
+            "-fhip-emit-relocatable",
+            # Otherwise a symbol is made from the source and output paths.
+            "-fuse-cuid=none",
+            f"--rocm-path={install.rocm}" if install.rocm else "-nogpuinc",
+        ]
+
+    def shares_preprocessor(self) -> bool:
+        return not self.setup.install.rocm  # with ROCm, clang includes headers by itself that could see any define
+
+
+class OpenCl(Preprocessing):
+    records_type_names = True
+
+    def language_flags(self, install: Install) -> list[str]:
+        flags = ["-x", "cl", "--target=amdgcn-amd-amdhsa", f"-mcpu={self.arch}"]
+        return flags if install.has_opencl_header else [*flags, "-cl-no-stdinc"]
+
+
+class Assembly(Clang):
+    links_device_libs = False
+    include_directive = ".include"
+
+    def language_flags(self, install: Install) -> list[str]:
+        return ["-x", "assembler", "--target=amdgcn-amd-amdhsa", f"-mcpu={self.arch}"]
+
+    def job_flags(self, job: Job) -> list[str]:
+        # Unlike the preprocessor, the assembler does not look beside the including file.
+        folders = [f"-I{folder}" for folder in (*_source_folders(job), *job.includes)]
+        return [*folders, *(f"-Wa,-defsym,{name}={value}" for name, value in job.defines)]
+
+    def scan(self, job: Job, site: Site) -> Scan:
+        options, named = self.scan_options(job, site)
+        folders = [*_source_folders(job), *job.includes, *assembler_folders(options)]
+        scan = self.setup.assembler_files.of_sources(site.files, job.sources, folders).joined(named)
+        changes_language = any(option.startswith(("-x", "--language")) for option in options)
+        return scan._replace(text=named.text, cacheable=scan.cacheable and not changes_language)
+
+
+def _source_folders(job: Job) -> list[str]:
+    return [folder for folder in dict.fromkeys(map(os.path.dirname, job.sources)) if folder]

@@ -1,0 +1,100 @@
+"""Scans the languages that have a preprocessor, by running it."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from kbake.backends.clang import shared_preprocessor
+from kbake.backends.clang.compiler import Clang
+from kbake.backends.clang.options import RULES
+from kbake.backends.compiler import Printed, Scan, Site
+from kbake.backends.scanning.assembler import assembler_folders
+from kbake.backends.scanning.headers import HeaderUse, parse_depfile, parse_search_path
+from kbake.backends.scanning.options import Effect, named_files
+from kbake.backends.scanning.preprocessed import Preprocessed
+from kbake.model.errors import KbakeError
+from kbake.model.job import Job
+
+# No line markers or layout; but the includes, and the definitions, because -E leaves a pragma's macros unexpanded.
+_TEXT_FLAGS = ("-E", "-P", "-dD", "-dI", "-fminimize-whitespace")
+
+# A flag of the toolchain's own: (what clang then says, the remedy).
+_ADVICE = {
+    "-nogpulib": (
+        r"undefined (hidden |protected )?symbol",
+        "No device libraries are linked. If that symbol is a built-in function, name them with device_libs=.",
+    ),
+    "-nogpuinc": (
+        r"'(hip/\w+\.h|__global__|__device__|__host__|__half|threadIdx|blockIdx)'",
+        "HIP's headers were not found. Set ROCM_PATH, or pass a header that defines these with -include.",
+    ),
+    "-cl-no-stdinc": (
+        r"unknown type name|undeclared (identifier|function)",
+        "This clang has no OpenCL header, so no built-in types or functions. Name another with clang=.",
+    ),
+}
+
+
+class Preprocessing(Clang):
+    records_type_names = False
+    """Whether an object holds the names of its kernels' argument types."""
+
+    def scan(self, job: Job, site: Site) -> Scan:
+        depfile = f"{site.scratch}/kbake.d"
+        printed = site.run(self.command(job, _listing_flags(depfile, "object")))
+        try:
+            with open(depfile, "rb") as file:
+                read = parse_depfile(file.read())
+        except FileNotFoundError:
+            raise KbakeError("the preprocessor reported success but wrote nothing") from None
+        # An embedded file is listed by its absolute path, which may lead through the job's private folder.
+        read = tuple([os.path.realpath(path) if path.startswith(site.scratch) else path for path in read])
+        return self._scan_text(job, site, Preprocessed(printed.stdout), read, parse_search_path(printed.stderr))
+
+    def scan_together(self, jobs: Sequence[Job], site: Site) -> list[Scan | None]:
+        def clang(source: str, target: str, more: Sequence[str]) -> Printed:
+            bare = jobs[0]._replace(sources=(source,), defines=())
+            return site.run(self.command(bare, [*_listing_flags("-", target), *more]))
+
+        if not self.shares_preprocessor() or self.effect_of(jobs[0].options) is not Effect.PLAIN:
+            return [None] * len(jobs)
+        return shared_preprocessor.scan_together(jobs, site, clang, self._scan_text)
+
+    def shares_preprocessor(self) -> bool:
+        """Whether to try several jobs in one run of the preprocessor."""
+        return True
+
+    def advice(self, job: Job, message: str) -> list[str]:
+        argv = self.command(job, ()).argv
+        return [remedy for flag, (words, remedy) in _ADVICE.items() if flag in argv and re.search(words, message)]
+
+    def _scan_text(
+        self, job: Job, site: Site, text: Preprocessed, read: tuple[str, ...], searched: tuple[str, ...]
+    ) -> Scan:
+        files, headers, effect = site.files, self.setup.headers, self.effect_of(job.options)
+        options, named = self.scan_options(job, site)
+        groups = [" ".join(group) for group in RULES.grouped(options)]
+        searched += tuple(re.findall(r"^--embed-dir=(.*)", "\n".join(options), re.MULTILINE))
+        use = HeaderUse((*job.sources, *read), searched, text.included(), effect is Effect.UNKNOWN)
+        scan = headers.scan(job.folder, files, use)
+
+        fingerprint, suffices = text.fingerprint()
+        suffices = suffices and effect is Effect.PLAIN
+        suffices = suffices and not (self.records_type_names and text.names_a_type_by_position())
+        volatile = scan.volatile or headers.is_unsettled_by(job, options, files, scan)
+        scan = scan._replace(text=fingerprint + named.text, text_suffices=suffices, volatile=volatile)
+
+        # The driver takes a precompiled header that lies beside the one that -include names, and lists neither.
+        forced = [group.removeprefix("-include ") for group in groups if group.startswith("-include ")]
+        precompiled = named_files([name + suffix for name in forced for suffix in (".pch", ".gch")], files)
+        inline = self.setup.assembler_files.of_inline_assembly(
+            files, text.code, [*searched, *assembler_folders(options)]
+        )
+        return scan.joined(named).joined(precompiled).joined(inline)
+
+
+def _listing_flags(depfile: str, target: str) -> list[str]:
+    """Device-only HIP ignores -MD, so the front end is asked directly. Its -v prints the search path."""
+    asked = ("-dependency-file", depfile, "-MT", target, "-sys-header-deps", "-v")
+    front_end = [word for each in asked for word in ("-Xclang", each)]
+    return [*_TEXT_FLAGS, *front_end, "-Wno-unused-command-line-argument", "-o", "-"]

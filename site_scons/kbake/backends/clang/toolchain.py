@@ -1,0 +1,51 @@
+"""The clang of this machine, and its compiler for each language and arch."""
+
+from functools import cached_property
+
+from kbake.backends.clang.compiler import Clang, Setup
+from kbake.backends.clang.find import Install, find_install
+from kbake.backends.clang.languages import Assembly, Hip, OpenCl
+from kbake.backends.host import Host
+from kbake.backends.scanning.assembler import AssemblerFiles
+from kbake.backends.scanning.headers import Headers
+from kbake.model.errors import KbakeError
+from kbake.model.target import TargetId
+
+_COMPILERS: dict[str, type[Clang]] = {"hip": Hip, "opencl": OpenCl, "assembly": Assembly}
+
+
+class ClangToolchain:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._version = int(host.choices.get("code_object_version", 0))
+        self._headers = Headers()
+        self._assembler_files = AssemblerFiles()
+
+    def compiler(self, language: str, arch: TargetId) -> Clang:
+        return _COMPILERS[language](self.setup(arch))
+
+    def accepts(self, arch: TargetId) -> bool:
+        install = self._install
+        isa = f"{install.device_libs}/oclc_isa_version_{arch.processor.removeprefix('gfx')}.bc"
+        return not self._objection(arch) and (not install.device_libs or isa in install.programs)
+
+    def setup(self, arch: TargetId) -> Setup:
+        if objection := self._objection(arch):
+            raise KbakeError(f"arch={arch}: {objection}")
+        version = self._version or (6 if arch.is_generic else 5)
+        return Setup(self._install, arch, version, self._host.environment_facts, self._headers, self._assembler_files)
+
+    def _objection(self, arch: TargetId) -> str | None:
+        if arch.processor not in self._install.processors:
+            return f"{self._install.version} does not know this processor; name a newer one with clang="
+        if arch.is_generic and self._version in (4, 5):
+            return "a generic target needs code object version 6; raise or drop code_object_version="
+        return None
+
+    @cached_property
+    def _install(self) -> Install:
+        return self._host.remember("clang", Install, lambda probe: find_install(self._host, probe))
+
+
+def open_toolchain(host: Host) -> ClangToolchain:
+    return ClangToolchain(host)

@@ -1,0 +1,87 @@
+"""What nvcc and NVRTC share: a CUDA or HIP source becomes a cubin in one step."""
+
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Mapping
+
+from kbake.backends.compiler import OBJECT, Compiler, Product, Scan, Site, Step
+from kbake.backends.cuda.find import Toolkit
+from kbake.backends.cuda.options import NAMES_A_FOLDER, RECORDS_FOLDER, RULES
+from kbake.backends.host import Identity
+from kbake.backends.objects import check_object
+from kbake.backends.portable import portable_job
+from kbake.backends.scanning.headers import Headers, HeaderUse
+from kbake.backends.scanning.options import Effect, named_files, paths_in
+from kbake.backends.scanning.preprocessed import Preprocessed
+from kbake.model.digest import digest
+from kbake.model.job import Job
+from kbake.model.object_info import ObjectInfo
+from kbake.model.target import TargetId
+from kbake.model.tool_version import ToolVersion
+
+HIP_HEADERS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hip_on_cuda")
+
+
+class Cuda(Compiler):
+    def __init__(self, toolkit: Toolkit, arch: TargetId, facts: Mapping[str, str], headers: Headers) -> None:
+        self.toolkit = toolkit
+        self.arch = arch
+        self._headers = headers
+        tools = {toolkit.name: ToolVersion(toolkit.version, toolkit.fingerprint)}
+        self.identity = Identity({"the compiler": toolkit.fingerprint, **facts}, tools)
+        self.programs = toolkit.programs
+
+    @abstractmethod
+    def command(self, toolkit: Toolkit, job: Job, hip_headers: str, output: str) -> Step: ...
+
+    @abstractmethod
+    def preprocess(self, job: Job, site: Site) -> tuple[Preprocessed, HeaderUse]: ...
+
+    def scan(self, job: Job, site: Site) -> Scan:
+        files, effect = site.files, RULES.effect(job.options)
+        options, named = RULES.expanded(job.options, files)
+        if effect is Effect.UNKNOWN:
+            written = RULES.written_names(job.options)
+            named = named.joined(named_files([path for path in paths_in(options) if path not in written], files))
+        text, use = self.preprocess(job, site)
+        scan = self._headers.scan(job.folder, files, use._replace(read=(*job.sources, *use.read)))
+        fingerprint, suffices = text.fingerprint()
+        if any(map(RECORDS_FOLDER.match, options)):
+            fingerprint = digest(fingerprint, site.folder)
+        volatile = scan.volatile or self._headers.is_unsettled_by(job, options, files, scan)
+        scan = scan._replace(text=fingerprint, text_suffices=suffices and effect is Effect.PLAIN, volatile=volatile)
+        return scan.joined(named)
+
+    def steps(self, job: Job, prefix: str) -> list[Step]:
+        return [self.command(self.toolkit, _with_bare_outputs(job), HIP_HEADERS, prefix + OBJECT)]
+
+    def recipe(self, job: Job) -> list[Step]:
+        toolkit = self.toolkit
+        flags = tuple(flag.replace(toolkit.root, "cuda") for flag in toolkit.flags)
+        portable = toolkit._replace(command=(toolkit.name,), root="cuda", flags=flags)
+        return [self.command(portable, _with_bare_outputs(portable_job(job)), os.path.basename(HIP_HEADERS), OBJECT)]
+
+    def inspect(self, product: Product) -> ObjectInfo:
+        return check_object(product.code, self.arch)
+
+    def side_files(self, job: Job) -> re.Pattern[str] | None:
+        if RULES.effect(job.options) is not Effect.UNKNOWN:
+            return None
+        stem = re.escape(os.path.splitext(os.path.basename(job.sources[-1]))[0])
+        kept = rf"{stem}(\.\w+)*\.(ii|ptx|cubin|fatbin|module_id|gpu|d)|{stem}\.(cudafe1|fatbin)\..*"
+        return re.compile("|".join([r"kernel\.(co|d)", kept, *map(re.escape, RULES.written_names(job.options))]))
+
+
+def without_layout(text: bytes) -> Preprocessed:
+    """Drops the indents and empty lines that comments leave, unless they may be part of a raw string."""
+    if re.search(rb'\b(u8|[uUL])?R"', text):
+        return Preprocessed(text)
+    return Preprocessed(b"\n".join(filter(None, map(bytes.strip, text.split(b"\n")))))
+
+
+def _with_bare_outputs(job: Job) -> Job:
+    kept = [
+        word for group in RULES.grouped(job.options) if not NAMES_A_FOLDER.fullmatch(" ".join(group)) for word in group
+    ]
+    return job._replace(options=tuple(RULES.with_bare_outputs(kept)))

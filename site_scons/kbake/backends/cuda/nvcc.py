@@ -1,0 +1,72 @@
+"""nvcc. It hands its arguments to a shell, in double quotes, after splitting them at commas."""
+
+import os
+import re
+import shlex
+from itertools import pairwise
+
+from kbake.backends.compiler import Site, Step
+from kbake.backends.cuda.compiler import Cuda, without_layout
+from kbake.backends.cuda.find import Toolkit
+from kbake.backends.portable import external_folders
+from kbake.backends.scanning.headers import HeaderUse, parse_depfile, parse_search_path
+from kbake.backends.scanning.preprocessed import Preprocessed
+from kbake.model.errors import KbakeError, brief
+from kbake.model.job import Job
+
+_ESCAPES = str.maketrans({"\\": "\\" * 4, '"': '\\"', ",": "\\,", "$": "\\\\$", "`": "\\\\`"})
+
+
+class Nvcc(Cuda):
+    def command(self, toolkit: Toolkit, job: Job, hip_headers: str, output: str) -> Step:
+        folders = {toolkit.root: "cuda"} | external_folders(job)
+        absolute = sorted((folder for folder in folders if folder[0] == "/"), key=len)
+        return Step(
+            [
+                *(*toolkit.command, "-cubin", f"-arch={self.arch}", "-x", "cu", *toolkit.flags),
+                # GCC takes the other two macros from SOURCE_DATE_EPOCH, but this one from the file.
+                *("-Xcompiler=-Werror=date-time", "-Xcompiler=-Wno-builtin-macro-redefined", "-U__TIMESTAMP__"),
+                *(f'-Xcompiler=\\"-ffile-prefix-map={folder}={folders[folder]}\\"' for folder in absolute),
+                *(f"-I{folder}" for folder in (*job.includes, hip_headers)),
+                *(f"-D{name}={value.strip()}".translate(_ESCAPES) for name, value in job.defines),
+                *job.options,
+                *(f"--pre-include={source}" for source in job.sources[:-1]),
+                *(job.sources[-1], "-o", output),
+            ]
+        )
+
+    def preprocess(self, job: Job, site: Site) -> tuple[Preprocessed, HeaderUse]:
+        """Runs the compile's own first command: `nvcc -E` lacks some of its macros, such as sm_90a's."""
+        _refuse_shell_syntax(job, site.scratch)
+        (step,) = self.steps(job, site.prefix)
+        plan = site.run(Step([*step.argv, "--dryrun"])).stderr
+        line = re.search(r"^#\$ (\S+ .* -E .*) -o \"[^\"]*\" *$", plan, re.MULTILINE)
+        if not line:
+            raise KbakeError("with these options nvcc does not preprocess the source; remove the one that stops it")
+        # Unlike a shell, shlex keeps the backslash before these two characters.
+        argv = shlex.split(re.sub(r"\\([$`])|(\\.)", r"\1\2", line[1]))
+        depfile = f"{site.scratch}/kbake.d"
+        listing = ["-P", "-dI", "-Wp,-v", "-fno-canonical-system-headers", "-MD", "-MT", "object", "-MF", depfile]
+        is_clang = "clang" in os.path.basename(argv[0])
+        printed = site.run(Step([*argv, *(flag for flag in listing if not (is_clang and "canonical" in flag))]))
+        with open(depfile, "rb") as file:
+            read = parse_depfile(file.read())
+        text = without_layout(printed.stdout)
+        # GCC echoes no directive for a file that the command line includes.
+        included = text.included()
+        forced = {following for flag, following in pairwise(argv) if flag in ("-include", "-imacros")}
+        included = included._replace(quoted=included.quoted | forced)
+        return text, HeaderUse(read, parse_search_path(printed.stderr), included, compares_content=True)
+
+
+def _refuse_shell_syntax(job: Job, scratch: str) -> None:
+    for pattern, texts in (
+        (r'[$`"\\,\n]', (*job.sources, *job.includes)),
+        (r'[$`"\\\n]', (job.folder, os.path.dirname(scratch))),
+        (r"[$`\n]", job.options),
+    ):
+        for text in texts:
+            if found := re.search(pattern, text):
+                raise KbakeError(
+                    f"nvcc would misread the {found[0]!r} in {brief(text)}; do without it, or pass nvcc=nvrtc"
+                )

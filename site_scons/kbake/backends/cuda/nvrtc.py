@@ -1,0 +1,55 @@
+"""NVRTC, NVIDIA's compiler as a library. `nvrtc_driver.py` makes a program of it."""
+
+import os
+import re
+from itertools import pairwise
+
+from kbake.backends.compiler import MAX_INPUT_BYTES, Site, Step
+from kbake.backends.cuda.compiler import HIP_HEADERS, Cuda, without_layout
+from kbake.backends.cuda.find import Toolkit
+from kbake.backends.scanning.headers import HeaderUse
+from kbake.backends.scanning.preprocessed import Preprocessed
+from kbake.model.errors import KbakeError
+from kbake.model.job import Job
+
+_INCLUDE_OPTIONS = ("-I", "--include-path")
+_TIME_MACRO = re.compile(rb"__(DATE|TIME)__")
+_TIME_OR_DATE = re.compile(rb'"(\d\d:\d\d:\d\d|[A-Z][a-z]{2} [ \d]\d \d{4})\\?"')
+
+
+class Nvrtc(Cuda):
+    def command(self, toolkit: Toolkit, job: Job, hip_headers: str, output: str) -> Step:
+        return self._step(toolkit, job, hip_headers, "compile", output)
+
+    def preprocess(self, job: Job, site: Site) -> tuple[Preprocessed, HeaderUse]:
+        listing = f"{site.scratch}/headers"
+        step = self._step(self.toolkit, job, HIP_HEADERS, "preprocess", listing)
+        text = without_layout(site.run(step).stdout)
+        with open(listing, "rb") as file:
+            lines = map(bytes.lstrip, file.read().splitlines())
+            read = tuple(os.fsdecode(line) for line in lines if line and not line.startswith(b"__nv_"))
+        if _TIME_OR_DATE.search(text.code):  # NVRTC lets nothing set these macros
+            texts = [site.files.read(path, MAX_INPUT_BYTES) for path in (*job.sources, *read)]
+            if any(map(_TIME_MACRO.search, [*texts, *map(os.fsencode, step.argv)])):
+                raise KbakeError("the source uses the date or time of the build; remove __DATE__ and __TIME__")
+        searched = [
+            option.removeprefix(flag).removeprefix("=") or following
+            for option, following in pairwise([*step.argv, ""])
+            for flag in _INCLUDE_OPTIONS
+            if option.startswith(flag)
+        ]
+        return text, HeaderUse(read, (*searched, *filter(None, map(os.path.dirname, job.sources))), None)
+
+    def _step(self, toolkit: Toolkit, job: Job, hip_headers: str, action: str, output: str) -> Step:
+        argv = [
+            *(*toolkit.command, action, output, job.sources[0] if len(job.sources) == 1 else "-"),
+            f"-arch={self.arch}",
+            *(f"-I{folder}" for folder in (*job.includes, hip_headers)),
+            *toolkit.flags,
+            *(f"-D{name}={value}" for name, value in job.defines),
+            # To nvcc these set the host's optimisation. NVRTC has no host, and refuses them.
+            *(option for option in job.options if not re.fullmatch("-O[0-3]", option)),
+        ]
+        if len(job.sources) == 1:
+            return Step(argv)
+        return Step(argv, "".join(f'#include "{source}"\n' for source in job.sources))

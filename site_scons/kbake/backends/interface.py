@@ -1,0 +1,28 @@
+"""What a back end says of itself. Every build reads this, so it must be cheap to import."""
+
+from typing import NamedTuple
+
+from kbake.declare.language import Language
+
+
+class Variable(NamedTuple):
+    """A variable of the `scons` command line."""
+
+    name: str
+    meaning: str
+    choices: tuple[str, ...] = ()
+    """Empty where the value is a path."""
+
+
+class BackEnd(NamedTuple):
+    module: str
+    """Has the function `open_toolchain(host)`, and is imported only when a compiler is needed."""
+    languages: tuple[Language, ...]
+    vendors: tuple[str, ...]
+    variables: tuple[Variable, ...] = ()
+    host_variables: tuple[str, ...] = ()
+    """The environment variables that help to find its tools."""
+    packages: tuple[str, ...] = ()
+    """The Python packages that may hold its tools."""
+    decides_archs: bool = False
+    """Whether `arch=all` asks it about its vendors' archs."""

@@ -1,0 +1,24 @@
+"""Checks a compiled object against its target, whichever back end made it."""
+
+from kbake.backends.cubin import read_cubin
+from kbake.backends.elf import read_object
+from kbake.model.errors import KbakeError
+from kbake.model.object_info import ObjectInfo
+from kbake.model.target import TargetId
+
+
+def check_object(code: bytes, arch: TargetId, version: int | None = None) -> ObjectInfo:
+    """`version` is the code object version that an AMD object must have."""
+    if arch.capability:
+        target, info = read_cubin(code)
+        fits = target.processor == arch.processor.removesuffix("f")  # a cubin does not record that suffix
+    else:
+        target, found_version, info = read_object(code)
+        fits = target == arch
+        if fits and version and found_version != version:
+            raise KbakeError(f"the object has version {found_version}, not {version}; use code_object_version=")
+    if not fits:
+        raise KbakeError(f"the object is for {target}, not {arch}; remove the option that sets this")
+    if not info.entries:
+        raise KbakeError("the object has no entry point; the source must define a kernel")
+    return info

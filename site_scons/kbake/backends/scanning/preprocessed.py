@@ -1,0 +1,143 @@
+"""Preprocessed source, and a hash of it that ignores comments, layout and unused macros.
+
+That hash may stand for a job's files only if nothing in the code can observe a position. So the built-in functions and
+pragmas that are known to be harmless are listed here, and any other makes the job use the bytes of its files.
+"""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from kbake.model.digest import sha256
+
+_HARMLESS_BUILTIN = re.compile(
+    rb"""__builtin_(?:
+      (?:amdgcn|nvvm|ia32|neon|arm|hip|elementwise|reduce|nontemporal|is|mem|wmem|str|wcs|va|assume|expect)\w*
+    | (?:clz|ctz|clrsb|ffs|popcount|parity|bswap|bitreverse|rotate|operator_|nan|inf|huge_val|alloca|align)\w*
+    | \w+_overflow(?:_p)? | (?:add|sub)c\w* | l{0,2}abs | (?:v?sn?|v)?printf | readcyclecounter | readsteadycounter
+    | free | malloc | addressof | abort | astype | bit_cast | choose_expr | classify_type | constant_p
+    | convertvector | launder
+    | offsetof | prefetch | shufflevector | trap | debugtrap | types_compatible_p | unpredictable | unreachable
+    | vectorelements | fpclassify | object_size | dynamic_object_size | clear_padding | common_type | invoke
+    | c?(?:a?(?:cos|sin|tan)h?|atan2|sincos|abs|arg|conj|cbrt|ceil|copysign|canonicalize|erfc?|exp(?:2|10|m1)?
+        |fabs|fdim|floor|fma|fmax(?:imum)?|fmin(?:imum)?|fmod|frexp|hypot|ilogb|ldexp|[lt]gamma|l{0,2}r(?:int|ound)
+        |log(?:2|10|1p|b)?|modf|nearbyint|nextafter|nexttoward|powi?|proj|remainder|remquo|roundeven|scalbl?n|signbit
+        |sqrt|trunc)(?:[fl]|f16|f32x?|f64x?|f128)?
+    )""",
+    re.VERBOSE,
+)
+_HARMLESS_PRAGMA = re.compile(
+    rb"""\s*(?:(?:no)?unroll|once|pack|push_macro|pop_macro|(?:end)?region|OPENCL|STDC|nv_\w+|hd_warning_disable|weak
+    | diag_\w+ | clang\s+(?:loop|fp|optimize|attribute|force_cuda_host_device|deprecated|final)
+    | (?:clang|GCC)\s+(?:system_header|visibility|unroll|nounroll|poison|diagnostic\s+(?:push|pop|ignored|warning))
+    )\b""",
+    re.VERBOSE,
+)
+# A function's name can hold a type's, and a lambda or an unnamed struct is named by its position.
+_POSITIONAL_WORDS = (b"__func__", b"FUNCTION__", b"__FUNCSIG__", b"__FUNCDNAME__", b"annotat")
+_POSITIONAL_MACROS = re.compile(rb"__(LINE|COUNTER|FILE|FILE_NAME|BASE_FILE|INCLUDE_LEVEL)__")
+
+_BUILTIN = re.compile(rb"__builtin_\w+")
+_PRAGMA = re.compile(rb"#\s*pragma(.*)")
+_PRAGMA_OR_DEFINITION = re.compile(rb"\n[ \t]*#(?:pragma(.*)|(?:define|undef) ([^\s(]+)(.*))")
+_WORD = re.compile(rb"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*")
+_ECHOED_DIRECTIVES = re.compile(rb"\n(?:#(?:define|undef|include|include_next|import|__include_macros) .*\n)+")
+_ECHOED_INCLUDE = re.compile(rb'\n#(?:include|include_next|import|__include_macros) (?:"([^"\n]*)"|<([^>\n]*)>)')
+_RAW_STRING = re.compile(rb'R"([^\s()\\]{0,16})\(.*?\)\1"', re.DOTALL)
+_SEPARATORS = b";{}(),[]"
+
+_UNNAMED_TYPE = re.compile(rb"(\btypedef\s+)?\b(?:struct|union|enum)\b\s*(?=[{:\[]|<%|__attribute)")
+_BRACE = re.compile(rb"""[{}]|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_ONE_NAME = re.compile(rb"\s*\w+\s*;")
+
+
+class Included(NamedTuple):
+    """The names of the `#include` directives that the preprocessor carried out, after any macro expansion."""
+
+    quoted: frozenset[str]
+    angled: frozenset[str]
+
+
+class Preprocessed:
+    def __init__(self, output: bytes) -> None:
+        """`output` has no line markers. Definitions and includes may be echoed in it, as by -dD and -dI."""
+        self._output = output = b"\n" + output + b"\n"
+        self.code = _without_echoes(output)
+        self.has_long_raw_string = b'R"' in output and any(b"\n" in each[0] for each in _RAW_STRING.finditer(output))
+        if self.has_long_raw_string:  # a line of the string may look like a directive
+            self.code = output
+
+    def included(self) -> Included:
+        pairs = set(_ECHOED_INCLUDE.findall(self._output))
+        quoted, angled = ({pair[side].decode(errors="surrogateescape") for pair in pairs} - {""} for side in (0, 1))
+        return Included(frozenset(quoted), frozenset(angled))
+
+    def fingerprint(self) -> tuple[str, bool]:
+        """A hash of the text, and whether it is known to decide the object."""
+        macros = None if self.has_long_raw_string or _observes_positions(self.code) else self._pragma_macros()
+        return sha256(self.code + b"\0" + (macros or b"")), macros is not None
+
+    def names_a_type_by_position(self) -> bool:
+        """Whether a struct, union or enum is declared that has no name, and is not plainly given one or left unused."""
+        for start in _UNNAMED_TYPE.finditer(self.code):
+            depth = 0
+            for brace in _BRACE.finditer(self.code, start.end()):
+                depth += {b"{": 1, b"}": -1}.get(brace[0], 0)
+                if brace[0] == b"}" and depth <= 0:
+                    break
+            else:
+                return True
+            is_named = start[1] and _ONE_NAME.match(self.code, brace.end())
+            is_unused = self.code.startswith(b";", brace.end())
+            if not self.code.startswith(b"{", start.end()) or not (is_named or is_unused):
+                return True
+        return b"<%" in self.code
+
+    def _pragma_macros(self) -> bytes | None:
+        """The definitions that the pragmas can reach, which -E leaves unexpanded; None if that is not known."""
+        if b"pragma" not in self.code:
+            return b""
+        directives = _PRAGMA_OR_DEFINITION.findall(self._output)
+        changes = Counter(name for _, name, _ in directives)
+        bodies: dict[bytes, bytes] = {}
+        used = []
+        for pragma, name, body in directives:
+            if name:
+                bodies[name] = body
+                continue
+            pending, seen = _WORD.findall(pragma), set()
+            while pending:
+                if _POSITIONAL_MACROS.fullmatch(word := pending.pop()) or _observes_positions(word):
+                    return None
+                if word in bodies and word not in seen:
+                    # Pasting can make any name, and pop_macro restores a definition without printing it.
+                    if b"##" in bodies[word] or b"%:" in bodies[word] or changes[word] > 1:
+                        return None
+                    seen.add(word)
+                    used.append(word + bodies[word])
+                    pending += _WORD.findall(bodies[word])
+            used.append(b"")
+        return b"\n".join(used)
+
+
+def _observes_positions(code: bytes) -> bool:
+    return (
+        any(word in code for word in _POSITIONAL_WORDS)
+        or not all(map(_HARMLESS_BUILTIN.fullmatch, set(_BUILTIN.findall(code))))
+        or not all(map(_HARMLESS_PRAGMA.match, set(_PRAGMA.findall(code))))
+    )
+
+
+def _without_echoes(output: bytes) -> bytes:
+    """The text without its echoed directives, and without the line breaks that those leave."""
+    pieces: list[bytes] = []
+    for piece in _ECHOED_DIRECTIVES.split(output):
+        if not (piece := piece.strip()):
+            continue
+        if pieces:
+            last = pieces[-1]
+            directive = piece[0] == ord("#") or last[last.rfind(b"\n") + 1 :].startswith(b"#")
+            joined = last[-1] in _SEPARATORS or piece[0] in _SEPARATORS
+            pieces.append(b"\n" if directive else b"" if joined else b" ")
+        pieces.append(piece)
+    return b"".join(pieces)

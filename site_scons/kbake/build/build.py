@@ -1,0 +1,116 @@
+"""One build of all the packages that an SConstruct declares. It makes each part, and hands it what it uses."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from kbake.build.folders import Folders
+from kbake.build.named_targets import NamedTargets
+from kbake.build.package_build import PackageBuild
+from kbake.build.project import Project
+from kbake.build.run import Memory, Mode, Run
+from kbake.build.settings import Settings
+from kbake.build.spec import PackageSpec
+from kbake.build.stamps import Stamps
+from kbake.build.work import Steps, in_background
+from kbake.model.errors import KbakeError
+
+if TYPE_CHECKING:
+    from kbake.build.rebuild import Rebuild
+    from kbake.build.services import Services
+
+
+class Build:
+    def __init__(
+        self,
+        specs: Sequence[PackageSpec],
+        folders: Folders,
+        settings: Settings,
+        environ: Mapping[str, str],
+        mode: Mode,
+        memory: Memory,
+    ) -> None:
+        self.run = Run(folders, mode, memory)
+        self._specs = specs
+        self._folders = folders
+        self._settings = settings
+        self._environ = environ
+        self._memory = memory
+        self._packages: dict[PackageSpec, PackageBuild] = {}
+        self._named: dict[PackageSpec, NamedTargets] = {}
+        self._misses: Counter[str] = Counter()
+        self._started_services: Services | None = None
+        self._lock = threading.RLock()
+        if settings.shard and not settings.fills_cache:
+            self.run.report.warn("shard= has no cache= to write to, so its results stay in this build folder")
+
+    def package(self, spec: PackageSpec) -> PackageBuild:
+        """Ask only once the package's inputs have been made."""
+        with self._lock:
+            if spec not in self._packages:
+                project = self._project(spec)
+                self._packages[spec] = PackageBuild(
+                    *(project, self.run, self._folders, self._settings, self._environ),
+                    partial(self._solvers, project),
+                    partial(self._rebuild, project),
+                )
+            return self._packages[spec]
+
+    def named_targets(self, spec: PackageSpec) -> NamedTargets:
+        with self._lock:
+            if spec not in self._named:
+                self._named[spec] = NamedTargets(self.package(spec), self.run, partial(self._is_elsewhere, spec))
+            return self._named[spec]
+
+    def begin(self) -> Steps[None]:
+        if not (self.run.is_building or self.run.mode.dry):
+            yield from in_background(self.run.begin)
+
+    def save(self) -> Steps[None]:
+        """Sends what the shared cache is owed, and writes the records and the report."""
+        if self._settings.fills_cache and self.run.is_building:
+            yield from in_background(lambda: self._services().flush())
+        self.run.save()
+
+    def _project(self, spec: PackageSpec) -> Project:
+        return Project(spec, self._settings, self._environ, *self._memory)
+
+    def _solvers(self, project: Project) -> list[str]:
+        spec, settings = project.spec, self._settings
+
+        def elsewhere(specs: Sequence[PackageSpec] = self._specs) -> list[str]:
+            return [name for other in specs if other != spec for name in self._project(other).solver_folders()]
+
+        if kept := project.solvers(elsewhere, self.run.report.warn):
+            return kept
+        sharing = elsewhere([other for other in self._specs if other.standalone and spec.standalone])
+        if set(sharing).intersection(settings.solver or sharing).difference(settings.exclude):
+            self.run.report.warn(f"{spec.package.name} is left as it is: solver= or exclude= keeps none of its solvers")
+            return []
+        if lacking := [name for name in settings.solver if name not in project.solver_folders()]:
+            raise KbakeError(project.no_such_solver(lacking[0]))
+        raise KbakeError(f"no solver to build in {spec.kernels}; loosen solver= or exclude=")
+
+    def _is_elsewhere(self, spec: PackageSpec, name: str) -> bool:
+        """The packages that share plain names each look for a target, and the last one to miss it says so."""
+        with self._lock:
+            self._misses[name] += spec.standalone
+            return spec.standalone and self._misses[name] < sum(other.standalone for other in self._specs)
+
+    def _services(self) -> Services:
+        from kbake.build.services import Services  # an idle build needs none of the code that runs jobs
+
+        with self._lock:
+            if not self._started_services:
+                self._started_services = Services(self.run, self._settings, self._folders.root, self._memory.records)
+            return self._started_services
+
+    def _rebuild(self, project: Project, stamps: Stamps) -> Rebuild:
+        from kbake.build.rebuild import Rebuild  # nor the code that plans and packs
+
+        records, configs = self._memory.records, self._settings.configs
+        return Rebuild(project, stamps, self.run, self._services(), records, self._folders, configs)

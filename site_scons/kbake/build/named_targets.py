@@ -1,0 +1,78 @@
+"""The targets by name: `scons list`, and the building of one target alone."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from kbake.build.package_build import PackageBuild
+from kbake.build.report import Planned
+from kbake.build.run import Run
+from kbake.build.stamps import Unit
+from kbake.build.work import Steps, in_background
+from kbake.model.errors import KbakeError, Mistakes, suggest
+from kbake.model.naming import split_target_name
+from kbake.model.target import TargetId
+
+
+class NamedTargets:
+    def __init__(self, build: PackageBuild, run: Run, is_elsewhere: Callable[[str], bool]) -> None:
+        """`is_elsewhere` is told of a name that this package lacks, and says whether another may have it."""
+        self._build = build
+        self._run = run
+        self._is_elsewhere = is_elsewhere
+        self._jobs: dict[Unit, dict[str, Sequence[int]]] = {}
+        """The jobs of each target that has been asked for."""
+
+    def names(self, targets: Sequence[TargetId]) -> list[str]:
+        """It needs no compiler, and writes nothing."""
+        names: list[str] = []
+        mistakes = Mistakes()
+        for unit in sorted(self._build.units(self._build.project.archs(targets)), key=lambda unit: unit.solver):
+            with mistakes.at():
+                names += [name for name, _ in self._build.rebuild.listed_plan(unit).named_targets()]
+        mistakes.check()
+        return names
+
+    def build(self, name: str, folder: str) -> Steps[bool]:
+        """Compiles one target, and leaves its objects in the folder."""
+        if not (unit := (yield from in_background(partial(self._find, name)))):
+            return False
+        rebuild, jobs = self._build.rebuild, self._jobs[unit][name]
+        planned = rebuild.units[unit]
+        rebuild.announce(name, stale := rebuild.stale_among(unit, sorted(set(jobs))))
+        busy = yield from rebuild.run(name, stale)
+        for number, job in enumerate(jobs):
+            output, result = self._build.output(f"{folder}/{number}.co"), planned.results[job]
+            if result and output.is_fresh(result.sha256):
+                continue
+            busy = True
+            if self._run.mode.dry:
+                self._run.console.preview(f"would write {output.shown}")
+            else:
+                sha256, code = yield from rebuild.code(planned, job)
+                output.prepare(sha256, partial(_write, code))
+                self._build.publish(output.path)
+        rebuild.save_ledgers([unit])
+        return busy
+
+    def _find(self, name: str) -> Unit | None:
+        parts = split_target_name(name)
+        assert parts
+        solver, target = parts
+        units = [unit for unit in self._build.units(self._build.project.archs([target])) if unit.solver == solver]
+        for planned in self._build.rebuild.plan(units):
+            if jobs := [each.jobs for found, each in planned.plan.named_targets() if found == name]:
+                asked = self._jobs.setdefault(planned.unit, {})
+                asked[name] = jobs[0]
+                if not self._build.is_planned(target):
+                    self._run.report.add(Planned(planned.unit.name, len(asked), len(set().union(*asked.values()))))
+                return planned.unit
+        if self._is_elsewhere(name):
+            return None
+        if not units:
+            raise KbakeError(f"no target {name}: there is no solver {solver!r}; {suggest(solver, self._build.solvers)}")
+        raise KbakeError(f"no target {name}; take a name from `scons list`, and pass the same variables to both")
+
+
+def _write(code: bytes, path: str) -> None:
+    Path(path).write_bytes(code)

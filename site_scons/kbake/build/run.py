@@ -1,0 +1,129 @@
+"""What lasts as long as one build, and has to be ended with it: the lock, the scratch folder and the report."""
+
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from kbake.build.console import Console
+from kbake.build.folders import Folders
+from kbake.build.report import Failed, Refused, Report, shortened
+from kbake.model.errors import KbakeError
+from kbake.store.atomic import WriteError
+from kbake.store.hashes import FileHashes
+from kbake.store.lock import locked
+from kbake.store.memo import Records
+from kbake.store.results import Store
+from kbake.store.snapshot import Snapshot
+
+
+class Mode(NamedTuple):
+    """What the build tool's own options ask for."""
+
+    jobs: int
+    jobs_are_given: bool
+    """Whether the user chose that count, so that a cluster is held to it too."""
+    dry: bool
+    """Nothing is written: the build only says what it would do."""
+    question: bool
+    """A dry run that answers with its exit status alone."""
+    keep_going: bool
+    silent: bool
+    explain: bool
+
+
+class Memory(NamedTuple):
+    """What builds in one tree remember."""
+
+    hashes: FileHashes
+    records: Records
+
+    @classmethod
+    def load(cls, folders: Folders) -> "Memory":
+        hashes = FileHashes(folders.root, f"{folders.build}/state/hashes")
+        return cls(hashes, Records(f"{folders.build}/state", Snapshot(hashes)))
+
+
+class Run:
+    def __init__(self, folders: Folders, mode: Mode, memory: Memory) -> None:
+        self.mode = mode
+        self.console = Console(silent=mode.silent, previews=not mode.question)
+        self.report = Report()
+        self.store = Store(f"{folders.build}/store", read_only=mode.dry)
+        self.is_building = False
+        self._folders = folders
+        self._memory = memory
+        self._scratch = ""
+        self._reported = -1
+        """The number of events that report.json holds."""
+        self._has_summed_up = False
+        self._folder_lock = ExitStack()
+        self._cleanup = ExitStack()
+        self._lock = threading.RLock()
+
+    def begin(self) -> None:
+        """Waits until no other build is using the build folder."""
+        with self._lock:
+            if not self.is_building and not self.mode.dry:
+                waiting = f"kbake: waiting for another build in {self._folders.shown(self._folders.build)}"
+                self._folder_lock.enter_context(locked(self._folders.build, lambda: self.console.complain(waiting)))
+                self.is_building = True
+
+    def on_close(self, function: Callable[[], None]) -> None:
+        """The latest is called first."""
+        self._cleanup.callback(function)
+
+    def scratch(self) -> str:
+        """An empty folder. Its path is the same in every build, because some options put it into an object."""
+        with self._lock:
+            if not self._scratch:
+                folder = f"{self._folders.build}/scratch"
+                try:
+                    # In an output's path, LLVM takes each % for a place to put a random digit.
+                    if self.mode.dry or "%" in folder:
+                        folder = tempfile.mkdtemp(prefix="kbake-")
+                    else:
+                        shutil.rmtree(folder, ignore_errors=True)  # what a killed build left
+                        os.makedirs(folder, exist_ok=True)
+                except OSError as error:
+                    raise WriteError(folder, error) from None
+                self._scratch = folder
+                self.on_close(lambda: shutil.rmtree(folder, ignore_errors=True))
+            return self._scratch
+
+    def save(self) -> None:
+        """Writes what the build has learnt so far, and its report."""
+        if self.is_building:
+            self._memory.records.save()
+            self._memory.hashes.save()
+        if not self.mode.dry and (events := len(self.report.events)) != self._reported:
+            self.report.write(f"{self._folders.build}/report.json")
+            self._reported = events
+
+    def sum_up(self) -> None:
+        """Prints the warnings and the last line, once."""
+        if self._has_summed_up:
+            return
+        self._has_summed_up = True
+        self.console.stop()
+        for warning in shortened(self.report.warnings):
+            self.console.complain(f"kbake: warning: {warning}")
+        if len(failures := self.report.failures()) > 1:
+            self.console.complain("\n  ".join([f"kbake: {len(failures):,} jobs failed:", *shortened(failures)]))
+        if self.is_building and (self.report.counts().targets or not self.report.errors):
+            self.console.say(self.report.last_line())
+
+    def close(self, *, leave_report: bool) -> None:
+        """Ends whatever still runs. A build that got to its end has saved all already; this is for the others."""
+        with self._folder_lock:
+            self._cleanup.close()
+            try:
+                if leave_report:
+                    self.save()
+            except KbakeError as error:
+                if not any(isinstance(event, Refused | Failed) for event in self.report.events):
+                    self.console.complain(f"kbake: {error}")  # else the cause has been told already
+            self.sum_up()

@@ -1,0 +1,71 @@
+"""The first level of freshness: a solver is skipped on an arch if nothing that its plan or its jobs read has changed.
+
+One solver on one arch is called a unit.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kbake.archive.manifest import SolverSummary
+from kbake.build.project import Project
+from kbake.build.settings import Settings
+from kbake.model.arch import Arch
+from kbake.model.digest import digest
+from kbake.model.urls import without_secrets
+from kbake.store.snapshot import Inputs
+
+Facts = Mapping[str, str]
+"""All that a result depends on besides its job and files, each under the words that explain a rebuild."""
+
+
+class Unit(NamedTuple):
+    package: str
+    solver: str
+    arch: Arch
+
+    @property
+    def name(self) -> str:
+        """Where its records are kept."""
+        return f"{self.package}/{self.arch.target.slug}/{self.solver}"
+
+
+class Stamp(NamedTuple):
+    """All that packing needs to know of a finished unit, as long as the store has its segment."""
+
+    contents_digest: str
+    """Of the index, and so of the objects."""
+    digest: str
+    """Of that and the summary."""
+    objects: bytes
+    """Their SHA-256s, end to end."""
+    summary: SolverSummary
+    facts: Mapping[str, Facts]
+    """By language."""
+    warnings: tuple[str, ...]
+
+
+class Stamps:
+    def __init__(self, project: Project, settings: Settings) -> None:
+        self._project = project
+        self._settings = settings
+
+    def facts(self, language: str, arch: Arch) -> Facts:
+        facts = dict(self._project.toolbox.identity(language, arch.target).facts)
+        if self._settings.fills_cache:  # so that a new cache is given what was built before it
+            facts["cache="] = digest(without_secrets(self._settings.cache))
+        return facts
+
+    def get(self, unit: Unit) -> Stamp | None:
+        """None unless the unit is just as it was when it was finished."""
+        stamp = self._project.memo.get(f"{unit.name}.stamp", Stamp, self._context(unit))
+        if stamp and all(self.facts(language, unit.arch) == facts for language, facts in stamp.facts.items()):
+            return stamp
+        return None
+
+    def put(self, unit: Unit, stamp: Stamp, inputs: Inputs) -> None:
+        self._project.memo.put(f"{unit.name}.stamp", self._context(unit), inputs, stamp)
+
+    def _context(self, unit: Unit) -> object:
+        spec = self._project.spec
+        folders = (spec.kernels, spec.source_dirs)
+        return (folders, spec.common, self._settings.configs, unit.arch.facts, list(self._project.profiles))

@@ -1,0 +1,31 @@
+"""One kernel's declaration, as a language's back end reads it."""
+
+import os
+
+from kbake.declare.document import Field
+from kbake.declare.names import Names
+from kbake.declare.template import Template
+from kbake.declare.text import read_text
+from kbake.model.files import Files
+
+
+class KernelText:
+    def __init__(self, field: Field, names: Names, files: Files) -> None:
+        self.field = field
+        self.names = names
+        self._files = files
+        self.sources = tuple(names.template(each.text(), field["source"].keys) for each in field["source"])
+
+    def template(self, field: Field) -> Template:
+        value = field.value()
+        return self.names.template(str(int(value)) if isinstance(value, int) else value, field.keys)
+
+    def refuse(self, field: Field, message: str) -> None:
+        self.names.refuse(field.keys, message)
+
+    def source_text(self, source: Template, limit: int) -> tuple[str, str] | None:
+        """The path and the text of a source; None unless it has a fixed path beside solver.yaml."""
+        path = os.path.join(os.path.dirname(self.names.document.path), source.text)
+        if source.expressions or not self._files.is_file(path):
+            return None
+        return path, read_text(self._files, path, limit)

@@ -1,0 +1,48 @@
+"""What a back end tells the declarations and the planner about a language of its own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
+
+from kbake.model.errors import KbakeError, brief
+
+if TYPE_CHECKING:
+    from kbake.declare.kernel_text import KernelText
+    from kbake.declare.template import Template
+
+
+class Language(NamedTuple):
+    name: str
+    extensions: tuple[str, ...]
+    keys: Mapping[str, object] = MappingProxyType({})
+    """The JSON Schema of each key that only this language's kernels have."""
+    read_details: Callable[[KernelText], Mapping[str, Template]] | None = None
+    """Checks those keys, and gives the texts that become each job's `details`."""
+    has_headers: bool = True
+    """Whether the project's `include=` applies."""
+    takes_define: Callable[[str], bool] = lambda value: True
+    """Whether one of the project's `defines=` applies, given its value."""
+    kdb_define_flag: str = "-D"
+    kdb_names_processor: bool = True
+    """How MIOpen spells the arguments of this language in a kernel DB's key."""
+    hint: str = ""
+    """A further remedy, for when the language cannot be compiled for an arch."""
+
+
+class Languages:
+    def __init__(self, languages: Iterable[Language]) -> None:
+        self.by_name = {language.name: language for language in languages}
+        self.by_extension = {extension: each for each in self.by_name.values() for extension in each.extensions}
+
+    def guess(self, source: str) -> Language | None:
+        return self.by_extension.get(os.path.splitext(source)[1].lower())
+
+    def of_source(self, source: str) -> Language:
+        if language := self.guess(source):
+            return language
+        raise KbakeError(
+            f"{brief(source)} does not end in {', '.join(self.by_extension)}; rename it, or add `language:`"
+        )

@@ -1,0 +1,184 @@
+"""Takes one job to its result: scan, look in the store, else compile, check and publish."""
+
+import shlex
+import tempfile
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from kbake.backends.compiler import Compiled, Compiler, Product, Site, Step
+from kbake.backends.toolbox import Toolbox
+from kbake.execute.machine import Machine, Scanned
+from kbake.execute.processes import Cancelled, NoWorkers
+from kbake.execute.result import JobResult
+from kbake.execute.scan_ahead import ScanAhead
+from kbake.model.digest import sha256
+from kbake.model.errors import KbakeError, brief, suggest
+from kbake.model.job import Job
+from kbake.model.object_info import ObjectInfo
+from kbake.store.atomic import WriteError
+from kbake.store.hashes import InputChanged
+from kbake.store.results import Store
+from kbake.store.snapshot import Inputs, Snapshot
+
+_ATTEMPTS = 4
+
+Inspect = Callable[[Product], ObjectInfo]
+
+
+class Cache(Protocol):
+    """Results that other trees have made. `inspect` raises for an object that must not be used."""
+
+    def ask(self, key: str, inspect: Inspect) -> None: ...
+
+    def get(self, key: str, inspect: Inspect) -> Product | None: ...
+
+    def offer(self, key: str) -> None: ...
+
+
+class Workers(Protocol):
+    """Other machines that compile."""
+
+    def compile(self, job: Job, scanned: Scanned, snapshot: Snapshot) -> Compiled | None:
+        """None if the job has to be compiled here."""
+
+
+class JobFailed(KbakeError):
+    def __init__(self, message: str, command: str) -> None:
+        super().__init__(message)
+        self.command = command
+
+
+class Execution(NamedTuple):
+    result: JobResult
+    product: Product
+    compiled: bool
+    """False where a store or the cache had the object."""
+    diagnostics: str = ""
+
+
+class Executor:
+    def __init__(
+        self, machine: Machine, toolbox: Toolbox, store: Store, cache: Cache | None, workers: Workers | None
+    ) -> None:
+        self._machine = machine
+        self._toolbox = toolbox
+        self._store = store
+        self._cache = cache
+        self._workers = workers
+        self.scan_ahead = ScanAhead(self._scan_early)
+        self._busy: set[str] = set()
+        self._turns = threading.Condition()
+
+    def look_up(self, job: Job, entries: Collection[str]) -> JobResult | None:
+        """The job's result, if nothing has to be compiled for it."""
+        try:
+            with self._attempt(job) as (compiler, site):
+                scanned = self.scan_ahead.take(job) or self._machine.scan(job, compiler, site)
+                product = self._fetch(scanned, compiler)
+                return product and _checked_result(scanned, product, compiler, entries)
+        except JobFailed:
+            return None
+
+    def run(self, job: Job, entries: Collection[str]) -> Execution:
+        """An object is stored only if its inputs stood still from before the scan until after the compile."""
+        snapshot = self._machine.snapshot
+        for _ in range(_ATTEMPTS):
+            with self._attempt(job) as (compiler, site):
+                scanned = self.scan_ahead.take(job) or self._machine.scan(job, compiler, site)
+                is_steady = partial(snapshot.steady_since, moment_ns=scanned.started_ns)
+                if not is_steady(scanned.inputs.files):
+                    continue
+                with self._alone(scanned.key):
+                    product, diagnostics = self._fetch(scanned, compiler), ""
+                    compiled = product is None
+                    if product is None:
+                        tools = Inputs({path: snapshot.state(path) for path in compiler.programs})
+                        product, diagnostics = self._compile(job, compiler, site, scanned)
+                        if not (is_steady(scanned.inputs.files) and is_steady(tools)):
+                            continue
+                    result = _checked_result(scanned, product, compiler, entries)
+                    if compiled:
+                        self._store.put(scanned.key, product)
+                    if self._cache and scanned.scan.cacheable:
+                        self._cache.offer(scanned.key)
+                    return Execution(result, product, compiled, diagnostics)
+        raise InputChanged(f"a file that {job.path(job.sources[0])} reads")
+
+    def compile_plainly(self, job: Job) -> bytes:
+        """The object of the job's own commands, run here with no shortcut, and neither looked up nor stored."""
+        with self._attempt(job) as (compiler, site):
+            return self._machine.compile(job, compiler, site, None).product.code
+
+    def _compile(self, job: Job, compiler: Compiler, site: Site, scanned: Scanned) -> Compiled:
+        workers = self._workers if scanned.scan.cacheable else None
+        made = workers.compile(job, scanned, self._machine.snapshot) if workers else None
+        return made or self._machine.compile(job, compiler, site, scanned.scan)
+
+    @contextmanager
+    def _attempt(self, job: Job) -> Iterator[tuple[Compiler, Site]]:
+        compiler = self._toolbox.compiler(job.language, job.arch)
+        try:
+            with self._machine.site(job, compiler) as site:
+                yield compiler, site
+        except (Cancelled, WriteError, NoWorkers):
+            raise
+        except KbakeError as error:
+            message = "\n".join([str(error), *compiler.advice(job, str(error))])
+            steps = compiler.steps(job, f"{tempfile.gettempdir()}/")
+            raise JobFailed(message, _shell_line(self._machine.folder(job), steps)) from None
+
+    @contextmanager
+    def _alone(self, key: str) -> Iterator[None]:
+        """Of two jobs that come to the same key, one compiles, at any job count."""
+        with self._turns:
+            self._turns.wait_for(lambda: key not in self._busy)
+            self._busy.add(key)
+        try:
+            yield
+        finally:
+            with self._turns:
+                self._busy.remove(key)
+                self._turns.notify_all()
+
+    def _scan_early(self, jobs: Sequence[Job]) -> Sequence[Scanned | None]:
+        try:
+            with self._attempt(jobs[0]) as (compiler, site):
+                if jobs[1:]:
+                    found = self._machine.scan_together(jobs, compiler, site)
+                else:
+                    found = [self._machine.scan(jobs[0], compiler, site)]
+        except KbakeError:
+            return [None] * len(jobs)  # the one to blame fails again in its turn
+        for scanned in found:
+            if self._cache and scanned and scanned.scan.cacheable and not self._store.has(scanned.key):
+                self._cache.ask(scanned.key, compiler.inspect)
+        return found
+
+    def _fetch(self, scanned: Scanned, compiler: Compiler) -> Product | None:
+        product = self._store.get(scanned.key, Product)
+        if product is None and self._cache and scanned.scan.cacheable:
+            return self._cache.get(scanned.key, compiler.inspect)
+        return product
+
+
+def _checked_result(scanned: Scanned, product: Product, compiler: Compiler, entries: Collection[str]) -> JobResult:
+    info = compiler.inspect(product)
+    for entry in entries:
+        if entry not in info.entries:
+            mangled = any(name.startswith("_Z") and entry in name for name in info.entries)
+            remedy = 'declare the kernel extern "C"' if mangled else suggest(entry, info.entries)
+            raise KbakeError(f"the object has no entry point {brief(entry)}; {remedy}")
+    code = product.code
+    return JobResult(scanned.key, sha256(code), len(code), info, scanned.inputs, bool(product.side_files))
+
+
+def _shell_line(folder: str, steps: Sequence[Step]) -> str:
+    """The steps as one line to paste."""
+    commands = [
+        ("" if step.stdin is None else f"printf %s {shlex.quote(step.stdin)} | ") + shlex.join(step.argv)
+        for step in steps
+    ]
+    return f"(cd {shlex.quote(folder)} && {' && '.join(commands)})"
