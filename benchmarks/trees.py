@@ -76,6 +76,15 @@ class Tree:
         header = self.root / "kernels/include/tile.h"
         header.write_text(f"/* edit {os.urandom(4).hex()} */ {header.read_text()}")
 
+    def copy_sources(self, name: str) -> Path:
+        """Brings a copy in the folder `name` up to date. It touches only the files that differ, as an edit would."""
+        for source in [self.root / "SConstruct", *self.root.glob("kernels/**/*.*")]:
+            copy = self.root / name / source.relative_to(self.root)
+            if not (copy.exists() and copy.read_bytes() == source.read_bytes()):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, copy)
+        return self.root / name
+
     def write_ninja(self, name: str, launcher: str = "") -> None:
         """Takes the commands from kbake's archive. One edge a job, and tar with zstd at its default level."""
         first = next(iter(self.variants))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
 
-from kbake.backends.scanning.options import SIDE_FILE_FOLDER
 from kbake.backends.toolbox import Toolbox
 from kbake.build.folders import Folders
 from kbake.build.planned_unit import PlannedUnit
@@ -18,7 +17,7 @@ from kbake.build.work import Steps, Work, in_background, work_on
 from kbake.execute.executor import Executor, JobFailed
 from kbake.model.digest import sha256
 from kbake.model.errors import JobsFailed, KbakeError
-from kbake.model.job import Job
+from kbake.model.job import SIDE_FILE_FOLDER, Job
 from kbake.model.quantity import counted
 from kbake.plan.plan import Plan
 from kbake.store.atomic import write_file

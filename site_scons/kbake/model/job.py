@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from kbake.model.target import TargetId
 
+SIDE_FILE_FOLDER = "files"
+"""Below the build folder: where each job's side files are delivered."""
+
 
 class CommonFlags(NamedTuple):
     """What a package gives to every kernel, before the kernel's own."""

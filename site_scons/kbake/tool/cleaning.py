@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from kbake.backends.scanning.options import SIDE_FILE_FOLDER
 from kbake.build.exports import declare_exports
 from kbake.build.folders import Folders
 from kbake.build.install import Installation, list_path
 from kbake.build.project import Project
+from kbake.model.job import SIDE_FILE_FOLDER
 from kbake.tool.nodes import Environment, Node
 from kbake.tool.session import Session
 

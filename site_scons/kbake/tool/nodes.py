@@ -13,7 +13,6 @@ from typing import Any, Protocol
 
 import SCons.Errors
 import SCons.Node.Python
-from SCons.Script import Action, Builder
 
 from kbake.build.work import Steps, Work
 from kbake.model.errors import KbakeError
@@ -41,9 +40,12 @@ class Nodes:
     """Gives nodes their builder."""
 
     def __init__(self, env: Environment, context: Context) -> None:
-        self.env = env
+        self.env = env.Clone()
+        # Without settings of its own, it would set up SCons's default environment and all of its tools to ask them.
+        self.env.CacheDir(None)
+        self.env.Decider("content")
         self.context = context
-        self._builder = Builder(action=Action(_act, strfunction=_announce))
+        self._builder = env.Builder(action=env.Action(_act, strfunction=_announce))
 
     def attach(self, node: Node, act: Callable[[], None], preview: Callable[[], str | None] = lambda: None) -> None:
         """`preview` gives the line to print before the action, and under -n in its place."""

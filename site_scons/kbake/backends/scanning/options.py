@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 from kbake.backends.compiler import MAX_INPUT_BYTES, JobFiles, Scan
 from kbake.model.errors import KbakeError, brief
-
-SIDE_FILE_FOLDER = "files"
-"""Below the build folder: where each job's side files are delivered."""
+from kbake.model.job import SIDE_FILE_FOLDER
 
 
 class Effect(IntEnum):
