@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from kbake.archive.layout import MAX_MEMBER_BYTES
 from kbake.export.kdb_names import parse_stem, stem
-from kbake.export.rocm_file import PackedObject, RocmEntry
+from kbake.export.rocm_file import RocmEntry, RocmObject
 from kbake.model.errors import ArchiveError, KbakeError, brief
 from kbake.model.target import TargetId
 
@@ -71,11 +71,11 @@ class KernelDb:
         self.num_cu = named[1] if named else None
         self.archs = [str(self._target)]
 
-    def objects(self) -> Iterator[PackedObject]:
+    def objects(self) -> Iterator[RocmObject]:
         for row in rows(self.path):
             entry = RocmEntry(row.name, row.args, self.archs[0], row.name)
             try:
-                yield PackedObject([entry], row.code(), len(row.blob))
+                yield RocmObject([entry], row.code(), len(row.blob))
             except KbakeError as error:
                 raise ArchiveError(
                     f"{self.path}: damaged in the row {brief(row.name)}, {brief(row.args)} ({error}); "

@@ -12,7 +12,7 @@ import zstandard
 
 from kbake.archive.layout import MAX_MEMBER_BYTES
 from kbake.export.kpack import HEADER, LENGTH, MAGIC, MAX_OBJECTS, VERSION, ZSTD
-from kbake.export.rocm_file import PackedObject, RocmEntry
+from kbake.export.rocm_file import RocmEntry, RocmObject
 from kbake.model.digest import sha256
 from kbake.model.errors import ArchiveError, brief
 from kbake.model.record import decode
@@ -79,7 +79,7 @@ class Kpack:
                 raise ValueError("an object lies outside the payload")
             self._listings = self._by_ordinal(toc)
 
-    def objects(self) -> Iterator[PackedObject]:
+    def objects(self) -> Iterator[RocmObject]:
         with open(self.path, "rb") as file:
             for ordinal, listings in sorted(self._listings.items()):
                 span, first = self._spans[ordinal], listings[0]
@@ -92,7 +92,7 @@ class Kpack:
                     for each in listings:
                         if each.size not in (None, len(code)) or each.sha256 not in (None, actual):
                             raise ValueError("its size or SHA-256 is not the listed one")
-                yield PackedObject([each.entry for each in listings], code, span.size)
+                yield RocmObject([each.entry for each in listings], code, span.size)
 
     def check(self) -> None:
         for entry in (each.entry for listings in self._listings.values() for each in listings):

@@ -16,7 +16,7 @@ class RocmEntry(NamedTuple):
         return self.name if self.args is None else f"{self.name} {self.args!r}"
 
 
-class PackedObject(NamedTuple):
+class RocmObject(NamedTuple):
     entries: list[RocmEntry]
     code: bytes
     packed_size: int
@@ -30,7 +30,7 @@ class RocmFile(Protocol):
     archs: list[str]
     num_cu: int | None
 
-    def objects(self) -> Iterator[PackedObject]:
+    def objects(self) -> Iterator[RocmObject]:
         """Each stored object, one in memory at a time, checked against the hashes that the file has."""
 
     def check(self) -> None:

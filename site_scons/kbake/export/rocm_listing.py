@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kbake.archive.inventory import ArchInventory, ObjectSummary, SolverInventory, TargetKernel, TargetSummary
 from kbake.archive.manifest import SolverSummary
 from kbake.backends.elf import CodeObject, read_object
-from kbake.export.rocm_file import PackedObject, RocmEntry, RocmFile
+from kbake.export.rocm_file import RocmEntry, RocmFile, RocmObject
 from kbake.model.digest import sha256
 from kbake.model.errors import ArchiveError, KbakeError
 from kbake.model.object_info import EntryInfo
@@ -138,7 +138,7 @@ def _solver_summary(file: RocmFile, solver: SolverInventory, packed_bytes: int) 
     )
 
 
-def _objects(file: RocmFile) -> Iterator[tuple[PackedObject, ObjectSummary, CodeObject | None]]:
+def _objects(file: RocmFile) -> Iterator[tuple[RocmObject, ObjectSummary, CodeObject | None]]:
     """An offload bundle has a hash and a size, but no figures."""
     for packed in file.objects():
         try:

@@ -27,7 +27,7 @@ _BEFORE_A_MARK = re.compile(
 _LONGEST = 200  # a longer version, which only a damaged archive can have, is cut so that its numbers stay small
 
 
-class _Parts(NamedTuple):
+class _Pep440(NamedTuple):
     """A PEP 440 version."""
 
     release: str
@@ -88,7 +88,7 @@ def age_order(version: str) -> AgeKey:
     return AgeKey(_release_key(release), (stage, inf), label=_label_key(re.findall("[0-9]+|[A-Za-z]+", rest)))
 
 
-def _parse(version: str) -> _Parts | None:
+def _parse(version: str) -> _Pep440 | None:
     """Also reads nightlies, and a tilde before a pre-release mark."""
     if nightly := _NIGHTLY.fullmatch(version) or _NIGHTLY_WITH_HYPHEN.fullmatch(version):
         start, number = nightly.groups()
@@ -99,14 +99,14 @@ def _parse(version: str) -> _Parts | None:
     return _parts(match)
 
 
-def _parts(match: re.Match[str]) -> _Parts:
+def _parts(match: re.Match[str]) -> _Pep440:
     def number(text: str | None) -> int | None:
         return None if text is None else int(text or 0)
 
     pre = (_STAGES[match["stage"].lower()], int(match["pre"] or 0)) if match["stage"] else None
     words = re.findall("[a-z0-9]+", (match["local"] or "").lower())
     local = ".".join(str(int(word)) if word.isdigit() else word for word in words)
-    return _Parts(match["release"], pre, number(match["bare_post"] or match["post"]), number(match["dev"]), local)
+    return _Pep440(match["release"], pre, number(match["bare_post"] or match["post"]), number(match["dev"]), local)
 
 
 def _suffix(mark: str, value: object) -> str:

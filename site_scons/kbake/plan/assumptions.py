@@ -23,7 +23,7 @@ _MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
 _IMPLIED = {"==": ("<=", ">="), "<": ("<=", "!="), ">": (">=", "!=")}
 
 
-class Outcome(NamedTuple):
+class Assumption(NamedTuple):
     """A test, and which way it goes."""
 
     test: Node
@@ -56,7 +56,7 @@ class Assumptions:
             return Constant(self._truths[node])
         return self._values.get(node, node)
 
-    def extended(self, outcomes: Iterable[Outcome]) -> Assumptions | None:
+    def extended(self, outcomes: Iterable[Assumption]) -> Assumptions | None:
         """These assumptions with some more; None if they contradict each other."""
         truths, values, restrictions = dict(self._truths), dict(self._values), dict(self._restrictions)
         changed = set()
@@ -87,19 +87,19 @@ def split_remainder(node: Node) -> tuple[Node, int | None]:
     return node, None
 
 
-def _consequences(outcome: Outcome) -> Iterator[Outcome]:
+def _consequences(outcome: Assumption) -> Iterator[Assumption]:
     """The other comparisons of the same two terms that an outcome decides."""
     test = outcome.test
     if isinstance(test, Operation) and test.operator in _OPPOSITE:
         operator = test.operator if outcome.holds else _OPPOSITE[test.operator]
         for true in (operator, *_IMPLIED.get(operator, ())):
             for each, holds in ((true, True), (_OPPOSITE[true], False)):
-                yield Outcome(Operation(each, test.operands), holds)
+                yield Assumption(Operation(each, test.operands), holds)
                 if each in _MIRRORED:
-                    yield Outcome(Operation(_MIRRORED[each], test.operands[::-1]), holds)
+                    yield Assumption(Operation(_MIRRORED[each], test.operands[::-1]), holds)
 
 
-def _as_restriction(outcome: Outcome) -> tuple[Node, str, int | tuple[Datum, ...]]:
+def _as_restriction(outcome: Assumption) -> tuple[Node, str, int | tuple[Datum, ...]]:
     """The term that an outcome restricts, with the operator and operand of a `_Restriction`."""
     test = outcome.test
     if isinstance(test, Operation) and test.operator in _OPPOSITE:

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from kbake.model.domain import Domain
 from kbake.model.lets import MAX_MODULUS
 from kbake.model.syntax import Constant, Datum, Name, Node, Operation, operands
-from kbake.plan.assumptions import Assumptions, Outcome, is_boolean, split_remainder
+from kbake.plan.assumptions import Assumption, Assumptions, is_boolean, split_remainder
 from kbake.plan.simplify import conjuncts, operands_in_context, simplify
 
 MAX_VARIANTS = 256
 MAX_TERMS_VISITED = 500_000
 
-Case = Sequence[Outcome]
+Case = Sequence[Assumption]
 Combinations = frozenset[tuple[Datum, ...]]
 
 
@@ -99,14 +99,14 @@ class _Search:
             raise _TooLong
         return simplify(node, assumed.look_up, is_test)
 
-    def _forced(self, condition: Node) -> Iterator[Outcome]:
+    def _forced(self, condition: Node) -> Iterator[Assumption]:
         """The outcomes without which the condition cannot hold. Taking them all at once saves a step for each."""
         for test in conjuncts(condition):
             holds = True
             while isinstance(test, Operation) and test.operator == "not":
                 test, holds = test.operands[0], not holds
-            if [Outcome(test, holds)] in self._cases_of_condition(test):
-                yield Outcome(test, holds)
+            if [Assumption(test, holds)] in self._cases_of_condition(test):
+                yield Assumption(test, holds)
 
     def _cases_of_condition(self, condition: Node) -> list[Case]:
         cases = self._cases(condition, is_test=True)
@@ -123,7 +123,7 @@ class _Search:
         for operand, tested in operands_in_context(node, is_test) if isinstance(node, Operation) else ():
             if cases := self._cases(operand, is_test=tested):
                 return cases
-        return [[Outcome(node, False)], [Outcome(node, True)]] if is_test else []
+        return [[Assumption(node, False)], [Assumption(node, True)]] if is_test else []
 
 
 def _remainders(node: Node) -> list[Case]:
@@ -141,7 +141,7 @@ def _hidden_remainders(test: Node) -> list[Case]:
 
 
 def _one_for_each(term: Node, values: Iterable[Datum]) -> list[Case]:
-    return [[Outcome(Operation("==", (term, Constant(value))), True)] for value in values]
+    return [[Assumption(Operation("==", (term, Constant(value))), True)] for value in values]
 
 
 def _size(node: Node) -> int:

@@ -20,7 +20,7 @@ class Matches(NamedTuple):
     """The folders whose listings decided that."""
 
 
-class _Listing(NamedTuple):
+class _FolderListing(NamedTuple):
     entries: frozenset[str] | None
     """In folded case, for the file systems that ignore case. None if the folder may be entered but not listed."""
     signature: Signature | None
@@ -46,7 +46,7 @@ class _NameTree:
 class Searcher:
     def __init__(self, root: str) -> None:
         self._root = root
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, _FolderListing] = {}
         self._matches: dict[Search, Matches] = {}
 
     def matches(self, search: Search) -> Matches:
@@ -81,15 +81,15 @@ class Searcher:
                         pending.append((f"{folder}{part}/", rest))
         return Matches(tuple(dict.fromkeys(paths)), tuple(dict.fromkeys(listed)))
 
-    def _list(self, folder: str) -> _Listing:
+    def _list(self, folder: str) -> _FolderListing:
         now_ns, status = time.time_ns(), self._status(folder)
         if not status:
-            return _Listing(frozenset(), None, True)
+            return _FolderListing(frozenset(), None, True)
         try:
             entries = frozenset([".", "..", *map(str.casefold, os.listdir(os.path.join(self._root, folder)))])
         except OSError:
             entries = None
-        return _Listing(entries, signature_of(status), now_ns >= status.st_ctime_ns + clock_tick_ns(status))
+        return _FolderListing(entries, signature_of(status), now_ns >= status.st_ctime_ns + clock_tick_ns(status))
 
     def _status(self, folder: str) -> os.stat_result | None:
         try:

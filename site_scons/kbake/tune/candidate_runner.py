@@ -9,11 +9,13 @@ import subprocess
 import sys
 from contextlib import suppress
 from multiprocessing import Pipe
-from typing import Any
+from typing import TypeVar
 
 from kbake.model.errors import KbakeError
 from kbake.model.solution import Solution
 from kbake.tune.outcome import Device, Outcome, Problem
+
+T = TypeVar("T")
 
 _LONGEST_WAIT = 7 * 86400  # poll() overflows at 25 days
 
@@ -22,7 +24,7 @@ class _Died(Exception):
     """The child ended without an answer."""
 
 
-class Worker:
+class CandidateRunner:
     def __init__(self, script: str, timeout: float) -> None:
         self._script = script
         self._timeout = min(timeout or _LONGEST_WAIT, _LONGEST_WAIT)
@@ -40,17 +42,16 @@ class Worker:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        device: Device = self._set_up(None, "opening the device")
-        return device
+        return self._set_up(None, Device, "opening the device")
 
     def run(self, problem: Problem, solution: Solution) -> Outcome:
         if not self._process:
             self.start()
         if problem != self._problem:
-            self._set_up(problem, f"making the data for {problem}")
+            self._set_up(problem, type(None), f"making the data for {problem}")
             self._problem = problem
         try:
-            outcome: Outcome = self._ask(solution, self._timeout)
+            outcome = self._ask(solution, Outcome, self._timeout)
         except TimeoutError:
             outcome = Outcome("hung", detail=f"no result within {self._timeout:g} seconds (--timeout)")
         except _Died as ending:
@@ -70,14 +71,14 @@ class Worker:
         process.communicate()
         return process.returncode
 
-    def _set_up(self, request: object, activity: str) -> Any:
+    def _set_up(self, request: object, kind: type[T], activity: str) -> T:
         """No candidate is to blame for a failure here, and there is no time limit: a reference may be slow."""
         try:
-            return self._ask(request, None)
+            return self._ask(request, kind, None)
         except _Died as ending:
             raise KbakeError(f"{self._script}: the process {ending} while {activity}") from None
 
-    def _ask(self, request: object, timeout: float | None) -> Any:
+    def _ask(self, request: object, kind: type[T], timeout: float | None) -> T:
         try:
             if request is not None:
                 self._connection.send(request)
@@ -89,4 +90,5 @@ class Worker:
             raise _Died(f"ended with status {status}" if status >= 0 else f"got signal {-status}") from None
         if isinstance(answer, KbakeError):
             raise answer
+        assert isinstance(answer, kind)
         return answer

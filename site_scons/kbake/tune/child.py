@@ -1,4 +1,4 @@
-"""The process that holds the device and runs the user's script. `worker.py` starts it, and talks to it."""
+"""The process that holds the device and runs the user's script. `candidate_runner.py` starts it, and talks to it."""
 
 import os
 import sys
@@ -6,15 +6,14 @@ import threading
 from multiprocessing.connection import Connection
 
 from kbake.model.errors import KbakeError
+from kbake.model.solution import Solution
+from kbake.tune.gpu import Gpu
 from kbake.tune.outcome import Outcome
 
 
 def serve(connection: "Connection[object, object]", script_path: str) -> None:
     """Sends the device, then answers a problem with None and a solution with its outcome."""
-    from kbake.model.solution import Solution
-    from kbake.tune.gpu import Gpu
-
-    gpu = Gpu()  # first, because it explains a missing extra
+    gpu = Gpu()  # before NumPy is imported, because it explains a missing extra
 
     from kbake.tune.script import Script
     from kbake.tune.trial import try_candidate

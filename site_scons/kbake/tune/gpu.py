@@ -1,12 +1,17 @@
 """The device, through CuPy. Only the runtime's own calls are used, so CuPy compiles nothing either."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from kbake.model.errors import KbakeError
 from kbake.model.solution import Kernel
 from kbake.tune.outcome import Device
+
+if TYPE_CHECKING:
+    from kbake.tune.script import Array
 
 _SHARED_BYTES_WITHOUT_ASKING = 48 << 10
 
@@ -37,14 +42,14 @@ class Gpu:
     def free(self, address: int) -> None:
         self._runtime.free(address)
 
-    def upload(self, address: int, array: Any) -> None:
+    def upload(self, address: int, array: Array) -> None:
         self._runtime.memcpy(address, array.ctypes.data, array.nbytes, self._runtime.memcpyHostToDevice)
 
-    def download(self, address: int, array: Any) -> None:
+    def download(self, address: int, array: Array) -> None:
         """Waits for the kernels before it, and raises if one of them failed."""
         self._runtime.memcpy(array.ctypes.data, address, array.nbytes, self._runtime.memcpyDeviceToHost)
 
-    def load(self, kernel: Kernel, arguments: Sequence[Any]) -> Callable[[], None]:
+    def load(self, kernel: Kernel, arguments: Sequence[object]) -> Callable[[], None]:
         """A function that launches the kernel."""
         module = self._cuda.Module()
         module.load(kernel.code)

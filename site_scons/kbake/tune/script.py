@@ -9,10 +9,14 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy
+from numpy.typing import NDArray
 
 from kbake.model.errors import KbakeError, brief
 from kbake.model.solution import Kernel, Solution
 from kbake.tune.outcome import Problem
+
+Array = NDArray[Any]
+"""The script chooses its element type."""
 
 WORKSPACE = "workspace"
 _REQUIRED = ("inputs", "reference", "arguments")
@@ -23,8 +27,8 @@ class Case(NamedTuple):
     """One problem's data, on the host."""
 
     problem: Problem
-    inputs: dict[str, Any]
-    expected: dict[str, Any]
+    inputs: dict[str, Array]
+    expected: dict[str, Array]
     allowed: dict[str, float]
     """For each output, how far an element may be off."""
 
@@ -57,7 +61,7 @@ class Script:
                 allowed[name] = share and share * float(abs(array).max(initial=0))
         return Case(problem, inputs, expected, allowed)
 
-    def arguments(self, case: Case, solution: Solution, kernel: Kernel, addresses: Mapping[str, int]) -> list[Any]:
+    def arguments(self, case: Case, solution: Solution, kernel: Kernel, addresses: Mapping[str, int]) -> list[object]:
         pointers = {name: numpy.uint64(address) for name, address in addresses.items()}
         with self._blamed():
             arguments = list(self._names["arguments"](dict(case.problem), solution, kernel, pointers))
@@ -81,7 +85,7 @@ class Script:
             raise KbakeError(f"{self._path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from None
 
 
-def _arrays(function: str, returned: object) -> dict[str, Any]:
+def _arrays(function: str, returned: object) -> dict[str, Array]:
     if not isinstance(returned, Mapping) or not all(
         isinstance(array, numpy.ndarray) and array.dtype.kind in "biufc" for array in returned.values()
     ):

@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 from kbake.declare.sheet import MAX_BYTES, Sheet
 from kbake.declare.tables import ZERO_TIME, parse_time
@@ -54,7 +53,7 @@ def _filled(field: Domain, text: str) -> Value:
     return field.parse(text)
 
 
-def _unless_empty(parse: Callable[[str], Any], text: str) -> Any:
+def _unless_empty(parse: Callable[[str], Value], text: str) -> Value | None:
     return parse(text) if text else None
 
 
@@ -65,16 +64,18 @@ class TuningFile:
         self._path = path
         self._arch = arch
         self._num_cu = num_cu
-        self._columns: dict[str, Callable[[str], Any]] = {
+        self._columns: dict[str, Callable[[str], object]] = {
             "arch": TargetId.parse,
             "num_cu": partial(_unless_empty, parse_integer),
             **{each.name: partial(_unless_empty, each.parse) for each in (*solver.problem, *solver.params)},
             "time_ms": parse_time,
         }
-        self._timed: set[tuple[Any, ...]] = set()
+        self._timed: set[tuple[object, ...]] = set()
         if self._exists():
             records = Sheet(_Disk(), path, list(self._columns)).records(self._columns)
-            self._timed = {tuple(cells[: 2 + len(solver.problem)]) for _, cells in records if cells[-1] < ZERO_TIME}
+            for _, (row_arch, row_num_cu, *values, time_ms) in records:
+                if isinstance(time_ms, float) and time_ms < ZERO_TIME:
+                    self._timed.add((row_arch, row_num_cu, *values[: len(solver.problem)]))
 
     def has_timed(self, problem: Problem) -> bool:
         return (self._arch, self._num_cu, *problem.values()) in self._timed

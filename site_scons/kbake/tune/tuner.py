@@ -13,21 +13,26 @@ from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.solution import Solution
 from kbake.model.solver import Solver
 from kbake.model.target import TargetId
+from kbake.tune.candidate_runner import CandidateRunner
 from kbake.tune.journal import Journal
 from kbake.tune.outcome import Outcome, Problem
 from kbake.tune.sheets import TuningFile, read_problems
-from kbake.tune.worker import Worker
 
 
-class Result(NamedTuple):
+class Trial(NamedTuple):
+    solution: Solution
+    outcome: Outcome
+
+
+class TunedProblem(NamedTuple):
     problem: Problem
-    trials: list[tuple[Solution, Outcome]]
+    trials: list[Trial]
     """The archive's present choice first."""
 
     @property
-    def winner(self) -> tuple[Solution, Outcome] | None:
-        right = [trial for trial in self.trials if trial[1].status == "ok"]
-        return min(right, key=lambda trial: trial[1].time_ms or 0.0, default=None)
+    def winner(self) -> Trial | None:
+        right = [trial for trial in self.trials if trial.outcome.status == "ok"]
+        return min(right, key=lambda trial: trial.outcome.time_ms or 0.0, default=None)
 
 
 class Tuner:
@@ -43,9 +48,9 @@ class Tuner:
             asked = read_problems(problems, self._solver) if self._solver.problem else [(1, {})]
             with open(script, "rb") as file:
                 self._script_hash = sha256(file.read())
-            self._worker = Worker(script, timeout)
-            stack.callback(self._worker.close)
-            self.device = self._worker.start()
+            self._runner = CandidateRunner(script, timeout)
+            stack.callback(self._runner.close)
+            self.device = self._runner.start()
             counts, self.served_by = self._survey(problems, asked)
             built = {str(each.arch.target): each.manifest.narrowed.configs for each in archives}
             if (configs := built[str(self.served_by)]) != "all":
@@ -67,16 +72,16 @@ class Tuner:
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
 
-    def run(self, advance: Callable[[], None]) -> Iterator[Result]:
+    def run(self, advance: Callable[[], None]) -> Iterator[TunedProblem]:
         """Each problem's result, once its row is written. `advance` is called after each candidate."""
         for _, problem in self._pending:
-            result = Result(problem, [])
+            result = TunedProblem(problem, [])
             for solution in self._candidates(problem):
-                result.trials.append((solution, self._outcome(problem, solution)))
+                result.trials.append(Trial(solution, self._outcome(problem, solution)))
                 advance()
             # A row cannot say that the compiler is to choose. Without one, the default does.
-            if (winner := result.winner) and winner[0].config:
-                self._rows.add(problem, winner[0].config, winner[1].time_ms or 0.0)
+            if (winner := result.winner) and winner.solution.config:
+                self._rows.add(problem, winner.solution.config, winner.outcome.time_ms or 0.0)
             yield result
         self._finished = True
 
@@ -102,7 +107,7 @@ class Tuner:
         kernels = [astuple(kernel)[1:] for kernel in solution.kernels]  # the hash stands for the code
         key = digest(self.device, self._script_hash, problem, solution.config, solution.workspace_bytes, kernels)
         if key not in self._journal.outcomes:
-            self._journal.add(key, self._worker.run(problem, solution))
+            self._journal.add(key, self._runner.run(problem, solution))
         return self._journal.outcomes[key]
 
 

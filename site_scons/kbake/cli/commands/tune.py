@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kbake.cli.display import add_json_option, pairs, print_json
 from kbake.model.errors import KbakeError
 from kbake.model.quantity import counted, parse_seconds
 
 if TYPE_CHECKING:
-    from kbake.tune.tuner import Result, Tuner
+    from kbake.tune.tuner import TunedProblem, Tuner
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,17 +36,18 @@ def run(arguments: argparse.Namespace) -> int:
             _say("kbake: interrupted; the same command resumes")
             raise
     if arguments.json:
-        print_json({"device": tuner.device._asdict(), "output": tuner.output, "kept": tuner.kept, "tuned": results})
+        tuned = list(map(_plain, results))
+        print_json({"device": tuner.device._asdict(), "output": tuner.output, "kept": tuner.kept, "tuned": tuned})
     if tuner.kept:
         _say(f"{counted(len(tuner.kept), 'problem')} had a timed row already; delete a row to measure it again")
     if tuner.arch != tuner.served_by:
         _say(f"the archive is for {tuner.served_by}, but the rows are for {tuner.arch}; build that arch to use them")
-    if lost := [pairs(result["problem"]) for result in results if result["config"] is None]:
+    if lost := [pairs(result.problem) for result in results if not result.winner]:
         raise KbakeError(f"no candidate gave the right result for {'; '.join(lost)}; check the script and the kernel")
     return 0
 
 
-def _measure(tuner: Tuner, *, quiet: bool) -> list[dict[str, Any]]:
+def _measure(tuner: Tuner, *, quiet: bool) -> list[TunedProblem]:
     from rich import console, progress
 
     device = tuner.device
@@ -60,13 +61,13 @@ def _measure(tuner: Tuner, *, quiet: bool) -> list[dict[str, Any]]:
     ) as bar:
         task = bar.add_task("", total=tuner.candidate_count)
         for result in tuner.run(lambda: bar.advance(task)):
-            results.append(_plain(result))
+            results.append(result)
             heading = f"[{int(bar.tasks[0].completed)}/{tuner.candidate_count}] {pairs(result.problem)}"
             print(f"{heading}: {_verdict(result)}", file=sys.stderr if quiet else sys.stdout, flush=True)
     return results
 
 
-def _verdict(result: Result) -> str:
+def _verdict(result: TunedProblem) -> str:
     lines = ["no winner"]
     if result.winner:
         (solution, outcome), (present, before) = result.winner, result.trials[0]
@@ -77,12 +78,12 @@ def _verdict(result: Result) -> str:
     return "\n".join(lines)
 
 
-def _plain(result: Result) -> dict[str, Any]:
+def _plain(result: TunedProblem) -> dict[str, object]:
     winner = result.winner
     return {
         "problem": result.problem,
-        "config": winner and winner[0].config,
-        "time_ms": winner and winner[1].time_ms,
+        "config": winner and winner.solution.config,
+        "time_ms": winner and winner.outcome.time_ms,
         "candidates": [{"config": s.config, "origin": s.origin, **o._asdict()} for s, o in result.trials],
     }
 
