@@ -74,13 +74,16 @@ def packed(plan, path):
         "objects": [(hashlib.sha256(code).digest(), len(code), ["k"]) for code in codes],
         "blocks": ["block"],
         "places": [(0, sum(map(len, codes[:n]))) for n in range(len(codes))],
-        **dict.fromkeys(("resources", "targets", "jobs"), msgpack.packb([])),
+        "resources_version": 2,
+        "resource_numbers": [0] * len(codes),
+        "resources": msgpack.packb([{"k": {}}]),
+        **dict.fromkeys(("targets", "jobs"), msgpack.packb([])),
     }
     counts = dict.fromkeys(("targets", "jobs", "objects", "object_bytes", "tuned_rows", "borrowed_rows"), 0)
     summary = {"description": "", "coverage": plan.coverage.state, "reason": plan.coverage.reason, "index": "index"}
     manifest = {
         "format": "kbake",
-        "format_version": 1,
+        "format_version": 2,
         "package": {"name": "p", "version": "1"},
         "license": None,
         "arch": str(plan.arch.target),

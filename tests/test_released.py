@@ -57,4 +57,5 @@ def test_a_project_an_archive_and_a_build_folder_of_the_release_select_the_same(
     project.assert_as_clean()
     assert select(project.root / "dist").stdout == expected
     by_old_reader = select(project.root / "dist", **old_code)
-    assert by_old_reader.stdout == expected or "upgrade kbake" in by_old_reader.stderr
+    assert by_old_reader.stdout == ""
+    assert "format version 2, where this kbake reads 1; upgrade kbake" in by_old_reader.stderr

@@ -16,7 +16,7 @@ import zstandard
 import kbake
 from harness import REPOSITORY, cli, hip
 from kbake.archive import blocks
-from rewriting import RELEASED, members, rewritten
+from rewriting import FORMAT_2, RELEASED, members, rewritten
 
 GEMM = {"dtype": "f16", "m": 1024, "n": 1024, "k": 8192}
 
@@ -32,6 +32,15 @@ def test_an_archive_of_format_1_opens_whole():
         (2,),
     )
     assert len(cli("list", RELEASED, "--json").json) == 4
+
+
+def test_an_archive_of_format_2_opens_whole():
+    assert cli("verify", FORMAT_2).status == 0
+    with kbake.open(FORMAT_2) as library:
+        solutions = [library.select("scale", problem={"n": n}) for n in (1024, 65)]
+    assert [(each.origin, each.config["factor"]) for each in solutions] == [("tuned", 2), ("nearest", 2)]
+    entry = cli("list", FORMAT_2, "--json").json[0]["objects"][0]["entries"]["scale"]
+    assert (entry["max_threads"], entry["args"]) == (1024, [{"offset": 0, "size": 8}])
 
 
 def test_an_arch_or_version_that_is_not_text_is_refused_as_such():

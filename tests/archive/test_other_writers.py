@@ -6,7 +6,7 @@ import kbake
 from harness import cli
 from kbake.archive.reader import Archive
 from kbake.model import object_info
-from rewriting import RELEASED, rewritten, with_indexes
+from rewriting import FORMAT_2, RELEASED, rewritten, with_indexes
 
 EXTRA = {"later": [1, {"x": None}]}
 
@@ -29,6 +29,7 @@ def add_to_index(index):
     for each in (index, solver, *solver["problem"], *solver["params"], *solver["kernels"], *figures):
         each |= EXTRA
     lists = [each for part in ("rows", "variants", "objects", "places", "targets", "jobs") for each in index[part]]
+    lists += [*solver["defaults"], solver["nearest"], *(arg for entry in figures for arg in entry.get("args", ()))]
     for _, _, _, defines, _, commands, key in index["jobs"]:
         lists += [*defines, *commands, key]
     for each in filter(None, lists):
@@ -48,8 +49,9 @@ def assert_read_alike(source, copy, *selection):
         assert run.status == 0, run.output
 
 
-def test_unknown_keys_and_extra_items_are_ignored_everywhere(tmp_path):
-    assert_read_alike(RELEASED, with_extras(RELEASED, tmp_path / "later.kbake"), "scale", "n=1024")
+@pytest.mark.parametrize("source", [RELEASED, FORMAT_2])
+def test_unknown_keys_and_extra_items_are_ignored_everywhere(source, tmp_path):
+    assert_read_alike(source, with_extras(source, tmp_path / "later.kbake"), "scale", "n=1024")
 
 
 def test_they_are_ignored_in_shared_objects_and_nearest_rows_too(scale, tmp_path):
@@ -74,6 +76,27 @@ def test_verify_compares_only_the_figures_that_the_writer_knew(tmp_path, monkeyp
     monkeypatch.setattr(object_info, "ENTRY_FIELDS_SINCE", {1: first, 2: ("sgprs",)})
     assert cli("verify", older).status == 0
     assert [info.version for info in Archive(str(older)).index("scale").object_infos] == [1, 1]
+
+
+def test_what_only_the_compiler_knew_is_selected_and_not_verified(tmp_path):
+    def report(index):
+        index["solver"]["kernels"][0]["block"] = []
+        index["prebuilt"] = [1]
+        for entries in index["resources"]:
+            entries["scale"] |= {"block": [128], "shared_bytes": 4096}
+
+    path = with_indexes(FORMAT_2, tmp_path / "reported.kbake", report)
+    assert cli("verify", path).status == 0
+    (kernel,) = kbake.open(path).select("scale", problem={"n": 1}).kernels
+    assert (kernel.block, kernel.shared_bytes) == ((128,), 4096)
+    infos = Archive(str(path)).index("scale").object_infos
+    assert [(info.version, info.prebuilt) for info in infos] == [(2, False), (2, True)]
+
+
+@pytest.mark.parametrize("lie", [{"max_threads": 64}, {"args": []}, {"kernarg_bytes": 4}, {"lds_bytes": 1024}])
+def test_verify_compares_the_launch_facts_that_the_code_holds(tmp_path, lie):
+    path = with_indexes(FORMAT_2, tmp_path / "lie.kbake", lambda index: index["resources"][0]["scale"].update(lie))
+    cli("verify", path).refused("other entry points")
 
 
 @pytest.mark.parametrize("part", ["configs", "rows", "variants", "objects", "places", "resources", "targets", "jobs"])

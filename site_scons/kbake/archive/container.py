@@ -97,10 +97,10 @@ class Container:
                 f"{self.path}: a ZIP file with no kbake manifest; give a file that `scons package` wrote"
             )
         # The version is looked at first, because another version's manifest may have any shape.
-        if data["format_version"] != layout.FORMAT_VERSION:
+        if data["format_version"] not in layout.READABLE_VERSIONS:
             raise ArchiveError(
                 f"{self.path}: format version {brief(data['format_version'])}, "
-                f"where this kbake reads {layout.FORMAT_VERSION}; upgrade kbake"
+                f"where this kbake reads up to {layout.FORMAT_VERSION}; upgrade kbake"
             )
         manifest = decode(Manifest, data)
         for name, member in manifest.members.items():

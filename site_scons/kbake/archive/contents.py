@@ -11,7 +11,7 @@ from kbake.backends.portable import portable_job
 from kbake.execute.result import JobResult
 from kbake.model.digest import digest
 from kbake.model.job import Job
-from kbake.model.object_info import ObjectInfo
+from kbake.model.object_info import INFO_VERSION, ObjectInfo
 from kbake.plan.plan import Plan
 
 
@@ -42,8 +42,7 @@ class Contents:
                 self.objects.append(PackedObject(result.sha256, result.size, result.key, priority, n))
         objects = [numbers[result.sha256] for result in results]
         infos = [results[each.job].info for each in self.objects]
-        resources = {id(info): info for info in infos}  # jobs mostly share a few of these
-        stated = {number: _resources(info) for number, info in resources.items()}
+        resources, resource_numbers = _distinct_resources(infos)
         configs = {config: n for n, config in enumerate(dict.fromkeys(each.config for each in plan.targets))}
         self._parts = {
             "solver": plan.solver.to_index(),
@@ -55,8 +54,11 @@ class Contents:
                 (bytes.fromhex(each.sha256), each.size, tuple(info.entries))
                 for each, info in zip(self.objects, infos, strict=True)
             ],
-            # Selection needs none of these, so they stay packed until they are asked for.
-            "resources": pack([stated[id(info)] for info in infos]),
+            "prebuilt": [number for number, info in enumerate(infos) if info.prebuilt],
+            "resources_version": INFO_VERSION,
+            "resource_numbers": resource_numbers,
+            # These stay packed until they are asked for. Selection needs only the first.
+            "resources": pack(resources),
             "targets": pack([(configs[t.config], t.problem, t.counts, t.jobs) for t in plan.targets]),
             "jobs": pack(
                 [
@@ -74,8 +76,16 @@ class Contents:
         return packed
 
 
-def _resources(info: ObjectInfo) -> dict[str, dict[str, int]]:
-    return {symbol: entry._asdict() for symbol, entry in info.entries.items()}
+def _distinct_resources(infos: Sequence[ObjectInfo]) -> tuple[list[dict[str, object]], list[int]]:
+    """Each distinct description of entry points, and the number of each object's. Most objects share one."""
+    resources: list[dict[str, object]] = []
+    by_content: dict[object, int] = {}
+    by_id: dict[int, int] = {}
+    for info in {id(info): info for info in infos}.values():
+        number = by_id[id(info)] = by_content.setdefault(info.identity, len(resources))
+        if number == len(resources):
+            resources.append({symbol: entry._asdict() for symbol, entry in info.entries.items()})
+    return resources, [by_id[id(info)] for info in infos]
 
 
 def _likeness(job: Job) -> tuple[tuple[str, ...], tuple[str, ...], str]:

@@ -20,9 +20,6 @@ from kbake.model.tuning import Tuned
 
 T = TypeVar("T")
 
-# The version of `ObjectInfo` whose fields an index's `resources` hold.
-_RESOURCES_VERSION = 1
-
 
 class StoredObject(NamedTuple):
     sha256: str
@@ -111,6 +108,10 @@ class _Parts(NamedTuple):
     resources: bytes
     targets: bytes
     jobs: bytes
+    # Format 1 has none of these.
+    prebuilt: tuple[int, ...] = ()
+    resources_version: int = 1
+    resource_numbers: tuple[int, ...] | None = None
 
 
 class Index:
@@ -124,6 +125,9 @@ class Index:
             self.variants: Mapping[tuple[int, tuple[str, ...]], EntryPoint] = _Variants(parts.variants, damage)
         self.counts = parts.num_cu
         self.object_count = len(parts.objects)
+        self._prebuilt = frozenset(parts.prebuilt)
+        self._entries: dict[int, Mapping[str, EntryInfo]] = {}
+        """Those of the `resources` that have been decoded, by their number."""
 
     @cached_property
     def configs(self) -> tuple[Config, ...]:
@@ -138,14 +142,21 @@ class Index:
         with self._damage():
             return [self._located(*pair) for pair in zip(self._parts.objects, self._parts.places, strict=True)]
 
+    def object_info(self, number: int) -> ObjectInfo:
+        numbers = self._parts.resource_numbers
+        with self._damage():
+            resources = number if numbers is None else numbers[number]
+            if resources not in self._entries:
+                self._entries[resources] = self._resources[resources]
+        return ObjectInfo(self._entries[resources], self._parts.resources_version, number in self._prebuilt)
+
     @cached_property
     def object_infos(self) -> list[ObjectInfo]:
         """What is known of each object, in the order of `objects`."""
         with self._damage():
-            resources = _unpack(LazyList[Mapping[str, EntryInfo]], self._parts.resources)
-            if len(resources) != self.object_count:
+            if len(self._parts.resource_numbers or self._resources) != self.object_count:
                 raise ValueError("it does not describe each of its objects")
-            return [ObjectInfo(entries, _RESOURCES_VERSION) for entries in resources]
+        return list(map(self.object_info, range(self.object_count)))
 
     def rows(self) -> list[Tuned]:
         return self._rows
@@ -182,6 +193,10 @@ class Index:
     def _located(self, found: _Object, place: _Place | None) -> StoredObject:
         named_place = (self._parts.blocks[place.block], place.offset) if place else None
         return StoredObject(found.sha256.hex(), found.size, found.entries, named_place)
+
+    @cached_property
+    def _resources(self) -> LazyList[Mapping[str, EntryInfo]]:
+        return _unpack(LazyList[Mapping[str, EntryInfo]], self._parts.resources)
 
     @cached_property
     def _rows(self) -> list[Tuned]:

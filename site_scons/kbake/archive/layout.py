@@ -1,7 +1,8 @@
 """The constants of the archive format, which docs/archive-format.md describes."""
 
 FORMAT = "kbake"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE_VERSIONS = (1, 2)
 SUFFIX = ".kbake"
 MANIFEST = "manifest.json"
 

@@ -8,6 +8,7 @@ from kbake.model.domain import Domain
 from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
 from kbake.model.expression import Expression, Scope, Value
 from kbake.model.nearest import Nearest
+from kbake.model.object_info import EntryInfo
 from kbake.model.solution import Kernel, Solution
 from kbake.model.solver import Config
 from kbake.model.target import TargetId
@@ -117,17 +118,19 @@ class Request:
             with self._archive.container.damage(f"the index of {solver.name}"):
                 number, entry = index.variants[variant]
                 stored = index.object(number)
+            symbol = entry or (stored.entries[0] if len(stored.entries) == 1 else None)
+            info = index.object_info(number).entries.get(symbol or "", EntryInfo())
             if stored.sha256 not in codes:
                 codes[stored.sha256] = self._archive.code(stored)
             kernels.append(
                 Kernel(
                     code=codes[stored.sha256],
                     sha256=stored.sha256,
-                    entry=entry or (stored.entries[0] if len(stored.entries) == 1 else None),
+                    entry=symbol,
                     entries=stored.entries,
                     grid=_sizes(launch.grid, scope),
-                    block=_sizes(launch.block, scope),
-                    shared_bytes=launch.shared_bytes.size(scope),
+                    block=_sizes(launch.block, scope) or info.block or None,
+                    shared_bytes=max(launch.shared_bytes.size(scope), info.shared_bytes),
                 )
             )
         return Solution(

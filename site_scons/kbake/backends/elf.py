@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from kbake.model.errors import KbakeError
-from kbake.model.object_info import EntryInfo, ObjectInfo
+from kbake.model.object_info import Argument, EntryInfo, ObjectInfo
 from kbake.model.target import PROCESSORS, TargetId
 
 _HEADER = struct.Struct("<4sBBxBB7xHHI16xQI6xHH2x")
@@ -29,6 +29,8 @@ _RESOURCES = {
     "sgpr_spills": ".sgpr_spill_count",
     "lds_bytes": ".group_segment_fixed_size",
     "scratch_bytes": ".private_segment_fixed_size",
+    "max_threads": ".max_flat_workgroup_size",
+    "kernarg_bytes": ".kernarg_segment_size",
 }
 
 
@@ -64,15 +66,21 @@ def _read(code: bytes) -> CodeObject:
             for payload in _notes(code[offset : offset + size]):
                 metadata = msgpack.unpackb(payload, strict_map_key=False)
     described = {kernel[".symbol"]: kernel for kernel in metadata.get("amdhsa.kernels", ())}
-    kernels = {
-        entry: EntryInfo(**{name: int(fields.get(key, 0)) for name, key in _RESOURCES.items()})
-        for entry in sorted(entries)
-        for fields in [described.get(f"{entry}.kd", {})]
-    }
+    kernels = {entry: _entry_info(described.get(f"{entry}.kd", {})) for entry in sorted(entries)}
     processor = next((name for name, facts in PROCESSORS.items() if facts[0] == flags & 0xFF), None)
     named = metadata.get("amdhsa.target", f"processor {flags & 0xFF:#x}").partition(":")[0].split("--")[-1]
     features = {name: _SETTINGS[flags >> shift & 3] for name, shift in _FEATURE_BITS.items()}
     return CodeObject(TargetId(processor or named, **features), abi_version + 2, ObjectInfo(kernels))
+
+
+def _entry_info(fields: dict[str, Any]) -> EntryInfo:
+    """`fields` is one item of the metadata's `amdhsa.kernels`."""
+    explicit = [each for each in fields.get(".args", ()) if not each[".value_kind"].startswith("hidden_")]
+    return EntryInfo(
+        block=tuple(map(int, fields.get(".reqd_workgroup_size", ()))),
+        args=tuple([Argument(int(each[".offset"]), int(each[".size"])) for each in explicit]),
+        **{name: int(fields.get(key, 0)) for name, key in _RESOURCES.items()},
+    )
 
 
 def _notes(section: bytes) -> Iterator[bytes]:

@@ -106,7 +106,7 @@ def updated(
 ) -> Ledger:
     """The ledger for those results. A job that did not get to run keeps its old entry, which still explains it."""
     old = comparison.ledger
-    infos = _Table[ObjectInfo](lambda info: tuple(info.entries.items()))
+    infos = _Table[ObjectInfo](lambda info: info.identity)
     inputs, all_facts = _Table[JobInputs](id), _Table[Facts](id)
     entries = []
     for job_hash, job, result, (_, variant) in zip(

@@ -9,6 +9,7 @@ from kbake.cli.display import entry_name, pairs
 from kbake.model.domain import spell
 from kbake.model.quantity import counted, show_bytes
 
+_USE = ("vgprs", "sgprs", "agprs", "vgpr_spills", "sgpr_spills", "lds_bytes", "scratch_bytes")
 _SHORT_HASH = 12
 
 
@@ -90,7 +91,7 @@ def _moved_figures(old: ObjectSummary, new: ObjectSummary) -> Iterator[str]:
         if before is None or after is None:
             yield f"entry {entry_name(symbol)} {Sides(before, after).change}"
             continue
-        figures = zip(after._fields, before, after, strict=True)
+        figures = [(name, getattr(before, name), getattr(after, name)) for name in _USE]
         if moved := [f"{figure} {was} -> {now}" for figure, was, now in figures if was != now]:
             yield (f"{entry_name(symbol)}: " if len(symbols) > 1 else "") + ", ".join(moved)
 

@@ -3,9 +3,19 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+NVIDIA_RESERVED_LDS = 1024
+"""The shared memory that NVIDIA's driver keeps for itself in each block. Some cubins count it as the kernel's."""
+
+
+class Argument(NamedTuple):
+    """Where one argument lies in a kernel's argument buffer, in bytes."""
+
+    offset: int
+    size: int
+
 
 class EntryInfo(NamedTuple):
-    """One entry point's use of registers and memory."""
+    """One entry point's use of registers and memory, and what it asks of a launch."""
 
     vgprs: int = 0
     sgprs: int = 0
@@ -13,7 +23,18 @@ class EntryInfo(NamedTuple):
     vgpr_spills: int = 0
     sgpr_spills: int = 0
     lds_bytes: int = 0
+    """Static LDS."""
     scratch_bytes: int = 0
+    max_threads: int = 0
+    """The largest block that the object allows; 0 if it does not say."""
+    block: tuple[int, ...] = ()
+    """The block that the object requires; empty if any will do."""
+    shared_bytes: int = 0
+    """The dynamic LDS that the compiler decided on. The code does not record it."""
+    kernarg_bytes: int = 0
+    """The size of the argument buffer. On AMD it includes the hidden arguments, which the runtime fills in."""
+    args: tuple[Argument, ...] = ()
+    """The arguments that a caller gives, in order."""
 
     @property
     def spills(self) -> int:
@@ -23,6 +44,7 @@ class EntryInfo(NamedTuple):
 # The fields of `EntryInfo` that each version of the record added. A new field needs a default, and a line here.
 ENTRY_FIELDS_SINCE = {
     1: ("vgprs", "sgprs", "agprs", "vgpr_spills", "sgpr_spills", "lds_bytes", "scratch_bytes"),
+    2: ("max_threads", "block", "shared_bytes", "kernarg_bytes", "args"),
 }
 INFO_VERSION = max(ENTRY_FIELDS_SINCE)
 
@@ -32,13 +54,34 @@ class ObjectInfo(NamedTuple):
     """By symbol, in sorted order."""
     version: int = INFO_VERSION
     """Which fields its writer knew. The others hold their defaults."""
+    prebuilt: bool = False
+    """Whether the object was given to the build, and not compiled by it."""
 
-    def agrees_with(self, other: "ObjectInfo") -> bool:
-        """Whether two records say the same in the fields that both of their writers knew."""
-        shared = min(self.version, other.version)
-        names = [name for version, added in ENTRY_FIELDS_SINCE.items() if version <= shared for name in added]
-        return list(self.entries) == list(other.entries) and all(
-            getattr(entry, name) == getattr(other.entries[symbol], name)
+    @property
+    def identity(self) -> object:
+        """A hashable value that is equal for equal records."""
+        return (tuple(self.entries.items()), self.version, self.prebuilt)
+
+    def agrees_with(self, listed: "ObjectInfo") -> bool:
+        """Whether this record, which was read from the code, confirms all of a listed one that the code can show."""
+        known = min(self.version, listed.version)
+        names = [name for version, added in ENTRY_FIELDS_SINCE.items() if version <= known for name in added]
+        return list(self.entries) == list(listed.entries) and all(
+            _confirms(name, entry, listed.entries[symbol], listed.version)
             for symbol, entry in self.entries.items()
             for name in names
         )
+
+
+def in_three_dimensions(sizes: tuple[int, ...]) -> tuple[int, ...]:
+    return sizes + (1,) * (3 - len(sizes))
+
+
+def _confirms(name: str, found: EntryInfo, listed: EntryInfo, listed_version: int) -> bool:
+    if name == "shared_bytes":
+        return True
+    if name == "block":  # a compiler may report a block that it does not write into the code
+        return not found.block or in_three_dimensions(found.block) == in_three_dimensions(listed.block)
+    if name == "lds_bytes" and listed_version == 1:  # that version counted the reserved bytes
+        return listed.lds_bytes - found.lds_bytes in (0, NVIDIA_RESERVED_LDS)
+    return bool(getattr(found, name) == getattr(listed, name))
