@@ -216,3 +216,11 @@ def test_a_cubin_is_checked_against_its_arch(several):
     for size in range(0, len(specific), 97):
         with pytest.raises(kbake.KbakeError, match="not a whole"):
             check_object(specific[:size], TargetId("sm_90a"))
+
+
+@pytest.mark.parametrize("name", ["nvcc", "nvrtc"])
+def test_an_anonymous_namespace_gives_the_same_cubin_in_any_folder(project, name):
+    top = "namespace { __device__ int table[4]; __device__ __noinline__ int next(int i) { return table[i]++; } }"
+    for_nvidia(project, name).solver("one", ONE, one_cu=cuda("next(*out)", top))
+    project.build("audit=all")
+    project.assert_as_clean()

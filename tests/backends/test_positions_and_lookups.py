@@ -214,3 +214,39 @@ def test_what_a_job_remembers_grows_with_its_headers_and_not_with_headers_times_
         return sum(path.stat().st_size for path in project.root.glob("build/state/lib/gfx90a/*"))
 
     assert state_bytes(20) * 6 > state_bytes(80)
+
+
+@pytest.mark.parametrize("by", ["wrapper", "variable"])
+def test_debug_information_that_is_asked_for_behind_kbakes_back_follows_the_layout(project, by):
+    clang, env = needs.debian_clang(), {"CCC_OVERRIDE_OPTIONS": "#+-g"}
+    if by == "wrapper":
+        project.variables["clang"] = project.script("tools/clang", f'exec {clang} -g "$@"')
+    else:
+        project.variables |= {"clang": clang, "pass_env": "CCC_OVERRIDE_OPTIONS"}
+    declare(project, "k.hip", hip("k")).build(env=env)
+    assert declare(project, "k.hip", hip("k", top="\n\n")).build("audit=all", env=env).report["compiled"] == 1
+
+
+def test_an_embedded_file_is_listed_alike_whichever_jobs_ran_together(project):
+    text = hip("k", "data[V]", 'static constexpr unsigned char data[] = {\n#embed "data.bin"\n};')
+    solver = "params: {v: [1, 2]}\ndefault: {v: 1}\nkernels: [{source: k.hip, defines: {V: '${v}'}}]"
+    project.solver("k", solver, k_hip=text, data_bin="abcd").build()
+    project.build("configs=all", "-j1")
+    project.assert_as_clean("configs=all", "-j1")
+
+
+def test_strings_that_look_like_a_comment_do_not_hide_an_incbin(project):
+    top = 'constexpr auto pattern = "a/*.co";\nasm(".incbin \\"data.bin\\"");\nasm("/* 1.0 */");'
+    declare(project, "k.hip", hip("k", top=top)).write("kernels/k/data.bin", "abcd")
+    project.build()
+    project.write("kernels/k/data.bin", "wxyz")
+    assert project.build().report["compiled"] == 1
+
+
+def test_opencls_feature_macros_choose_the_built_in_functions(project):
+    project.variables["clang"] = needs.debian_clang()
+    enable = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n"
+    kernel = "kernel void k(global half *in, global int *out) { *out = sizeof(sqrt(*in)); }\n"
+    declare(project, "k.cl", enable + kernel).build()
+    declare(project, "k.cl", f"{enable}#undef cl_khr_fp16\n#undef cl_khr_fp64\n{kernel}")
+    assert project.build("audit=all").report["compiled"] == 1

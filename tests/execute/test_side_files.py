@@ -84,3 +84,10 @@ def test_nvcc_keeps_each_jobs_files_apart(project, tmp_path):
     project.build(*ALL)
     assert (tree(project.root / "kernels"), list(tmp_path.glob("*.ptx"))) == (before, [])
     assert len({path.read_text() for path in delivered(project, "k.ptx")}) == 4
+
+
+def test_a_path_that_is_forwarded_to_the_front_end_is_redirected_too(project, tmp_path):
+    declare(project, f"[-Xclang, -header-include-file, -Xclang, {tmp_path}/asked.json]")
+    project.build(*ALL)
+    assert not (tmp_path / "asked.json").exists()
+    assert len(list(project.root.glob("build/files/**/asked.json"))) == 4

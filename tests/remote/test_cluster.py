@@ -243,3 +243,12 @@ def test_local_ends_quietly_when_stale_jobs_are_not_asked_for(scale):
     scale.append("SConstruct", "Exit(3)\n")
     run = scale.scons("cluster=local")
     assert (run.status, run.stderr) == (3, "")
+
+
+def test_a_worker_is_not_trusted_with_links_because_one_job_saw_no_difference(project, dask):
+    solver = "params: {v: [1, 2]}\ndefault: {v: 1}\nkernels: [{source: k.hip, defines: {V: '${v}'}}]"
+    text = hip("k", '0\n#include "one.h"\n#include "two.h"\n')
+    project.solver("k", solver, k_hip=text, one_h="#pragma once\n#if V == 2\n+ 5\n#endif\n")
+    project.link("kernels/k/two.h", "one.h")
+    project.build(ALL, f"cluster={dask.address}", "-j1")
+    project.assert_as_clean(ALL)

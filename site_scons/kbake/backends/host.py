@@ -1,6 +1,7 @@
 """What a back end is told about the machine, and how it remembers the tools that it finds there."""
 
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple, Protocol, TypeVar
@@ -46,8 +47,11 @@ class Host:
         self.packages = {name: package_folders(name) for each in back_ends for name in each.packages}
         self.environment = compiler_environment(environ, pass_env)
         search_paths = [self.environment.variables.get(name) for name in ("PATH", "LD_LIBRARY_PATH")]
+        # A relative path means another file once the project has been copied.
+        named = os.pathsep.join(filter(None, [*choices.values(), *self.variables.values(), *search_paths]))
+        places = [os.path.abspath(path) for path in named.split(os.pathsep) if os.path.exists(path)]
         self._context = digest(
-            dict(choices), self.variables, self.packages, search_paths, self.environment.keyed, sys.executable
+            dict(choices), self.variables, self.packages, search_paths, places, self.environment.keyed, sys.executable
         )
         self._remember = remember
 

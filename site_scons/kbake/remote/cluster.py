@@ -66,7 +66,8 @@ class Cluster:
 
     def _compile_on(self, worker: Worker, job: Job, scanned: Scanned, snapshot: Snapshot, view: object) -> Reply:
         files = None
-        if view not in worker.fit or scanned.inputs.volatile:
+        # A worker has copies where the driver has links, and `#pragma once` can tell them apart in any job.
+        if view not in worker.fit or scanned.inputs.volatile or scanned.inputs.files.same_files:
             files = {path: state for path, state in scanned.inputs.files.states.items() if state}
             self._send(worker, job, files, snapshot)
         reply = cast(Reply, self._pool.call(worker, "compile_job", job, scanned.key, files))

@@ -46,7 +46,9 @@ class Clang(Compiler):
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.arch = setup.arch
-        self.effect_of = lru_cache(maxsize=1024)(RULES.effect)
+        # A wrapper or a variable can add any option, such as -g.
+        least = Effect.POSITIONAL if setup.install.adds_options or setup.environment_facts else Effect.PLAIN
+        self.effect_of = lru_cache(maxsize=1024)(lambda options: max(least, RULES.effect(options)))
         install, version = setup.install, setup.code_object_version
         self._portable = install.portable()
         self._flags = self._common_flags(install)

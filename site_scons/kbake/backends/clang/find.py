@@ -36,6 +36,8 @@ class Install(NamedTuple):
     """The ROCm folder, if it has HIP's headers."""
     device_libs: str = ""
     device_libs_fingerprint: str = ""
+    adds_options: bool = False
+    """Whether it is a wrapper that passes on other options than it is given."""
 
     @property
     def version(self) -> str:
@@ -111,6 +113,8 @@ def _inspect(path: str, named_linker: str, probe: Probe) -> Install:
     if not processors or not inner:
         raise KbakeError("it was built without the AMDGPU target")
     real, resource_dir = inner.groups()  # the same as `path`, unless that is a wrapper
+    unwrapped = (real, "clang") if os.path.basename(real) == "zig" else (real,)
+    adds_options = not os.path.samefile(path, real) and _commands(clang, probe) != _commands(unwrapped, probe)
     if os.path.basename(real) == "zig":
         resource_dir = os.path.join(os.path.dirname(real), "lib")  # zig looks for it in the wrong place
         clang += ("-resource-dir", resource_dir)
@@ -129,7 +133,17 @@ def _inspect(path: str, named_linker: str, probe: Probe) -> Install:
         probe.files.is_file(f"{resource_dir}/include/opencl-c-base.h"),
         processors,
         tuple(dict.fromkeys([*compiler_files, *linker_files])),
+        adds_options=adds_options,
     )
+
+
+def _commands(clang: tuple[str, ...], probe: Probe) -> list[str]:
+    """What the driver would run for a source of each language."""
+    common = ("--no-default-config", "-nogpulib", "-###", "-S", "-o", "-")
+    hip = ("-x", "hip", "--cuda-device-only", "--offload-arch=gfx900", "-nogpuinc", "-fuse-cuid=none")
+    languages = (hip, ("-x", "cl", "--target=amdgcn-amd-amdhsa"))
+    plans = [probe.ask(*clang, *common, *flags, os.devnull) for flags in languages]
+    return re.findall(r'^ "[^"]+" ("-cc1".*)', "\n".join(plans), re.MULTILINE)
 
 
 def _linker(path: str, real: str, clang: tuple[str, ...], chosen: str, probe: Probe) -> tuple[str, ...]:

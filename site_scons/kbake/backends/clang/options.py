@@ -5,7 +5,8 @@ import re
 from kbake.backends.scanning.options import OptionRules
 
 _TAKES_VALUE = (
-    r"-(mllvm|X[a-z_]+|include|imacros|isystem|iquote|idirafter|[DUIx]|M[FJTQ]|-?serialize-diagnostics|-config|dumpdir)"
+    r"-(mllvm|X[a-z_]+|include|imacros|isystem|iquote|idirafter|[DUIx]|M[FJTQ]|-?serialize-diagnostics|-config|dumpdir"
+    r"|gen-cdb-fragment-path)"
 )
 
 _PLAIN = r"""
@@ -31,9 +32,10 @@ _POSITIONAL = r"""
 """
 
 _WRITES = r"""
-    -M[FJ]\ ? | -Wp,-MM?D, | --?serialize-diagnostics[ ] | -dumpdir[ ]
-  | (-Xclang\ |-mllvm[ =])?-[\w-]*(time-trace|stat-report|record-file|stats-file|output|output-file|dump-directory
-      |cache-path|diagnostics-dir)=
+    -M[FJ]\ ? | -Wp,-M(M?D|F), | --?serialize-diagnostics[ ] | -dumpdir[ ] | -gen-cdb-fragment-path[ ]
+  | (?P<forward>-X\w+\ |-mllvm[ =])?-[\w-]*(time-trace|stat-report|output|dump-directory|cache-path|diagnostics-dir
+      |(record|stats|output|header-include|dependency|diagnostic|log|stack-usage|notes)-file|dependency-dot)
+      (=|\ (?P=forward))
 """
 
 RULES = OptionRules(

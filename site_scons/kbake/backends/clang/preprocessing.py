@@ -81,11 +81,12 @@ class Preprocessing(Clang):
         fingerprint, suffices = text.fingerprint()
         suffices = suffices and effect is Effect.PLAIN
         suffices = suffices and not (self.records_type_names and text.names_a_type_by_position())
-        volatile = scan.volatile or headers.is_unsettled_by(job, options, files, scan)
+        volatile = scan.volatile or headers.has_test_that_flags_can_change(job, options, files, scan)
+        volatile = volatile or any(folder.endswith((".hmap", "(headermap)")) for folder in searched)
         scan = scan._replace(text=fingerprint + named.text, text_suffices=suffices, volatile=volatile)
 
         # The driver takes a precompiled header that lies beside the one that -include names, and lists neither.
-        forced = [group.removeprefix("-include ") for group in groups if group.startswith("-include ")]
+        forced = re.findall(r"^--?include[ =]?(.+)", "\n".join(groups), re.MULTILINE)
         precompiled = named_files([name + suffix for name in forced for suffix in (".pch", ".gch")], files)
         inline = self.setup.assembler_files.of_inline_assembly(
             files, text.code, [*searched, *assembler_folders(options)]

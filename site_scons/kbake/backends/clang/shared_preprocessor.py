@@ -59,6 +59,8 @@ def scan_together(jobs: Sequence[Job], site: Site, clang: RunClang, scan_text: S
         scans.append(scan_text(job, site, text, tuple(read), searched))
     if any(scan.volatile for scan in scans) or not _each_file_has_one_name(files, tidy(source), scans):
         return nothing
+    if any(b"embed" in _spliced(files, path) for path in {path for scan in scans for path in scan.read}):
+        return nothing  # clang lists an embedded file under another name when it runs alone
     return [scan if scan.text_suffices else None for scan in scans]
 
 

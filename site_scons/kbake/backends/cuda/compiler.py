@@ -28,6 +28,7 @@ class Cuda(Compiler):
         self.toolkit = toolkit
         self.arch = arch
         self._headers = headers
+        self._least_effect = Effect.POSITIONAL if facts else Effect.PLAIN  # a variable can add any option, such as -G
         tools = {toolkit.name: ToolVersion(toolkit.version, toolkit.fingerprint)}
         self.identity = Identity({"the compiler": toolkit.fingerprint, **facts}, tools)
         self.programs = toolkit.programs
@@ -39,7 +40,7 @@ class Cuda(Compiler):
     def preprocess(self, job: Job, site: Site) -> tuple[Preprocessed, HeaderUse]: ...
 
     def scan(self, job: Job, site: Site) -> Scan:
-        files, effect = site.files, RULES.effect(job.options)
+        files, effect = site.files, max(self._least_effect, RULES.effect(job.options))
         options, named = RULES.expanded(job.options, files)
         if effect is Effect.UNKNOWN:
             written = RULES.written_names(job.options)
@@ -49,7 +50,7 @@ class Cuda(Compiler):
         fingerprint, suffices = text.fingerprint()
         if any(map(RECORDS_FOLDER.match, options)):
             fingerprint = digest(fingerprint, site.folder)
-        volatile = scan.volatile or self._headers.is_unsettled_by(job, options, files, scan)
+        volatile = scan.volatile or self._headers.has_test_that_flags_can_change(job, options, files, scan)
         scan = scan._replace(text=fingerprint, text_suffices=suffices and effect is Effect.PLAIN, volatile=volatile)
         return scan.joined(named)
 

@@ -5,15 +5,17 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from kbake.backends.clang.compiler import Setup
 from kbake.backends.clang.languages import Assembly
-from kbake.backends.compiler import Compiler, Product, Scan, Site, Step
+from kbake.backends.compiler import MAX_INPUT_BYTES, Compiler, Product, Scan, Site, Step
 from kbake.backends.host import Identity
 from kbake.backends.mlir.declaration import PIPELINE
 from kbake.backends.portable import portable_job
 from kbake.backends.scanning.options import Effect, OptionRules, named_files, paths_in
+from kbake.model.digest import sha256
 from kbake.model.job import Job
 from kbake.model.object_info import ObjectInfo
 from kbake.model.tool_version import ToolVersion
@@ -51,6 +53,7 @@ class Mlir(Compiler):
         self.programs = (*assembler.programs, *mlir.programs)
         tools = {**assembler.identity.tools, "mlir": ToolVersion(mlir.version, mlir.fingerprint)}
         facts = {**assembler.identity.facts, "mlir-opt": mlir.fingerprint}
+        facts["kbake's steps for MLIR"] = sha256(Path(_SCRIPT[-1]).read_bytes())
         # mlir-opt takes device libraries only from <toolkit>/amdgcn/bitcode.
         self._toolkit = setup.install.device_libs.rpartition("/amdgcn/bitcode")[0]
         if self._toolkit:
@@ -63,8 +66,12 @@ class Mlir(Compiler):
         written = _RULES.written_names(job.options)
         paths = [path for path in paths_in([*options, dict(job.details)[PIPELINE]]) if path not in written]
         scan = Scan(job.sources).joined(named).joined(named_files(paths, site.files))
+        if any(map(site.files.names, paths)):  # a pass may read any file in a folder that it is given
+            scan = scan._replace(cacheable=False)
         for source in job.sources:  # it may hold inline assembly, or name bitcode to link
-            text = site.files.read(source, 1 << 30)
+            text = site.files.read(source, MAX_INPUT_BYTES)
+            for placeholder, value in job.details:
+                text = text if placeholder == PIPELINE else text.replace(placeholder.encode(), value.encode())
             strings = [os.fsdecode(each) for each in re.findall(rb'"([^"\n\\\0]+\.(?:bc|ll|mlir))"', text)]
             scan = scan.joined(named_files(strings, site.files))
             scan = scan._replace(cacheable=scan.cacheable and not re.search(rb"(?i)\.inc(lude|bin)\b", text))

@@ -43,7 +43,7 @@ class AssemblerFiles:
         self._names: dict[str | None, _Names] = {}
 
     def of_sources(self, files: JobFiles, sources: Iterable[str], folders: Sequence[str]) -> Scan:
-        return self._follow(files, _Names(frozenset(sources), frozenset(), True, False, False), folders)
+        return self._follow(files, [_Names(frozenset(sources), frozenset(), True, False, False)], folders)
 
     def of_inline_assembly(self, files: JobFiles, code: bytes, folders: Sequence[str]) -> Scan:
         """`code` is preprocessed C. Any of its strings may be assembly."""
@@ -54,12 +54,14 @@ class AssemblerFiles:
         names = _read_names(text)
         if _ASM_WITHOUT_LITERAL.search(code):  # its text is computed by a constant expression
             names = names._replace(are_complete=False)
-        return self._follow(files, names, folders)
+        # Each is also read alone, because another string may look like the start of a comment.
+        alone = [_read_names(each) for each in texts if b".inc" in each.lower()]
+        return self._follow(files, [names, *alone], folders)
 
-    def _follow(self, files: JobFiles, first: _Names, folders: Sequence[str]) -> Scan:
+    def _follow(self, files: JobFiles, first: Iterable[_Names], folders: Sequence[str]) -> Scan:
         """Every file of each name counts as read, so the order of the search cannot mislead."""
         places = tuple(dict.fromkeys(tidy(os.path.join(folder, "")) for folder in ("", *folders)))
-        texts, known = [first], set[str]()
+        texts, known = list(first), set[str]()
         for text in texts:
             if new := tuple(sorted(text.included - known)):
                 known.update(new)

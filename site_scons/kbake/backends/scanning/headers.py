@@ -43,7 +43,7 @@ class Headers:
             self._scans[folder, use] = self._scan(files, use)
         return self._scans[folder, use]
 
-    def is_unsettled_by(self, job: Job, options: Sequence[str], files: JobFiles, scan: Scan) -> bool:
+    def has_test_that_flags_can_change(self, job: Job, options: Sequence[str], files: JobFiles, scan: Scan) -> bool:
         """Whether a macro of the command line could make, or change, the name in a `__has_include`."""
         if (job.folder, scan.read) not in self._words:
             self._words[job.folder, scan.read] = self._expandable_words(files, scan.read)

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
+from itertools import islice
 from typing import NamedTuple
 
 from kbake.backends.compiler import MAX_INPUT_BYTES, JobFiles, Scan
@@ -39,7 +40,12 @@ class OptionRules(NamedTuple):
         words = iter(options)
         for word in words:
             value = next(words, None) if self.takes_value.fullmatch(word) else None
-            yield [word] if value is None else [word, value]
+            if value is None:
+                yield [word]
+            elif self.writes.fullmatch(f"{word} {value} {word} "):  # as in -Xclang -stats-file -Xclang PATH
+                yield [word, value, *islice(words, 2)]
+            else:
+                yield [word, value]
 
     def effect(self, options: Iterable[str]) -> Effect:
         texts = [text for text in map(" ".join, self.grouped(options)) if not self.plain.fullmatch(text)]

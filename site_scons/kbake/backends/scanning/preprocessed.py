@@ -41,7 +41,10 @@ _BUILTIN = re.compile(rb"__builtin_\w+")
 _PRAGMA = re.compile(rb"#\s*pragma(.*)")
 _PRAGMA_OR_DEFINITION = re.compile(rb"\n[ \t]*#(?:pragma(.*)|(?:define|undef) ([^\s(]+)(.*))")
 _WORD = re.compile(rb"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*")
-_ECHOED_DIRECTIVES = re.compile(rb"\n(?:#(?:define|undef|include|include_next|import|__include_macros) .*\n)+")
+# OpenCL's feature macros stay in the text, because clang asks for them when it declares the built-in functions.
+_ECHOED_DIRECTIVES = re.compile(
+    rb"\n(?:#(?:define|undef|include|include_next|import|__include_macros) (?!cl_|__opencl_c_).*\n)+"
+)
 _ECHOED_INCLUDE = re.compile(rb'\n#(?:include|include_next|import|__include_macros) (?:"([^"\n]*)"|<([^>\n]*)>)')
 _RAW_STRING = re.compile(rb'R"([^\s()\\]{0,16})\(.*?\)\1"', re.DOTALL)
 _SEPARATORS = b";{}(),[]"
