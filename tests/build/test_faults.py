@@ -263,3 +263,26 @@ def test_a_disk_that_really_fills_up_is_one_error(scale, tmp_path, room):
     (error,) = done.stderr.decode().splitlines()
     assert ("No space left on device" in error, done.returncode) == (True, 2)
     assert cli("verify", scale.root / "dist").status == 0
+
+
+def test_a_header_that_appears_after_its_solver_has_compiled_is_seen_by_the_next_build(project):
+    project.write("kernels/first/other.h", "")
+    for name in "ab":
+        project.write(f"kernels/second/{name}.h", "#define V 1\n")
+        kernel = "kernels: [{source: k.hip, include: [../first, ../second]}]"
+        project.solver(name, kernel, k_hip=hip(name, "V", f"#include <{name}.h>"))
+    project.wrap_compiler('case $PWD in */b) [ -e ../first/a.h ] || echo "#define V 2" > ../first/a.h;; esac')
+    project.build("-j1")
+    assert project.build("-j1").report["compiled"] == 1
+    project.assert_as_clean()
+
+
+def test_a_copy_of_the_tree_uses_its_own_tools(project, tmp_path):
+    project.script("tools/clang", f'exec {needs.zig()} clang -DV=1 "$@"')
+    project.variables["clang"] = "tools/clang"
+    project.solver("k", "kernels: [{source: k.hip}]", k_hip=hip("k", "V")).build()
+    copy = project.copy(tmp_path / "copy")
+    shutil.copytree(project.root / "build", copy.root / "build")
+    copy.replace("tools/clang", "V=1", "V=2")
+    assert copy.build().report["compiled"] == 1
+    copy.assert_as_clean()

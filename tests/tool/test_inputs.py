@@ -98,3 +98,45 @@ def test_the_packages_flags_reach_every_kernel_before_its_own(project):
 def test_a_bad_argument_is_one_message(scale, argument, words):
     scale.replace("SConstruct", 'license="MIT"', argument)
     scale.scons().refused(words)
+
+
+def reading(project, made, header, more=""):
+    project.write("SConstruct", HEAD + made + f"env.KernelPackage('lib', '1.0'{more})\n")
+    project.write("value.in", "#define V 1\n")
+    return project.solver("k", "kernels: [{source: k.hip}]", k_hip=hip("k", "V", f'#include "{header}"'))
+
+
+@pytest.mark.parametrize(
+    ("made", "header", "more"),
+    [
+        (copying("kernels/k/.values"), ".values", ""),
+        (copying("made/v.ipp"), "v.ipp", ", include=['made']"),
+        ("AlwaysBuild(Command(Dir('made'), [], 'mkdir -p made; cp value.in made/v.h'))\n", "v.h", ", include=['made']"),
+    ],
+    ids=["any name", "a header", "a folder"],
+)
+def test_what_is_made_in_the_packages_folders_needs_no_declaration(project, made, header, more):
+    assert reading(project, made, header, more).build().report["compiled"] == 1
+    project.write("value.in", "#define V 2\n")
+    assert project.build().report["compiled"] == 1
+
+
+def test_a_made_file_that_nobody_declared_never_ships_stale(project):
+    reading(project, copying("elsewhere/v.h"), "../../elsewhere/v.h")
+    project.scons().refused("elsewhere/v.h is made by another builder", "depends=")
+    project.build("elsewhere/v.h")
+    before = project.build() and project.archive().read_bytes()
+    project.write("value.in", "#define V 2\n")
+    project.scons().refused("elsewhere/v.h was made anew", "depends=")
+    assert project.archive().read_bytes() == before
+    assert project.build().report["compiled"] == 1
+
+
+def test_a_source_that_is_made_in_a_variant_directory_is_found(project):
+    project.write("SConstruct", "SConscript('src/SConscript', variant_dir='out', duplicate=False)\n")
+    project.write("src/SConscript", HEAD + copying("made/k.hip") + "env.KernelPackage('lib', '1', source_dirs='made')")
+    project.write("src/value.in", hip("k"))
+    project.write("src/kernels/k/solver.yaml", "kernels: [{source: k.hip}]")
+    assert project.build().report["compiled"] == 1
+    project.write("src/value.in", hip("k", "2"))
+    assert project.build().report["compiled"] == 1

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import pytest
 
-from harness import cli, hip
+from harness import cli, hip, wait_for
 
 
 def test_each_target_is_listed_and_can_be_built_alone(scale):
@@ -251,3 +251,15 @@ def test_host_jobs_and_compiles_share_the_job_slots(scale, tmp_path):
     )
     scale.build("configs=all", "-j1")
     assert (tmp_path / "log").read_text().split() == ["1"] * 8
+
+
+def test_another_build_does_not_wait_for_the_interactive_prompt(scale):
+    with scale.start("--interactive", stdin=subprocess.PIPE) as prompt:
+        prompt.stdin.write("build\n")
+        prompt.stdin.flush()
+        wait_for((scale.root / "build/report.json").exists)
+        with scale.start() as other:
+            try:
+                assert other.wait(60) == 0
+            finally:
+                prompt.communicate("exit\n")

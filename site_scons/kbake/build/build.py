@@ -12,7 +12,7 @@ from kbake.build.folders import Folders
 from kbake.build.named_targets import NamedTargets
 from kbake.build.package_build import PackageBuild
 from kbake.build.project import Project
-from kbake.build.run import Memory, Mode, Run
+from kbake.build.run import Mode, Run, SavedState
 from kbake.build.settings import Settings
 from kbake.build.spec import PackageSpec
 from kbake.build.stamps import Stamps
@@ -32,14 +32,14 @@ class Build:
         settings: Settings,
         environ: Mapping[str, str],
         mode: Mode,
-        memory: Memory,
+        saved: SavedState,
     ) -> None:
-        self.run = Run(folders, mode, memory)
+        self.run = Run(folders, mode, saved)
         self._specs = specs
         self._folders = folders
         self._settings = settings
         self._environ = environ
-        self._memory = memory
+        self._saved = saved
         self._packages: dict[PackageSpec, PackageBuild] = {}
         self._named: dict[PackageSpec, NamedTargets] = {}
         self._misses: Counter[str] = Counter()
@@ -54,7 +54,11 @@ class Build:
             if spec not in self._packages:
                 project = self._project(spec)
                 self._packages[spec] = PackageBuild(
-                    *(project, self.run, self._folders, self._settings, self._environ),
+                    project,
+                    self.run,
+                    self._folders,
+                    self._settings,
+                    self._environ,
                     partial(self._solvers, project),
                     partial(self._rebuild, project),
                 )
@@ -63,11 +67,11 @@ class Build:
     def named_targets(self, spec: PackageSpec) -> NamedTargets:
         with self._lock:
             if spec not in self._named:
-                self._named[spec] = NamedTargets(self.package(spec), self.run, partial(self._is_elsewhere, spec))
+                self._named[spec] = NamedTargets(self.package(spec), self.run, partial(self._note_miss, spec))
             return self._named[spec]
 
     def begin(self) -> Steps[None]:
-        if not (self.run.is_building or self.run.mode.dry):
+        if not (self.run.holds_folder or self.run.mode.dry):
             yield from in_background(self.run.begin)
 
     def save(self) -> Steps[None]:
@@ -77,7 +81,7 @@ class Build:
         self.run.save()
 
     def _project(self, spec: PackageSpec) -> Project:
-        return Project(spec, self._settings, self._environ, *self._memory)
+        return Project(spec, self._settings, self._environ, *self._saved)
 
     def _solvers(self, project: Project) -> list[str]:
         spec, settings = project.spec, self._settings
@@ -95,8 +99,8 @@ class Build:
             raise KbakeError(project.no_such_solver(lacking[0]))
         raise KbakeError(f"no solver to build in {spec.kernels}; loosen solver= or exclude=")
 
-    def _is_elsewhere(self, spec: PackageSpec, name: str) -> bool:
-        """The packages that share plain names each look for a target, and the last one to miss it says so."""
+    def _note_miss(self, spec: PackageSpec, name: str) -> bool:
+        """Counts a package that lacks a named target. Tells whether another package has yet to look for it."""
         with self._lock:
             self._misses[name] += spec.standalone
             return spec.standalone and self._misses[name] < sum(other.standalone for other in self._specs)
@@ -106,11 +110,11 @@ class Build:
 
         with self._lock:
             if not self._started_services:
-                self._started_services = Services(self.run, self._settings, self._folders.root, self._memory.records)
+                self._started_services = Services(self.run, self._settings, self._folders.root, self._saved.records)
             return self._started_services
 
     def _rebuild(self, project: Project, stamps: Stamps) -> Rebuild:
         from kbake.build.rebuild import Rebuild  # nor the code that plans and packs
 
-        records, configs = self._memory.records, self._settings.configs
+        records, configs = self._saved.records, self._settings.configs
         return Rebuild(project, stamps, self.run, self._services(), records, self._folders, configs)

@@ -170,6 +170,10 @@ class PackageBuild:
         """Decides what is stale. Every mistake in the declarations is raised here, before any compile."""
         with self._lock:
             settings = self._settings
+            if "all" in settings.arch and self.project.targets(settings.arch) != list(targets):
+                raise KbakeError("the arch profiles have changed since arch=all was worked out; start SCons again")
+            if settings.shard:  # its share is counted over all archs, in whichever order SCons comes to them
+                wanted = targets
             archs = self.project.archs([target for target in wanted if target not in self._plans])
             if installing:
                 self._installation()
@@ -205,6 +209,8 @@ class PackageBuild:
                 plan, share = self.rebuild.units[unit].plan, self.rebuild.share(unit, all_units, self._settings.shard)
                 counts, warnings = (plan.target_count, len(share)), tuple(plan.warnings)
                 stale += self.rebuild.stale_among(unit, share)
+                if self._settings.shard:
+                    self.rebuild.offer_to_cache(unit, share)
             self._run.report.add(Planned(unit.name, *counts))
             for warning in warnings:
                 self._run.report.warn(warning)

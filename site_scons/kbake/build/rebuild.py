@@ -78,10 +78,12 @@ class Rebuild:
             return range(jobs)
         number, shards = shard
         earlier = [each for each in all_units if (each.solver, each.name) < (unit.solver, unit.name)]
-        share = range((number - 1 - sum(len(self.units[each].results) for each in earlier)) % shards, jobs, shards)
-        results = filter(None, map(self.units[unit].results.__getitem__, share))
-        self._services.offer([result.key for result in results])  # the cache may have been emptied since
-        return share
+        return range((number - 1 - sum(len(self.units[each].results) for each in earlier)) % shards, jobs, shards)
+
+    def offer_to_cache(self, unit: Unit, jobs: Iterable[int]) -> None:
+        """Sends the results of those jobs that are fresh, because the cache may have been emptied since they ran."""
+        results = filter(None, map(self.units[unit].results.__getitem__, jobs))
+        self._services.offer([result.key for result in results])
 
     def stale_among(self, unit: Unit, jobs: Iterable[int]) -> list[StaleJob]:
         planned = self.units[unit]
@@ -129,7 +131,11 @@ class Rebuild:
         if not any(each.volatile for each in inputs) and not any(each.has_side_files for each in planned.all_results()):
             paths = [*planned.declared_paths, *(path for each in inputs for path in each.files.states)]
             searches = [search for each in inputs for search in each.files.searches]
-            self._stamps.put(unit, stamp, self._project.snapshot.inputs(paths, searches))
+            snapshot = self._project.snapshot
+            present = snapshot.inputs(paths, searches)
+            # Another unit's job may have noticed an edit since these jobs ran. The stamp must not vouch for that.
+            if not any(snapshot.first_change(each.files) for each in inputs):
+                self._stamps.put(unit, stamp, present)
         return stamp
 
     def save_ledgers(self, units: Iterable[Unit]) -> None:
@@ -169,7 +175,7 @@ class Rebuild:
         raise KbakeError(f"entries keep vanishing from {self._run.store.folder}; check the disk, and build again")
 
     def code(self, planned: PlannedUnit, job: int) -> Steps[tuple[str, bytes]]:
-        """The object of a job that has its result, after its hash."""
+        """The hash and the bytes of a finished job's object. If the store has lost it, the job runs again."""
         for _ in range(_ROUNDS):
             result = planned.results[job]
             product = result and self._run.store.get(result.key, Product)

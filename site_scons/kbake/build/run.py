@@ -35,27 +35,28 @@ class Mode(NamedTuple):
     explain: bool
 
 
-class Memory(NamedTuple):
+class SavedState(NamedTuple):
     """What builds in one tree remember."""
 
     hashes: FileHashes
     records: Records
 
     @classmethod
-    def load(cls, folders: Folders) -> "Memory":
+    def load(cls, folders: Folders) -> "SavedState":
         hashes = FileHashes(folders.root, f"{folders.build}/state/hashes")
         return cls(hashes, Records(f"{folders.build}/state", Snapshot(hashes)))
 
 
 class Run:
-    def __init__(self, folders: Folders, mode: Mode, memory: Memory) -> None:
+    def __init__(self, folders: Folders, mode: Mode, saved: SavedState) -> None:
         self.mode = mode
         self.console = Console(silent=mode.silent, previews=not mode.question)
         self.report = Report()
         self.store = Store(f"{folders.build}/store", read_only=mode.dry)
         self.is_building = False
+        self.holds_folder = False
         self._folders = folders
-        self._memory = memory
+        self._saved = saved
         self._scratch = ""
         self._reported = -1
         """The number of events that report.json holds."""
@@ -67,10 +68,16 @@ class Run:
     def begin(self) -> None:
         """Waits until no other build is using the build folder."""
         with self._lock:
-            if not self.is_building and not self.mode.dry:
+            if not self.holds_folder and not self.mode.dry:
                 waiting = f"kbake: waiting for another build in {self._folders.shown(self._folders.build)}"
                 self._folder_lock.enter_context(locked(self._folders.build, lambda: self.console.complain(waiting)))
-                self.is_building = True
+                self.is_building = self.holds_folder = True
+
+    def release_folder(self) -> None:
+        """Lets other builds use the build folder, until `begin` is called again."""
+        with self._lock:
+            self._folder_lock.close()
+            self.holds_folder = False
 
     def on_close(self, function: Callable[[], None]) -> None:
         """The latest is called first."""
@@ -97,8 +104,8 @@ class Run:
     def save(self) -> None:
         """Writes what the build has learnt so far, and its report."""
         if self.is_building:
-            self._memory.records.save()
-            self._memory.hashes.save()
+            self._saved.records.save()
+            self._saved.hashes.save()
         if not self.mode.dry and (events := len(self.report.events)) != self._reported:
             self.report.write(f"{self._folders.build}/report.json")
             self._reported = events

@@ -106,6 +106,14 @@ class Snapshot:
             raise InputChanged(appeared)
         return steady
 
+    def known_files(self) -> list[str]:
+        """Every path that has been asked about."""
+        return list(self._observed.copy())
+
+    def has_changed(self, path: str) -> bool:
+        """Whether a file is no longer as this snapshot has it."""
+        return self._hashes.observe(path).sha256 != self.state(path)
+
     def rewritten(self, path: str) -> State:
         """Looks again at a file that the build itself has written."""
         self._observed[path] = self._hashes.observe(path)

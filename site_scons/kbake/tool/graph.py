@@ -52,7 +52,7 @@ class Graph:
         self._refuse_other_archives(requested)
         for name, folder in named.items():
             stage = self._after_inputs(name, partial(self._build_named, name, folder))
-            self._alias(name, [self._saving([stage])])
+            self._alias(name, [self._saving([self._checked(stage)])])
         self._alias("list", [self._after_inputs(f"{self._prefix}list", self._list)])
         return self._declare_files(exports)
 
@@ -82,7 +82,8 @@ class Graph:
         compiled, archives = [], {}
         for target in self._targets:
             wanted = Marker(self._nodes, f"{name} for {target}", partial(self._wanted.add, target))
-            compiled.append(self._stage(f"compile {name} for {target}", partial(self._compile, target), [wanted, plan]))
+            stage = self._stage(f"compile {name} for {target}", partial(self._compile, target), [wanted, plan])
+            compiled.append(self._checked(stage))
             path = f"{folders.archives}/{self._spec.package.archive_name(target)}"
             archives[target] = self._file(path, partial(self._pack, target), compiled[-1:])
         files = [
@@ -114,7 +115,30 @@ class Graph:
     def _compile(self, target: TargetId) -> Steps[bool]:
         self._wanted.discard(target)
         yield from self._package.plan([target], self._targets)
-        return (yield from self._package.compile(target))
+        try:
+            return (yield from self._package.compile(target))
+        except KbakeError as error:
+            if not (missed := self._inputs.undeclared_named_in(str(error))):
+                raise
+            raise type(error)(f"{error}\n{missed} is made by another builder; name it in depends=") from None
+
+    def _checked(self, compiled: Node) -> Stage:
+        """Has SCons make the files that the kernels turn out to read, and fails if that changes one of them."""
+        read: dict[str, Node] = {}
+
+        def find() -> None:
+            read.clear()
+            read.update(self._inputs.undeclared_among(self._package.project.snapshot.known_files))
+
+        def compare() -> Steps[bool]:
+            for path, node in read.items():
+                if self._package.project.snapshot.has_changed(path):
+                    raise KbakeError(f"{node} was made anew after the kernels had read it; name it in depends=")
+            yield from ()
+            return False
+
+        found = Marker(self._nodes, str(compiled), find, lambda: [compiled])
+        return Stage(self._nodes, str(compiled), compare, lambda: [found, *read.values()])
 
     def _pack(self, target: TargetId) -> Steps[bool]:
         return self._package.pack(target)
@@ -138,25 +162,32 @@ class Graph:
         yield from self._session.build.save()
         if GetOption("interactive"):
             self._session.build.run.sum_up()
+            self._session.prepare_for_prompt()
         return False
 
     def _stage(self, name: str, steps: Callable[[], Steps[bool]], after: Sequence[Node]) -> Stage:
-        return Stage(self._nodes, name, partial(self._unless_inputs_are_pending, steps), lambda: after)
+        return Stage(self._nodes, name, partial(self._run_stage, steps), lambda: after)
 
     def _after_inputs(self, name: str, steps: Callable[[], Steps[bool]]) -> Stage:
         def after() -> list[Node]:
             return [self._session.start, *self._inputs.nodes()]
 
-        return Stage(self._nodes, name, partial(self._unless_inputs_are_pending, steps), after)
+        return Stage(self._nodes, name, partial(self._run_stage, steps), after)
 
     def _saving(self, after: Sequence[Node]) -> Stage:
         return Stage(self._nodes, "kbake's report", self._save, lambda: after)
 
-    def _unless_inputs_are_pending(self, steps: Callable[[], Steps[bool]]) -> Steps[bool]:
-        """A dry run makes no inputs, so what follows from new ones cannot be worked out."""
-        if self._session.is_dry and self._inputs.were_out_of_date():
-            return True
-        return (yield from steps())
+    def _run_stage(self, steps: Callable[[], Steps[bool]]) -> Steps[bool]:
+        session = self._session
+        if session.is_dry and self._inputs.were_out_of_date():
+            return True  # a dry run makes no inputs, so what follows from new ones cannot be worked out
+        session.running_stages += 1
+        try:
+            if session.build.run.is_building:
+                yield from session.build.begin()  # the folder may have been released for the prompt
+            return (yield from steps())
+        finally:
+            session.running_stages -= 1
 
     def _file(self, path: str, prepare: Callable[[], Steps[bool]], after: Sequence[Node]) -> Node:
         """A file that stays as it is until its action replaces it with one that `prepare` has made."""
@@ -165,7 +196,7 @@ class Graph:
 
         def decide() -> Steps[bool]:
             nonlocal is_stale
-            is_stale = yield from self._unless_inputs_are_pending(prepare)
+            is_stale = yield from self._run_stage(prepare)
             node.set_always_build(is_stale)
             return is_stale
 

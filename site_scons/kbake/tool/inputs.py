@@ -1,7 +1,10 @@
 """The nodes that have to be built before a package is planned."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
 
 import SCons.Node
 import SCons.Node.FS
@@ -9,18 +12,21 @@ import SCons.Node.FS
 from kbake.backends.registry import LANGUAGES
 from kbake.tool.nodes import Environment, Node, Task
 
-_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def", ".yaml", ".csv", ".tsv", ".jsonl")
+# A folder of headers may also hold the host's objects and programs, which the kernels must not wait for.
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def", ".bin", ".bc")
 
 
 class PackageInputs:
     """They are gathered when the build starts, because an SConstruct may name them after the package."""
 
-    def __init__(self, env: Environment, declared: Sequence[Node], folders: Sequence[str]) -> None:
+    def __init__(self, env: Environment, declared: Sequence[Node], own: Sequence[str], searched: Sequence[str]) -> None:
+        """`own` are the package's folders, and `searched` those in which it looks for sources and headers."""
         self.products: list[Node] = []
         """The package's files and aliases. What the user makes them depend on is an input too."""
         self._env = env
         self._declared = declared
-        self._folders = folders
+        self._own = own
+        self._searched = searched
         self._nodes: list[Node] | None = None
 
     def nodes(self) -> list[Node]:
@@ -35,21 +41,49 @@ class PackageInputs:
     def were_out_of_date(self) -> bool:
         return any(node.get_state() == SCons.Node.executed and not isinstance(node, Task) for node in self.nodes())
 
+    def undeclared_among(self, paths: Callable[[], Iterable[str]]) -> dict[str, Node]:
+        """Those of the paths that another builder makes, and that are not among the inputs."""
+        if not (made := self._undeclared):
+            return {}
+        root, found = self._env.Dir("#").abspath, {}
+        for path in paths():
+            real = Path(os.path.realpath(os.path.join(root, path)))
+            if node := next(filter(None, map(made.get, (real, *real.parents))), None):
+                found[path] = node
+        known: dict[Node, bool] = dict.fromkeys(self.products, True)
+        return {path: node for path, node in found.items() if not _leads_to(node, known)}
+
+    def undeclared_named_in(self, message: str) -> Node | None:
+        """A file that a compiler's message quotes, that another builder has yet to make, and that is not an input."""
+        quoted = {os.path.basename(name) for name in re.findall(r"""['"]([^'"\s]+)['"]""", message)}
+        return next(
+            (node for path, node in self._undeclared.items() if path.name in quoted and not path.exists()), None
+        )
+
+    @cached_property
+    def _undeclared(self) -> dict[Path, Node]:
+        ours = {*self.nodes(), *self.products}
+        made = (node for node in _made_below(self._env.Dir("/")) if node not in ours)
+        return {Path(os.path.realpath(node.abspath)): node for node in made}
+
     def _generated_sources(self) -> Iterator[Node]:
-        """The sources, headers and declarations that other builders make in the package's own folders."""
-        folders = [self._env.fs.Entry(os.path.join(self._env.Dir("#").abspath, each)) for each in self._folders]
-        for folder in folders:
-            for node in _known_entries(folder):
-                if isinstance(node, SCons.Node.FS.Dir):
-                    folders.append(node)
-                elif node.has_builder() and node.name.lower().endswith((*_SUFFIXES, *LANGUAGES.by_extension)):
+        """What other builders make in the package's folders."""
+        root = self._env.Dir("#").abspath
+        suffixes = (*_HEADER_SUFFIXES, *LANGUAGES.by_extension)
+        for folder in (*self._own, *self._searched):
+            for node in _made_below(self._env.fs.Entry(os.path.join(root, folder))):
+                if folder in self._own or isinstance(node, SCons.Node.FS.Dir) or node.name.lower().endswith(suffixes):
                     yield node
 
 
-def _known_entries(folder: Node) -> Iterable[Node]:
-    """Those that the SConstruct has mentioned. The disk is not read."""
-    nodes: Iterable[Node] = folder.glob("*", ondisk=False) if isinstance(folder, SCons.Node.FS.Dir) else ()
-    return nodes
+def _made_below(top: Node) -> Iterator[Node]:
+    """The files and folders that the SConstruct has given a builder. The disk is not read."""
+    nodes = [top]
+    for node in nodes:
+        if node.has_explicit_builder():
+            yield node
+        if isinstance(node, SCons.Node.FS.Dir):
+            nodes += [each for pattern in ("*", ".*") for each in node.glob(pattern, ondisk=False)]
 
 
 def _leads_to(start: Node, known: dict[Node, bool]) -> bool:

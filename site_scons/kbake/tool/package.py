@@ -56,20 +56,22 @@ def KernelPackage(
         def folder(label: str, path: object) -> str:
             return source(env.Dir(_one_path(label, path)))
 
+        def searched(label: str, paths: object) -> tuple[str, ...]:
+            """As for CPPPATH, a folder of a variant directory stands for itself and for its source folder."""
+            nodes = [env.Dir(path) for path in _paths(env, label, paths)]
+            return tuple(dict.fromkeys(path for node in nodes for path in (source(node), folders.shown(node.abspath))))
+
         texts = tuple(source(env.fs.Entry(path)) for path in _paths(env, "license_files", license_files))
         package = Package(name, settings.version or version, license, maintainer, summary, url, texts)
         if any(spec.package.name == name for spec in session.specs):
             raise KbakeError(f"the package {name} is declared twice; give each KernelPackage a name of its own")
         given = [folders.shown(os.path.normpath(os.path.join(folders.root, each))) for each in settings.source_dirs]
-        sources = (*given, *(folder("source_dirs", each) for each in _paths(env, "source_dirs", source_dirs)))
-        # As for CPPPATH, a folder of a variant directory stands for its source folder too.
-        included = [env.Dir(path) for path in _paths(env, "include", include)]
-        includes = dict.fromkeys(path for node in included for path in (folders.shown(node.abspath), source(node)))
-        common = CommonFlags(tuple(includes), _defines(defines or {}), _options(options or {}))
+        sources, includes = (*given, *searched("source_dirs", source_dirs)), searched("include", include)
+        common = CommonFlags(includes, _defines(defines or {}), _options(options or {}))
         own = (folder("kernels", kernels), folder("arch_profiles", arch_profiles))
         session.specs.append(spec := PackageSpec(package, *own, sources, common, standalone))
         declared = env.arg2nodes([_one_path("depends", each) for each in env.Flatten([depends or ()])], env.fs.Entry)
-        inputs = PackageInputs(env, declared, [*own, *sources, *includes])
+        inputs = PackageInputs(env, declared, own, [*sources, *includes])
         return Graph(env, session, spec, inputs).declare(requested_targets())
     except (KbakeError, OSError) as error:
         message = describe_os_error(error) if isinstance(error, OSError) else str(error)

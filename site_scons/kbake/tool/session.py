@@ -13,7 +13,7 @@ from kbake.build.build import Build
 from kbake.build.folders import Folders
 from kbake.build.project import Project
 from kbake.build.report import Refused, Report
-from kbake.build.run import Memory, Mode
+from kbake.build.run import Mode, SavedState
 from kbake.build.settings import help_text, parse_settings
 from kbake.build.spec import PackageSpec
 from kbake.model.errors import JobsFailed, KbakeError, describe_os_error
@@ -35,6 +35,7 @@ class Session:
         self.environ = dict(os.environ)
         self.specs: list[PackageSpec] = []
         self.has_listed = False
+        self.running_stages = 0
         self._jobs_are_given = not standalone or _use_all_cores()
         self._build: Build | None = None
         if Script.GetOption("help"):
@@ -79,25 +80,33 @@ class Session:
 
     def project(self, spec: PackageSpec) -> Project:
         """A package's files as they are while the SConstruct is read, for what decides the names of its nodes."""
-        return Project(spec, self.settings, self.environ, *self._memory)
+        return Project(spec, self.settings, self.environ, *self._saved)
 
     def message_for(self, error: KbakeError | OSError) -> str:
         message = describe_os_error(error) if isinstance(error, OSError) else str(error)
         run = self.build.run
         if message in run.report.errors:
-            return "stopped"
+            return "stopped by the error above"
         if not isinstance(error, JobsFailed):
             run.report.add(Refused(message))
         if Script.GetOption("interactive"):
             with suppress(KbakeError):
                 run.save()
+            self.prepare_for_prompt()
         return message
 
+    def prepare_for_prompt(self) -> None:
+        """Under --interactive, SCons does not say when a build ends. Other builds must not wait for the prompt."""
+        if not self.running_stages:
+            self.build.run.release_folder()
+
     @cached_property
-    def _memory(self) -> Memory:
-        return Memory.load(self.folders)
+    def _saved(self) -> SavedState:
+        return SavedState.load(self.folders)
 
     def _start_build(self) -> None:
+        if self._build:
+            gc.unfreeze()  # the last build's plans
         self._close_build()
         self._new_build()
 
@@ -111,7 +120,7 @@ class Session:
             silent=bool(Script.GetOption("silent")),
             explain="explain" in Script.GetOption("debug"),
         )
-        self._build = Build(self.specs, self.folders, self.settings, self.environ, mode, self._memory)
+        self._build = Build(self.specs, self.folders, self.settings, self.environ, mode, self._saved)
         return self._build
 
     def _close_build(self) -> None:
