@@ -14,6 +14,11 @@ class Environment(NamedTuple):
     keyed: dict[str, str]
     """Those that may affect the output."""
 
+    @property
+    def may_add_options(self) -> bool:
+        """Whether it has a variable that the compiler itself may read. Only a wrapper reads those of Nix."""
+        return not all(name.startswith("NIX_") for name in self.keyed)
+
 
 def compiler_environment(host: Mapping[str, str], listed: Collection[str]) -> Environment:
     passed = {

@@ -46,8 +46,7 @@ class Clang(Compiler):
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.arch = setup.arch
-        # A wrapper or a variable can add any option, such as -g.
-        least = Effect.POSITIONAL if setup.install.adds_options or setup.environment_facts else Effect.PLAIN
+        least = Effect.POSITIONAL if setup.install.adds_options else Effect.PLAIN  # one of them may be -g
         self.effect_of = lru_cache(maxsize=1024)(lambda options: max(least, RULES.effect(options)))
         install, version = setup.install, setup.code_object_version
         self._portable = install.portable()

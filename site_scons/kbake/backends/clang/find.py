@@ -37,7 +37,7 @@ class Install(NamedTuple):
     device_libs: str = ""
     device_libs_fingerprint: str = ""
     adds_options: bool = False
-    """Whether it is a wrapper that passes on other options than it is given."""
+    """Whether it can get options that kbake does not see, from a wrapper or from a variable."""
 
     @property
     def version(self) -> str:

@@ -33,7 +33,10 @@ class ClangToolchain:
         if objection := self._objection(arch):
             raise KbakeError(f"arch={arch}: {objection}")
         version = self._version or (6 if arch.is_generic else 5)
-        return Setup(self._install, arch, version, self._host.environment_facts, self._headers, self._assembler_files)
+        install = self._install
+        if self._host.environment.may_add_options:
+            install = install._replace(adds_options=True)
+        return Setup(install, arch, version, self._host.environment_facts, self._headers, self._assembler_files)
 
     def _objection(self, arch: TargetId) -> str | None:
         if arch.processor not in self._install.processors:

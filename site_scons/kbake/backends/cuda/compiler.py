@@ -3,12 +3,11 @@
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
 
 from kbake.backends.compiler import OBJECT, Compiler, Product, Scan, Site, Step
 from kbake.backends.cuda.find import Toolkit
 from kbake.backends.cuda.options import NAMES_A_FOLDER, RECORDS_FOLDER, RULES
-from kbake.backends.host import Identity
+from kbake.backends.host import Host, Identity
 from kbake.backends.objects import check_object
 from kbake.backends.portable import portable_job
 from kbake.backends.scanning.headers import Headers, HeaderUse
@@ -24,13 +23,13 @@ HIP_HEADERS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hip_on_c
 
 
 class Cuda(Compiler):
-    def __init__(self, toolkit: Toolkit, arch: TargetId, facts: Mapping[str, str], headers: Headers) -> None:
+    def __init__(self, toolkit: Toolkit, arch: TargetId, host: Host, headers: Headers) -> None:
         self.toolkit = toolkit
         self.arch = arch
         self._headers = headers
-        self._least_effect = Effect.POSITIONAL if facts else Effect.PLAIN  # a variable can add any option, such as -G
+        self._least_effect = Effect.POSITIONAL if host.environment.may_add_options else Effect.PLAIN
         tools = {toolkit.name: ToolVersion(toolkit.version, toolkit.fingerprint)}
-        self.identity = Identity({"the compiler": toolkit.fingerprint, **facts}, tools)
+        self.identity = Identity({"the compiler": toolkit.fingerprint, **host.environment_facts}, tools)
         self.programs = toolkit.programs
 
     @abstractmethod

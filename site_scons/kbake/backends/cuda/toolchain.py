@@ -24,7 +24,7 @@ class CudaToolchain:
                 f"arch={arch}: {toolkit.version} does not know this processor; name another release with nvcc="
             )
         kind = Nvrtc if toolkit.name == "nvrtc" else Nvcc
-        return kind(toolkit, arch, self._host.environment_facts, self._headers)
+        return kind(toolkit, arch, self._host, self._headers)
 
     def accepts(self, arch: TargetId) -> bool:
         """Only where nvcc= is given, so that installing CUDA changes no build."""
