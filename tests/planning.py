@@ -15,12 +15,14 @@ from kbake.declare.solver_file import read_solver_file
 from kbake.model.arch import Arch
 from kbake.model.errors import Mistakes
 from kbake.model.job import CommonFlags
+from kbake.model.object_info import EntryInfo, ObjectInfo
 from kbake.model.target import TargetId
 from kbake.plan.checks import check_declaration
 from kbake.plan.expand import expand
+from kbake.plan.findings import NO_FINDINGS
 from kbake.plan.sources import Sources
 
-PROCESSORS = ("gfx908", "gfx90a", "gfx1100", "gfx1101", "gfx11-generic")
+PROCESSORS = ("gfx908", "gfx90a", "gfx1100", "gfx1101", "gfx11-generic", "sm_80")
 PROFILE = ("wave_size", "lds_bytes", "features", "tuning_from", "members")
 
 
@@ -42,15 +44,20 @@ class _Files:
         return sorted(os.path.basename(path) for path in self._texts if os.path.dirname(path) == folder)
 
 
-def plan(declaration, tuning=None, problems=None, *, on=None, configs="tuned"):
-    """The plan of the solver "s". Its sources can be a.hip and b.hip."""
+def plan(declaration, tuning=None, problems=None, *, on=None, configs="tuned", describe=lambda code: {}):
+    """The plan of the solver "s". Its sources can be a.hip and b.hip. `describe` gives each object's launch facts."""
     texts = {"solver.yaml": declaration, "tuning/t.csv": tuning, "problems.csv": problems, "a.hip": "a", "b.hip": "b"}
     files = _Files({f"s/{name}": text for name, text in texts.items() if text})
     mistakes = Mistakes()
     declared = load_solver(files, read_solver_file(files, "s/solver.yaml", LANGUAGES), PROCESSORS, LANGUAGES, mistakes)
     check_declaration(declared, mistakes)
     mistakes.check()
-    return expand(declared, on or arch(), configs, Sources(files, "/", "s", (), LANGUAGES, CommonFlags()), sound=True)
+    sources, findings, earlier = Sources(files, "/", "s", (), LANGUAGES, CommonFlags()), NO_FINDINGS, None
+    while findings != earlier:
+        made = expand(declared, on or arch(), configs, sources, sound=True, findings=findings)
+        infos = [ObjectInfo({"k": EntryInfo(**describe(code_of(job)))}) for job in made.jobs]
+        earlier, findings = findings, findings.extended(made, infos, {})
+    return made
 
 
 def code_of(job):
@@ -61,7 +68,7 @@ def built(plan):
     return sorted(map(code_of, plan.jobs))
 
 
-def packed(plan, path):
+def packed(plan, path, describe=lambda code: {}):
     """Writes the parts of docs/archive-format.md that selection reads, and opens the archive."""
     codes = [code_of(job).encode() for job in plan.jobs]
     configs = list(dict.fromkeys(target.config for target in plan.targets))
@@ -75,8 +82,8 @@ def packed(plan, path):
         "blocks": ["block"],
         "places": [(0, sum(map(len, codes[:n]))) for n in range(len(codes))],
         "resources_version": 2,
-        "resource_numbers": [0] * len(codes),
-        "resources": msgpack.packb([{"k": {}}]),
+        "resource_numbers": list(range(len(codes))),
+        "resources": msgpack.packb([{"k": describe(code.decode())} for code in codes]),
         **dict.fromkeys(("targets", "jobs"), msgpack.packb([])),
     }
     counts = dict.fromkeys(("targets", "jobs", "objects", "object_bytes", "tuned_rows", "borrowed_rows"), 0)

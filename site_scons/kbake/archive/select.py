@@ -2,21 +2,41 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
+from kbake.archive.index import StoredObject
 from kbake.archive.reader import Archive
 from kbake.model.domain import Domain
 from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
 from kbake.model.expression import Expression, Scope, Value
+from kbake.model.launch_limits import ANY_OBJECT, LaunchLimits
 from kbake.model.nearest import Nearest
-from kbake.model.object_info import EntryInfo
+from kbake.model.object_info import NVIDIA_RESERVED_LDS, EntryInfo
 from kbake.model.solution import Kernel, Solution
-from kbake.model.solver import Config
+from kbake.model.solver import Config, Launch
 from kbake.model.target import TargetId
 from kbake.model.tuning import Tuned, count_distance
 
 
 class Text(str):
     """A value as it was typed: the field that it is given for decides its type."""
+
+
+class _SizedLaunch(NamedTuple):
+    """One kernel of a solution, before its code is read."""
+
+    kernel: int
+    object: StoredObject
+    symbol: str | None
+    entry: EntryInfo
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int
+
+
+class _Fault(NamedTuple):
+    words: str
+    is_of_grid: bool
 
 
 class Request:
@@ -37,6 +57,9 @@ class Request:
         arch, counts = archive.arch, self._index.counts
         if archive.solvers[solver].coverage == "not_applicable":
             raise NotApplicable(f"{solver} does not apply: {archive.solvers[solver].reason}")
+        self._limits = LaunchLimits.of(arch, device)
+        self._faults: dict[Config, _Fault] = {}
+        """The configs that have been passed over because they cannot launch."""
         self._num_cu = num_cu or arch.num_cu[0]
         if self._solver.compiles_num_cu:
             self._num_cu = max((count for count in counts if count <= self._num_cu), default=counts[0])
@@ -52,7 +75,13 @@ class Request:
         for origin, config in self._preferences():
             if solution := self._solution(origin, config):
                 return solution
-        raise self._nothing("no packaged config")
+        if not self._faults:
+            raise self._nothing("no packaged config")
+        # Any grid overflows for a large enough problem, so that is a limit of the solver and no gap in the package.
+        too_large = [fault for fault in self._faults.values() if fault.is_of_grid]
+        kind, remedy = (NotApplicable, "split the problem") if too_large else (NoKernel, "add a default that fits")
+        fault = (too_large or list(self._faults.values()))[-1]
+        raise kind(f"{self._solver.name}: no config can launch for {brief(self._problem)}: {fault.words}; {remedy}")
 
     def with_config(self, asked: Mapping[str, object]) -> Solution:
         solver = self._solver
@@ -66,6 +95,8 @@ class Request:
         origin = next((origin for origin, each in self._preferences() if each == config), "packaged")
         if solution := self._solution(origin, config):
             return solution
+        if fault := self._faults.get(config):
+            raise NoKernel(f"{solver.name}: {brief(dict(asked))} cannot launch here: {fault.words}")
         raise self._nothing(f"no object of {brief(dict(asked))}")
 
     def candidates(self) -> list[Solution]:
@@ -104,7 +135,7 @@ class Request:
         return dict.fromkeys(row.config for row in sorted(rows, key=rank))
 
     def _solution(self, origin: str, config: Config, codes: dict[str, bytes] | None = None) -> Solution | None:
-        """None unless the config is valid and every kernel that it needs is here."""
+        """None unless the config is valid, and every kernel that it needs is here and can launch."""
         solver, index = self._solver, self._index
         codes = {} if codes is None else codes
         scope = solver.scope(self._known, config)
@@ -113,24 +144,23 @@ class Request:
         needed = [(k, (n, k.key(config, scope))) for n, k in enumerate(solver.kernels) if k.when.holds(scope)]
         if any(variant not in index.variants for _, variant in needed):
             return None
+        launches = [self._launch(launch, variant, scope) for launch, variant in needed]
+        if fault := next(filter(None, map(self._fault, launches)), None):
+            self._faults[config] = fault
+            return None
         kernels = []
-        for launch, variant in needed:
-            with self._archive.container.damage(f"the index of {solver.name}"):
-                number, entry = index.variants[variant]
-                stored = index.object(number)
-            symbol = entry or (stored.entries[0] if len(stored.entries) == 1 else None)
-            info = index.object_info(number).entries.get(symbol or "", EntryInfo())
-            if stored.sha256 not in codes:
-                codes[stored.sha256] = self._archive.code(stored)
+        for each in launches:
+            if each.object.sha256 not in codes:
+                codes[each.object.sha256] = self._archive.code(each.object)
             kernels.append(
                 Kernel(
-                    code=codes[stored.sha256],
-                    sha256=stored.sha256,
-                    entry=symbol,
-                    entries=stored.entries,
-                    grid=_sizes(launch.grid, scope),
-                    block=_sizes(launch.block, scope) or info.block or None,
-                    shared_bytes=max(launch.shared_bytes.size(scope), info.shared_bytes),
+                    code=codes[each.object.sha256],
+                    sha256=each.object.sha256,
+                    entry=each.symbol,
+                    entries=each.object.entries,
+                    grid=each.grid or None,
+                    block=each.block or None,
+                    shared_bytes=each.shared_bytes,
                 )
             )
         return Solution(
@@ -143,6 +173,29 @@ class Request:
             kernels=tuple(kernels),
         )
 
+    def _launch(self, launch: Launch, variant: tuple[int, tuple[str, ...]], scope: Scope) -> _SizedLaunch:
+        with self._archive.container.damage(f"the index of {self._solver.name}"):
+            number, symbol = self._index.variants[variant]
+            stored, info = self._index.object(number), self._index.object_info(number)
+        entry = info.entry(symbol) or ANY_OBJECT
+        if info.version == 1 and self._limits.is_nvidia:  # it may count the reserved bytes
+            entry = entry._replace(lds_bytes=max(0, entry.lds_bytes - NVIDIA_RESERVED_LDS))
+        return _SizedLaunch(
+            kernel=variant[0],
+            object=stored,
+            symbol=symbol or (stored.entries[0] if len(stored.entries) == 1 else None),
+            entry=entry,
+            grid=_sizes(launch.grid, scope),
+            block=_sizes(launch.block, scope) or entry.block,
+            shared_bytes=max(launch.shared_bytes.size(scope), entry.shared_bytes),
+        )
+
+    def _fault(self, launch: _SizedLaunch) -> _Fault | None:
+        limits = self._limits
+        words = limits.lds_fault(launch.shared_bytes, launch.entry) or limits.block_fault(launch.block, launch.entry)
+        of_grid = limits.grid_fault(launch.grid, launch.block)
+        return _Fault(f"kernel {launch.kernel + 1} {words or of_grid}", not words) if words or of_grid else None
+
     def _nothing(self, what: str) -> NoKernel:
         reason = self._archive.solvers[self._solver.name].reason
         return NoKernel(
@@ -151,8 +204,8 @@ class Request:
         )
 
 
-def _sizes(expressions: Sequence[Expression], scope: Scope) -> tuple[int, ...] | None:
-    return tuple(expression.size(scope) for expression in expressions) or None
+def _sizes(expressions: Sequence[Expression], scope: Scope) -> tuple[int, ...]:
+    return tuple([expression.size(scope) for expression in expressions])
 
 
 def _checked(label: str, domains: Sequence[Domain], given: Mapping[str, object]) -> dict[str, Value]:

@@ -39,6 +39,10 @@ class StaleJob(NamedTuple):
     def entries(self) -> Sequence[str]:
         return self.unit.entries[self.number]
 
+    @property
+    def serial(self) -> int:
+        return self.unit.serials[self.number]
+
 
 class JobRunner:
     def __init__(self, run: Run, services: Services, executor: Executor, toolbox: Toolbox, folders: Folders) -> None:
@@ -144,8 +148,11 @@ class JobRunner:
         try:
             execution = self._executor.run(each.job, each.entries)
         except JobFailed as error:
-            report.add(Failed(label, str(error), error.command))
             console.advance(None)
+            if each.number in each.unit.plan.optional_jobs and not each.reason:
+                each.unit.failures[each.number] = error
+                return None
+            report.add(Failed(label, str(error), error.command))
             return f"{label.title}: {error}\nTo repeat it: {error.command}"
         if execution.product.side_files:
             folder = side_file_folder(self._folders, each.unit.unit.package, each.unit.plan, each.number)

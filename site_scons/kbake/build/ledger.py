@@ -13,7 +13,7 @@ import msgpack
 from kbake.build.stamps import Facts
 from kbake.execute.result import JobInputs, JobResult
 from kbake.model.object_info import ObjectInfo
-from kbake.plan.plan import Plan
+from kbake.plan.plan import Plan, Variant
 from kbake.store.results import Store
 from kbake.store.snapshot import Snapshot
 
@@ -43,6 +43,13 @@ class Ledger(NamedTuple):
     inputs: tuple[JobInputs, ...] = ()
     facts: tuple[Facts, ...] = ()
     entries: Sequence[_Entry] = ()
+
+
+class JobState(NamedTuple):
+    language: str
+    variant: Variant
+    """The first that asked for the job."""
+    result: JobResult | None
 
 
 class Comparison(NamedTuple):
@@ -101,19 +108,15 @@ def compare(
     return Comparison(results, dict(sorted(stale.items())), long_unused, hashes, ledger, entries)
 
 
-def updated(
-    comparison: Comparison, plan: Plan, facts: Mapping[str, Facts], results: Sequence[JobResult | None]
-) -> Ledger:
-    """The ledger for those results. A job that did not get to run keeps its old entry, which still explains it."""
+def updated(comparison: Comparison, facts: Mapping[str, Facts], jobs: Mapping[bytes, JobState]) -> Ledger:
+    """The ledger for those jobs, by their hashes. One that did not get to run keeps the entry that explains it."""
     old = comparison.ledger
     infos = _Table[ObjectInfo](lambda info: info.identity)
     inputs, all_facts = _Table[JobInputs](id), _Table[Facts](id)
     entries = []
-    for job_hash, job, result, (_, variant) in zip(
-        comparison.job_hashes, plan.jobs, results, plan.first_use, strict=True
-    ):
+    for job_hash, (language, variant, result) in jobs.items():
         if result:
-            numbers = (infos.number(result.info), inputs.number(result.inputs), all_facts.number(facts[job.language]))
+            numbers = (infos.number(result.info), inputs.number(result.inputs), all_facts.number(facts[language]))
             entries.append(
                 _Entry(job_hash, result.key, result.sha256, result.size, result.has_side_files, *numbers, *variant)
             )

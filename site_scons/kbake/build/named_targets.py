@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from kbake.build.package_build import PackageBuild
-from kbake.build.report import Planned
+from kbake.build.report import Failed, Planned
 from kbake.build.run import Run
 from kbake.build.stamps import Unit
 from kbake.build.work import Steps, in_background
-from kbake.model.errors import KbakeError, Mistakes, suggest
+from kbake.model.errors import JobsFailed, KbakeError, Mistakes, suggest
 from kbake.model.naming import split_target_name
 from kbake.model.target import TargetId
 
@@ -38,9 +38,13 @@ class NamedTargets:
         if not (unit := (yield from in_background(partial(self._find, name)))):
             return False
         rebuild, jobs = self._build.rebuild, self._jobs[unit][name]
-        planned = rebuild.units[unit]
+        planned = rebuild.units[unit].rounds[0]
         rebuild.announce(name, stale := rebuild.stale_among(unit, sorted(set(jobs))))
         busy = yield from rebuild.run(name, stale)
+        for job in planned.failures.keys() & jobs:  # a candidate that is asked for by name must not fail
+            label, failure = planned.label(job), planned.failures[job]
+            self._run.report.add(Failed(label, str(failure), failure.command))
+            raise JobsFailed(f"{label.title}: {failure}\nTo repeat it: {failure.command}")
         for number, job in enumerate(jobs):
             output, result = self._build.output(f"{folder}/{number}.co"), planned.results[job]
             if result and output.is_fresh(result.sha256):
@@ -61,7 +65,7 @@ class NamedTargets:
         solver, target = parts
         units = [unit for unit in self._build.units(self._build.project.archs([target])) if unit.solver == solver]
         for planned in self._build.rebuild.plan(units):
-            if jobs := [each.jobs for found, each in planned.plan.named_targets() if found == name]:
+            if jobs := [each.jobs for found, each in planned.rounds[0].plan.named_targets() if found == name]:
                 asked = self._jobs.setdefault(planned.unit, {})
                 asked[name] = jobs[0]
                 if not self._build.is_planned(target):

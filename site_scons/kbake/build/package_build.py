@@ -85,11 +85,14 @@ class PackageBuild:
     def compile(self, target: TargetId) -> Steps[bool]:
         _, units, stale = self._plans[target]
         busy = bool(stale) and (yield from self.rebuild.run((self._package.name, target), stale))
+        unfinished = [unit for unit in units if unit not in self._finished]
+        if unfinished and not self._settings.shard and not (self._run.mode.dry and busy):
+            busy |= yield from self.rebuild.settle((self._package.name, target), unfinished)
         if self._run.mode.dry and busy:
             return True
         if self._settings.audit and not self._run.mode.dry and units:
             yield from self.rebuild.audit(units, self._settings.audit)
-        if unfinished := [unit for unit in units if unit not in self._finished]:
+        if unfinished:
             yield from in_background(partial(self._finish, unfinished))
         return busy
 
@@ -186,7 +189,7 @@ class PackageBuild:
             if changed := [unit for unit in units if unit not in self._finished]:
                 planned = self.rebuild.plan(changed)
                 if not (settings.shard or settings.audit):
-                    self._finish([each.unit for each in planned if not each.stale])
+                    self._finish([each.unit for each in planned if not (each.stale or each.new_findings())])
             for arch in archs:
                 self._plan_arch(arch, [unit for unit in units if unit.arch == arch], units)
 

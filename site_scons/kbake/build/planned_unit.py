@@ -10,13 +10,15 @@ from kbake.archive import layout
 from kbake.archive.contents import Contents
 from kbake.archive.manifest import SolverSummary, SourceHash
 from kbake.backends.compiler import Step
-from kbake.build.ledger import Comparison
+from kbake.build.ledger import Comparison, JobState
 from kbake.build.report import JobLabel
 from kbake.build.stamps import Facts, Stamp, Unit
+from kbake.execute.executor import JobFailed
 from kbake.execute.result import JobInputs, JobResult
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
+from kbake.plan.findings import Findings
 from kbake.plan.plan import Plan
 
 
@@ -29,16 +31,62 @@ class PlannedUnit:
         facts: Mapping[str, Facts],
         comparison: Comparison,
         recipe: Callable[[Job], list[Step]],
+        findings: Findings,
+        previous: "PlannedUnit | None",
     ) -> None:
+        """`previous` is the unit as it was planned before its jobs gave those findings."""
         self.unit = unit
         self.plan = plan
         self.declared_paths = declared_paths
-        self.facts = facts
+        self.facts: Mapping[str, Facts] = {**previous.facts, **facts} if previous else facts
         self.comparison = comparison
-        self.stale: Mapping[int, str] = MappingProxyType(comparison.stale)
-        """The jobs that had to run when the unit was planned, each with the reason."""
+        self.rounds: tuple[PlannedUnit, ...] = (*previous.rounds, self) if previous else (self,)
+        """Each plan that the unit has had in this build, this one last."""
         self.results: list[JobResult | None] = list(comparison.results)
+        self.failures: dict[int, JobFailed] = {}
+        """Of the optional jobs."""
+        self.serials: Sequence[int] = range(len(plan.jobs))
+        """For each job, a number that is the same in every round."""
         self._recipe = recipe
+        self._findings = findings
+        stale = comparison.stale
+        if previous:
+            self._take_over(previous.rounds)
+            stale = {job: reason for job, reason in stale.items() if not self.results[job]}
+        self.stale: Mapping[int, str] = MappingProxyType(stale)
+        """The jobs that had to run when the unit was planned, each with the reason."""
+
+    def is_pending(self, job: int) -> bool:
+        return not self.results[job] and job not in self.failures
+
+    def new_findings(self) -> Findings | None:
+        """What the unit must be planned again with; None if its jobs have shown nothing new."""
+        infos = [result.info if result else None for result in self.results]
+        failures = {job: _telling_line(str(failure)) for job, failure in self.failures.items()}
+        findings = self._findings.extended(self.plan, infos, failures)
+        return None if findings == self._findings else findings
+
+    def dropped_serials(self) -> set[int]:
+        return {serial for each in self.rounds[:-1] for serial in each.serials}.difference(self.serials)
+
+    def job_states(self) -> dict[bytes, JobState]:
+        """Of every round, because the next build will ask for the first round's jobs again."""
+        return {
+            job_hash: JobState(job.language, variant, result)
+            for each in self.rounds
+            for job_hash, job, (_, variant), result in zip(
+                each.comparison.job_hashes, each.plan.jobs, each.plan.first_use, each.results, strict=True
+            )
+        }
+
+    def deciding_inputs(self) -> list[JobInputs] | None:
+        """The files behind every round's jobs; None if those of a failure are not known."""
+        found = [result.inputs for each in self.rounds for result in each.results if result]
+        for failure in (failure for each in self.rounds for failure in each.failures.values()):
+            if not failure.inputs:
+                return None
+            found.append(failure.inputs)
+        return list({id(each): each for each in found}.values())
 
     @cached_property
     def entries(self) -> Mapping[int, Sequence[str]]:
@@ -51,7 +99,9 @@ class PlannedUnit:
     def label(self, job: int, reason: str = "") -> JobLabel:
         each = self.plan.jobs[job]
         source = os.path.normpath(each.path(each.sources[-1]))
-        return JobLabel(self.unit.name, job, self.plan.job_name(job), source, reason or self.stale.get(job, ""))
+        return JobLabel(
+            self.unit.name, self.serials[job], self.plan.job_name(job), source, reason or self.stale.get(job, "")
+        )
 
     def all_results(self) -> list[JobResult]:
         results = [result for result in self.results if result]
@@ -86,3 +136,19 @@ class PlannedUnit:
         return Stamp(
             contents.digest, digest(contents.digest, summary), hashes, summary, self.facts, tuple(plan.warnings)
         )
+
+    def _take_over(self, rounds: Sequence["PlannedUnit"]) -> None:
+        """Gives the jobs of earlier rounds their results and serial numbers."""
+        serials: dict[Job, int] = {}
+        results: dict[Job, JobResult | None] = {}
+        for each in rounds:
+            serials.update(zip(each.plan.jobs, each.serials, strict=True))
+            results.update(zip(each.plan.jobs, each.results, strict=True))
+        self.serials = [serials.setdefault(job, len(serials)) for job in self.plan.jobs]
+        self.results = [results.get(job) or result for job, result in zip(self.plan.jobs, self.results, strict=True)]
+
+
+def _telling_line(message: str) -> str:
+    """The first line of a compiler's output that reports an error, else the message's first."""
+    lines = message.splitlines()
+    return next((line for line in lines if "error" in line.lower()), lines[0]).strip()[:300]

@@ -14,6 +14,7 @@ from kbake.model.arch import Arch
 from kbake.model.errors import DeclarationError, Mistakes
 from kbake.plan.checks import check_declaration
 from kbake.plan.expand import expand
+from kbake.plan.findings import NO_FINDINGS, Findings
 from kbake.plan.plan import Plan
 from kbake.plan.sources import Sources
 from kbake.store.snapshot import Watch
@@ -40,7 +41,7 @@ class Planner:
         self._latest: _Declared | None = None
         """Only one solver's tuning is held at a time, so ask for all of its archs in a row."""
 
-    def plan(self, solver: str, arch: Arch) -> tuple[Plan, list[str]]:
+    def plan(self, solver: str, arch: Arch, findings: Findings = NO_FINDINGS) -> tuple[Plan, list[str]]:
         """A solver's plan, and the paths of all the files that it depends on."""
         spec, snapshot = self._project.spec, self._project.snapshot
         if not self._latest or self._latest.solver != solver:
@@ -50,7 +51,7 @@ class Planner:
         if declaration:
             with mistakes.at(declaration.document.path):
                 sources = Sources(watch, snapshot.root, declaration.folder, spec.source_dirs, LANGUAGES, spec.common)
-                plan = expand(declaration, arch, self._configs, sources, sound=not messages)
+                plan = expand(declaration, arch, self._configs, sources, sound=not messages, findings=findings)
         mistakes.check()
         return plan, list(paths | watch.paths)
 

@@ -16,7 +16,7 @@ from kbake.build.job_runner import JobRunner, StaleJob, side_file_folder
 from kbake.build.planned_unit import PlannedUnit
 from kbake.build.planner import Planner, without_cycle_collection
 from kbake.build.project import Project
-from kbake.build.report import FoundStale
+from kbake.build.report import FoundStale, Planned
 from kbake.build.run import Run
 from kbake.build.services import Services
 from kbake.build.stamps import Stamp, Stamps, Unit
@@ -24,6 +24,7 @@ from kbake.build.work import Steps, in_background
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError, Mistakes
 from kbake.model.job import Job
+from kbake.plan.findings import NO_FINDINGS, Findings
 from kbake.plan.plan import Plan
 from kbake.store.memo import Records
 
@@ -86,7 +87,8 @@ class Rebuild:
         self._services.offer([result.key for result in results])
 
     def stale_among(self, unit: Unit, jobs: Iterable[int]) -> list[StaleJob]:
-        planned = self.units[unit]
+        """`jobs` are numbers in the unit's first plan."""
+        planned = self.units[unit].rounds[0]
         return [StaleJob(planned, job) for job in jobs if job in planned.stale]
 
     def announce(self, user: object, stale: Sequence[StaleJob]) -> None:
@@ -94,15 +96,15 @@ class Rebuild:
         if stale:
             self._services.expect([user])
         with self._lock:
-            new = [each for each in stale if each.reason or (each.unit.unit, each.number) not in self._announced]
-            self._announced.update((each.unit.unit, each.number) for each in new)
+            new = [each for each in stale if each.reason or (each.unit.unit, each.serial) not in self._announced]
+            self._announced.update((each.unit.unit, each.serial) for each in new)
         self._run.console.expect(len(new))
         for planned, jobs in groupby(new, key=lambda each: each.unit):
-            self._run.report.add(FoundStale(planned.unit.name, [each.number for each in jobs]))
+            self._run.report.add(FoundStale(planned.unit.name, [each.serial for each in jobs]))
 
     def run(self, user: object, stale: Sequence[StaleJob]) -> Steps[bool]:
         """Runs those of the jobs that still lack a result. Tells whether any did, or in a dry run would compile."""
-        if not (stale := [each for each in stale if not each.unit.results[each.number]]):
+        if not (stale := [each for each in stale if each.unit.is_pending(each.number)]):
             return False
         runner = yield from in_background(lambda: self._runner)
         if not self._run.mode.dry:
@@ -113,6 +115,19 @@ class Rebuild:
         for label in (each.unit.label(each.number) for each in compiling):
             self._run.console.preview(f"would compile {label.title}: {label.reason}")
         return bool(compiling)
+
+    def settle(self, user: object, units: Sequence[Unit]) -> Steps[bool]:
+        """Plans units again with what their jobs have shown, and runs the jobs that this adds, until nothing changes.
+
+        It tells whether any job ran, or in a dry run would compile.
+        """
+        busy = False
+        while stale := (yield from in_background(partial(self._revise, units))):
+            self.announce(user, stale)
+            busy |= yield from self.run(user, stale)
+            if busy and self._run.mode.dry:
+                break
+        return busy
 
     def audit(self, units: Sequence[Unit], share: float) -> Steps[None]:
         planned = [self.units[unit] for unit in units]
@@ -125,11 +140,13 @@ class Rebuild:
         planned = self.units[unit]
         with without_cycle_collection():
             contents = self._contents[unit] = planned.contents()
-            stamp, inputs = planned.stamp(contents), planned.inputs()
+            stamp, inputs = planned.stamp(contents), planned.deciding_inputs()
             self.save_ledgers([unit])
         # Side files are looked for job by job, so their unit is planned in every build too.
-        if not any(each.volatile for each in inputs) and not any(each.has_side_files for each in planned.all_results()):
-            paths = [*planned.declared_paths, *(path for each in inputs for path in each.files.states)]
+        has_side_files = any(each.has_side_files for each in planned.all_results())
+        if inputs is not None and not any(each.volatile for each in inputs) and not has_side_files:
+            paths = [path for each in planned.rounds for path in each.declared_paths]
+            paths += [path for each in inputs for path in each.files.states]
             searches = [search for each in inputs for search in each.files.searches]
             snapshot = self._project.snapshot
             present = snapshot.inputs(paths, searches)
@@ -142,10 +159,12 @@ class Rebuild:
         for unit in units:
             planned = self.units[unit]
             comparison = planned.comparison
-            if unit in self._unsaved or len(comparison.entries) != len(planned.results):
+            if unit in self._unsaved or len(comparison.entries) != len(planned.results) + len(
+                planned.dropped_serials()
+            ):
                 self._unsaved.discard(unit)
                 self._records.put(
-                    f"{unit.name}.ledger", ledger.updated(comparison, planned.plan, planned.facts, planned.results)
+                    f"{unit.name}.ledger", ledger.updated(comparison, planned.facts, planned.job_states())
                 )
             for key in comparison.long_unused:
                 self._run.store.mark_used(key)
@@ -170,6 +189,7 @@ class Rebuild:
                 stale += [self._lost(planned, job) for job in lost_jobs.get(planned.unit.solver, ())]
             self.announce(archive, stale)
             yield from self.run(archive, stale)
+            yield from self.settle(archive, units)
             for unit in units:
                 stamps[unit] = yield from in_background(partial(self.finish, unit))
         raise KbakeError(f"entries keep vanishing from {self._run.store.folder}; check the disk, and build again")
@@ -199,8 +219,25 @@ class Rebuild:
         planned.results[job] = None
         return StaleJob(planned, job, _LOST)
 
-    def _plan(self, unit: Unit) -> PlannedUnit:
-        plan, paths = self._planner.plan(unit.solver, unit.arch)
+    def _revise(self, units: Sequence[Unit]) -> list[StaleJob]:
+        """The jobs that must run before the units' plans can be known to be final."""
+        stale: list[StaleJob] = []
+        with self._lock, without_cycle_collection():
+            for unit in units:
+                planned = self.units[unit]
+                while not any(map(planned.is_pending, planned.stale)) and (findings := planned.new_findings()):
+                    planned = self.units[unit] = self._plan(unit, findings, planned)
+                    plan = planned.plan
+                    self._run.report.add(
+                        Planned(unit.name, plan.target_count, len(plan.jobs), planned.dropped_serials())
+                    )
+                    for warning in plan.warnings:
+                        self._run.report.warn(warning)
+                stale += [StaleJob(planned, job) for job in planned.stale if planned.is_pending(job)]
+        return stale
+
+    def _plan(self, unit: Unit, findings: Findings = NO_FINDINGS, previous: PlannedUnit | None = None) -> PlannedUnit:
+        plan, paths = self._planner.plan(unit.solver, unit.arch, findings)
         facts = {
             language: self._stamps.facts(language, unit.arch) for language in sorted({j.language for j in plan.jobs})
         }
@@ -217,7 +254,7 @@ class Rebuild:
         def recipe(job: Job) -> list[Step]:
             return compilers[job.language].recipe(job)
 
-        return PlannedUnit(unit, plan, paths, facts, comparison, recipe)
+        return PlannedUnit(unit, plan, paths, facts, comparison, recipe, findings, previous)
 
     def _write(self, archive: ArchiveFile, stamps: Mapping[Unit, Stamp]) -> None:
         store, by_solver = self._run.store, {unit.solver: stamp for unit, stamp in stamps.items()}

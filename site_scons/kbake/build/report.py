@@ -19,6 +19,8 @@ class Planned(NamedTuple):
     unit: str
     targets: int
     jobs: int
+    dropped: Collection[int] = ()
+    """The jobs that only an earlier plan of the unit had."""
 
 
 class FoundStale(NamedTuple):
@@ -118,7 +120,8 @@ class Report:
         stale = {(event.unit, job) for event in self.of_kind(FoundStale) for job in event.jobs}
         ran = {(event.job.unit, event.job.number) for event in self.of_kind(Ran)}
         compiled = {(event.job.unit, event.job.number) for event in self.of_kind(Ran) if event.compiled}
-        return Counts(sum(unit.targets for unit in units), jobs, len(compiled), jobs - len((stale - ran) | compiled))
+        not_reused = ((stale - ran) | compiled) - {(unit.unit, job) for unit in units for job in unit.dropped}
+        return Counts(sum(unit.targets for unit in units), jobs, len(compiled), jobs - len(not_reused))
 
     def write(self, path: str) -> None:
         audits = list(self.of_kind(Audited))

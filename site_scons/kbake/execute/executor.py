@@ -1,10 +1,11 @@
 """Takes one job to its result: scan, look in the store, else compile, check and publish."""
 
+import re
 import shlex
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -12,7 +13,7 @@ from kbake.backends.compiler import Compiled, Compiler, Product, Site, Step
 from kbake.backends.toolbox import Toolbox
 from kbake.execute.machine import Machine, Scanned
 from kbake.execute.processes import Cancelled, NoWorkers
-from kbake.execute.result import JobResult
+from kbake.execute.result import JobInputs, JobResult
 from kbake.execute.scan_ahead import ScanAhead
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError, brief, suggest
@@ -24,6 +25,8 @@ from kbake.store.results import Store
 from kbake.store.snapshot import Inputs, Snapshot
 
 _ATTEMPTS = 4
+# A failure that is no verdict on the source. It is told by its words, because a cluster's worker sends only those.
+_CUT_SHORT = re.compile("was stopped|was killed|could not be started|workers died")
 
 Inspect = Callable[[Product], ObjectInfo]
 
@@ -46,9 +49,11 @@ class Workers(Protocol):
 
 
 class JobFailed(KbakeError):
-    def __init__(self, message: str, command: str) -> None:
+    def __init__(self, message: str, command: str, inputs: JobInputs | None = None) -> None:
         super().__init__(message)
         self.command = command
+        self.inputs = inputs
+        """The files with which it would fail again; None if they are not known, or the cause may pass."""
 
 
 class Execution(NamedTuple):
@@ -86,8 +91,9 @@ class Executor:
         """An object is stored only if its inputs stood still from before the scan until after the compile."""
         snapshot = self._machine.snapshot
         for _ in range(_ATTEMPTS):
-            with self._attempt(job) as (compiler, site):
-                scanned = self.scan_ahead.take(job) or self._machine.scan(job, compiler, site)
+            scans: list[Scanned] = []
+            with self._attempt(job, scans) as (compiler, site):
+                scans.append(scanned := self.scan_ahead.take(job) or self._machine.scan(job, compiler, site))
                 is_steady = partial(snapshot.steady_since, moment_ns=scanned.started_ns)
                 if not is_steady(scanned.inputs.files):
                     continue
@@ -118,7 +124,8 @@ class Executor:
         return made or self._machine.compile(job, compiler, site, scanned.scan)
 
     @contextmanager
-    def _attempt(self, job: Job) -> Iterator[tuple[Compiler, Site]]:
+    def _attempt(self, job: Job, scans: Sequence[Scanned] = ()) -> Iterator[tuple[Compiler, Site]]:
+        """If the block fails, `scans` has the job's scan, provided that it got so far."""
         compiler = self._toolbox.compiler(job.language, job.arch)
         try:
             with self._machine.site(job, compiler) as site:
@@ -128,7 +135,15 @@ class Executor:
         except KbakeError as error:
             message = "\n".join([str(error), *compiler.advice(job, str(error))])
             steps = compiler.steps(job, f"{tempfile.gettempdir()}/")
-            raise JobFailed(message, _shell_line(self._machine.folder(job), steps)) from None
+            is_verdict = scans and not _CUT_SHORT.search(message.partition("\n")[0])
+            inputs = self._steady_inputs(scans[0]) if is_verdict else None
+            raise JobFailed(message, _shell_line(self._machine.folder(job), steps), inputs) from None
+
+    def _steady_inputs(self, scanned: Scanned) -> JobInputs | None:
+        with suppress(InputChanged):
+            if self._machine.snapshot.steady_since(scanned.inputs.files, scanned.started_ns):
+                return scanned.inputs
+        return None
 
     @contextmanager
     def _alone(self, key: str) -> Iterator[None]:

@@ -62,6 +62,12 @@ class ObjectInfo(NamedTuple):
         """A hashable value that is equal for equal records."""
         return (tuple(self.entries.items()), self.version, self.prebuilt)
 
+    def entry(self, symbol: str) -> EntryInfo | None:
+        """An empty symbol stands for the object's only entry point, if it has only one."""
+        if not symbol and len(self.entries) == 1:
+            (symbol,) = self.entries
+        return self.entries.get(symbol)
+
     def agrees_with(self, listed: "ObjectInfo") -> bool:
         """Whether this record, which was read from the code, confirms all of a listed one that the code can show."""
         known = min(self.version, listed.version)

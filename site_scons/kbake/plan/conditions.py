@@ -7,16 +7,18 @@ from kbake.model.expression import Expression, Scope, Value
 from kbake.model.solver import Config, Solver
 from kbake.model.syntax import Node
 from kbake.plan.cases import Cases
+from kbake.plan.launches import KnownObjects, Launches
 from kbake.plan.simplify import FALSE, TRUE, all_of, conjuncts, negate, residual
 
 
 class Conditions:
     """One solver on one arch. A count of None stands for every CU count."""
 
-    def __init__(self, solver: Solver, arch: Arch) -> None:
+    def __init__(self, solver: Solver, arch: Arch, objects: KnownObjects) -> None:
         self.solver = solver
         self.arch = arch
         self.cases = Cases(solver.problem)
+        self.launches = Launches(solver, arch, objects)
 
     def scope(self, config: Config, fields: Mapping[str, Value], count: int | None) -> Scope:
         scope = self.solver.scope(self.arch.values, config)
@@ -25,8 +27,15 @@ class Conditions:
             scope["num_cu"] = count
         return scope
 
-    def usable(self, config: Config, scope: Scope, *more: Expression) -> Node:
-        """Where the solver applies, any further expressions hold, and the config is valid."""
+    def usable(self, config: Config, scope: Scope, *more: Expression, for_row: bool = False) -> Node:
+        """Where the solver applies, any further expressions hold, and the config is valid and can launch."""
+        valid = self.valid(config, scope, *more)
+        if valid is FALSE or (launches := self.launches.possible(config, scope, for_row=for_row)) == TRUE:
+            return valid
+        return all_of([valid, launches])
+
+    def valid(self, config: Config, scope: Scope, *more: Expression) -> Node:
+        """The same, whether or not it can launch."""
         return where_all_hold((self.solver.applies, *more, *self.solver.clauses(config)), scope)
 
 

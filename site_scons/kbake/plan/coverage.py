@@ -11,7 +11,7 @@ from kbake.model.syntax import Node
 from kbake.plan.cases import MAX_VARIANTS
 from kbake.plan.checks import broken_clause, finite_combinations, show
 from kbake.plan.conditions import Conditions, unless, where_all_hold
-from kbake.plan.simplify import FALSE, TRUE
+from kbake.plan.simplify import FALSE, TRUE, all_of
 
 LIMITS = f"the limits are {MAX_VARIANTS} combinations, and remainders of a division by up to {MAX_MODULUS}"
 
@@ -26,18 +26,25 @@ def is_applicable(conditions: Conditions, counts: Sequence[int | None]) -> bool:
     """Whether `applies` can hold. Raises where it can at a count of the profile, and no default could ever serve."""
     solver, arch = conditions.solver, conditions.arch
     applies = needs_default = False
-    fault = None
+    fault = launch_fault = None
     for fields, count in _settings(solver, counts):
         scopes = [conditions.scope(rule.config, fields, count) for rule in solver.defaults]
         if solver.applies.holds(scopes[-1]) is False:
             continue
         for rule, scope in zip(solver.defaults, scopes, strict=True):
             if rule.when.holds(scope) is not False and solver.is_valid(rule.config, scope) is not False:
-                return True
+                if conditions.cases.is_possible(conditions.launches.possible(rule.config, scope)):
+                    return True
+                launch_fault = launch_fault or conditions.launches.fault(rule.config, scope)
         applies = True
         if count is None or count in arch.num_cu:
             needs_default = True
             fault = fault or broken_clause(solver, solver.defaults[-1].config, scopes[-1])
+    if needs_default and launch_fault:
+        raise KbakeError(
+            f"no default can launch on {arch.target}: {launch_fault}; "
+            "correct the launch, add a rule for this arch, or leave the arch out in `applies`"
+        )
     if needs_default:
         raise KbakeError(
             f"no default can be valid on {arch.target}: the last breaks {fault}; "
@@ -61,8 +68,11 @@ def assess(conditions: Conditions, counts: Sequence[int | None], only_on_file: C
         served: list[Node] = []
         for rule in rules:
             scope = conditions.scope(rule.config, fields, count)
-            served.append(where_all_hold([rule.when, *solver.clauses(rule.config)], scope))
-            if served[-1] is TRUE:
+            valid = where_all_hold([rule.when, *solver.clauses(rule.config)], scope)
+            served.append(
+                valid if valid is FALSE else all_of([valid, conditions.launches.possible(rule.config, scope)])
+            )
+            if served[-1] == TRUE:
                 break
         if conditions.cases.is_possible(unless(applies, served)):
             if only_on_file:
@@ -87,13 +97,17 @@ def _compiled_in(solver: Solver) -> str:
 
 
 def _may_be_invalid(conditions: Conditions, fields: dict[str, Value], count: int | None, applies: Node) -> str:
-    """Names a clause that the last default can break where the solver applies."""
+    """Names a clause or a limit that the last default can break where the solver applies."""
     config = conditions.solver.defaults[-1].config
     scope, clauses = conditions.scope(config, fields, count), conditions.solver.clauses(config)
     broken = (
         each for each in clauses if conditions.cases.is_possible(unless(applies, [where_all_hold([each], scope)]))
     )
-    clause = brief(next(broken, clauses[-1]).text)
     setting = fields | {"num_cu": count} if count else fields
     where = f" for {show(setting)}" if setting else ""
-    return f"the last default is valid{where} only if {clause}, which `applies` does not ensure"
+    clause = next(broken, None)
+    if not clause and (not clauses or conditions.launches.possible(config, scope) != TRUE):
+        fault = conditions.launches.fault(config, scope)
+        return f"the last default cannot launch{where} for some problems that `applies` lets through: {fault}"
+    text = brief((clause or clauses[-1]).text)
+    return f"the last default is valid{where} only if {text}, which `applies` does not ensure"

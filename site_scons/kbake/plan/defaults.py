@@ -7,11 +7,12 @@ from math import prod
 
 from kbake.declare.solver import Declaration
 from kbake.model.errors import KbakeError
-from kbake.model.expression import Expression, ExpressionError, Value
+from kbake.model.expression import Expression, ExpressionError, Scope, Value
 from kbake.model.solver import Config, Rule
 from kbake.model.syntax import Node
 from kbake.plan.checks import finite_combinations, show
 from kbake.plan.conditions import Conditions, unless
+from kbake.plan.simplify import TRUE
 from kbake.plan.targets import MAX_TARGETS, TargetMaker, TooManyVariants, check_size
 
 
@@ -25,6 +26,7 @@ class Defaults:
         self._conditions = conditions
         self._targets = targets
         self._problems: dict[bool, list[dict[str, Value]]] = {}
+        self.warnings: dict[str, None] = {}
 
     def add_rules(self) -> list[Rule]:
         """Adds each rule where no earlier one wins. Returns those that could be built only for the problems on file."""
@@ -74,7 +76,21 @@ class Defaults:
                         winners[number, count].append(usable)
                     except TooManyVariants:
                         too_many.add(missing)
+                elif when:
+                    self._warn_if_it_cannot_launch(config, fields, scope, when, winners[number, count])
         return opened not in too_many
+
+    def _warn_if_it_cannot_launch(
+        self, config: Config, fields: dict[str, Value], scope: Scope, when: Sequence[Expression], rivals: list[Node]
+    ) -> None:
+        """For a rule that is not built. It is worth a word if only a limit keeps it from winning."""
+        conditions = self._conditions
+        if conditions.launches.possible(config, scope) == TRUE:
+            return
+        if conditions.cases.is_possible(unless(conditions.valid(config, scope, *when), rivals)):
+            values = show(self._solver.named(config) | fields)
+            place, fault = self._declaration.document.place("default"), conditions.launches.fault(config, scope)
+            self.warnings[f"{place}: default left out{values and f' ({values})'}: it cannot launch: {fault}"] = None
 
     def _known_problems(self, config: Config) -> list[dict[str, Value]]:
         """The settings of the compiled-in fields: all of the finite ones, with each setting of the open ones."""

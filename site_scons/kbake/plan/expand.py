@@ -9,6 +9,7 @@ from kbake.model.errors import Mistakes
 from kbake.plan.conditions import Conditions
 from kbake.plan.coverage import Coverage, assess, is_applicable, not_applicable
 from kbake.plan.defaults import Defaults
+from kbake.plan.findings import NO_FINDINGS, Findings
 from kbake.plan.jobs import JobMaker
 from kbake.plan.keys import expand_keys
 from kbake.plan.plan import Plan
@@ -18,7 +19,15 @@ from kbake.plan.targets import TargetMaker
 from kbake.plan.tuned import TunedRows
 
 
-def expand(declaration: Declaration, arch: Arch, configs: str, sources: Sources, *, sound: bool) -> Plan:
+def expand(
+    declaration: Declaration,
+    arch: Arch,
+    configs: str,
+    sources: Sources,
+    *,
+    sound: bool,
+    findings: Findings = NO_FINDINGS,
+) -> Plan:
     """A declaration that is not `sound` is expanded only to find its other mistakes."""
     solver, document = declaration.solver, declaration.document
     if document.top["keys"]:
@@ -33,7 +42,7 @@ def expand(declaration: Declaration, arch: Arch, configs: str, sources: Sources,
     plan.warnings += declaration.warnings
     # Where the compiler never sees the CU count, None stands for every count at once.
     counts: Sequence[int | None] = plan.counts if solver.compiles_num_cu else [None]
-    conditions = Conditions(solver, arch)
+    conditions = Conditions(solver, arch, findings.objects)
     with mistakes.at(document.place("default")):
         if sound and not is_applicable(conditions, counts):
             plan.coverage = not_applicable(conditions)
@@ -50,8 +59,13 @@ def expand(declaration: Declaration, arch: Arch, configs: str, sources: Sources,
         if configs != "defaults":
             plan.rows = TunedRows(plan, counts, conditions, targets, mistakes).add(rows)
         if configs == "all":
+            required = len(plan.jobs)
+            targets.leave_out(findings.failures)
             defaults.add_parameter_space([*(row.config for row in fastest_rows(rows)), *(r.config for r in plan.rows)])
+            if document.top["failed_candidates"].text() == "skip":
+                plan.optional_jobs = range(required, len(plan.jobs))
     mistakes.check()
+    plan.warnings += defaults.warnings
     built = {target.config for target in plan.targets}
     plan.rows = [row for row in plan.rows if row.config in built]
     with mistakes.at(document.place("default")):

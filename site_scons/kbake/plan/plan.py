@@ -47,6 +47,8 @@ class Plan:
     variants: dict[Variant, tuple[int, str]] = field(default_factory=dict)
     """Each variant's job and entry point."""
     warnings: list[str] = field(default_factory=list)
+    optional_jobs: range = range(0)
+    """The jobs that may fail, because only candidates need them and the solver allows it."""
 
     @property
     def target_count(self) -> int:

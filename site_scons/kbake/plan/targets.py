@@ -41,6 +41,11 @@ class TargetMaker:
         self._finished: set[_Key] = set()
         self._unfinished: dict[_Key, tuple[Target, set[Variant]]] = {}
         """The targets to which a request for other problems could add variants."""
+        self._failures: Mapping[Variant, str] = {}
+
+    def leave_out(self, failures: Mapping[Variant, str]) -> None:
+        """From now on, a target that needs one of these variants is not added, but warned of."""
+        self._failures = failures
 
     def add(
         self, config: Config, fields: Mapping[str, Value], count: int | None, origin: str, where: Node, scope: Scope
@@ -61,6 +66,10 @@ class TargetMaker:
             variants, is_all = self._variants(config, scope, where)
         except ExpressionError as error:
             raise ExpressionError(f"{error}, for {show(plan.solver.named(config) | dict(fields))}") from None
+        if self._failures and (failed := next((each for each in variants if each in self._failures), None)):
+            name = plan.name(Target(config, problem, (), [], origin), count or plan.counts[0])
+            plan.warnings.append(f"{name}: candidate left out: it fails to compile: {self._failures[failed]}")
+            return
         if key in self._unfinished:
             target, earlier = self._unfinished[key]
             variants = sorted(earlier.union(variants))

@@ -35,7 +35,7 @@ class _Reach(NamedTuple):
     """The problems for which selection could come to a row, were there no other."""
 
     usable: Node
-    """Where the solver applies and the row's config is valid."""
+    """Where the solver applies and the row's config is valid and can launch."""
     served: Node
     """Where, besides, the objects that are built for the row are the ones needed."""
 
@@ -137,7 +137,7 @@ class TunedRows:
     def _reach(self, row: Row, fields: Mapping[str, Value], count: int | None, scope: Scope) -> _Reach | None:
         """None if the row is valid for no problem that it could be tried for."""
         conditions, nearest = self._conditions, self._solver.nearest
-        usable = conditions.usable(row.config, scope)
+        usable = conditions.usable(row.config, scope, for_row=True)
         is_valid = conditions.cases.is_possible(usable)
         # Other problems change nothing for a valid row that has one set of objects and shares its cells with no other.
         if not nearest or (is_valid and None not in row.problem and self._rows_of_problem[row.problem] == 1):
@@ -162,7 +162,8 @@ class TunedRows:
     def _usable(self, config: Config, fields: tuple[tuple[str, Value], ...], count: int | None) -> Node:
         """As `Conditions.usable`, but an expression that fails for a problem that is not the row's is no mistake."""
         scope, solver = self._conditions.scope(config, dict(fields), count), self._solver
-        return all_of(residual(each, scope, is_test=True) for each in (solver.applies, *solver.clauses(config)))
+        valid = [residual(each, scope, is_test=True) for each in (solver.applies, *solver.clauses(config))]
+        return all_of([*valid, self._conditions.launches.possible(config, scope)])
 
     def _warn_if_left_out(self, row: Row, fields: Mapping[str, Value], count: int | None) -> None:
         """For a row that is invalid at this count. One for any count is reported once, if it is invalid at all."""
@@ -176,7 +177,12 @@ class TunedRows:
             clause: str | None = brief(solver.applies.text)
         else:
             clause = broken_clause(solver, row.config, scope)
-        cause = f"it breaks {clause}" if clause else "no problem that it stands for meets both `applies` and `valid`"
+        if clause:
+            cause = f"it breaks {clause}"
+        elif self._conditions.cases.is_possible(self._conditions.valid(row.config, scope)):
+            cause = f"it cannot launch: {self._conditions.launches.fault(row.config, scope)}"
+        else:
+            cause = "no problem that it stands for meets both `applies` and `valid`"
         self._plan.warnings.append(f"{row.path}:{row.line}: row left out: {cause}")
 
     def _same_objects(self, config: Config, asked: Scope, built: Scope) -> Node:
