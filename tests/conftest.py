@@ -5,6 +5,7 @@ import pytest
 
 import needs
 from harness import REPOSITORY, Project
+from hip_runtime import HipRuntime
 
 # `./sconsw test quick` runs these, in under a minute: all that needs no compiler, and the heart of a build.
 QUICK = (
@@ -54,3 +55,8 @@ def library(tmp_path_factory):
     built.variables["arch"] = "gfx90a,gfx1010"
     built.build()
     return built
+
+
+@pytest.fixture(scope="session")
+def hip_runtime(tmp_path_factory):
+    return HipRuntime(tmp_path_factory.mktemp("hip-runtime"))

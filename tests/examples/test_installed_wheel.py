@@ -48,7 +48,7 @@ def test_the_tutorial(installed, tmp_path):
             assert all(line in output for line in text.splitlines()), output
 
 
-def test_darktables_programs(installed, tmp_path):
+def test_darktables_programs(installed, hip_runtime, tmp_path):
     original = needs.folder("KBAKE_TEST_DARKTABLE", "darktable's OpenCL programs")
     sources = shutil.copytree(original, tmp_path / "sources")
     project = Project(tmp_path / "project")
@@ -63,6 +63,8 @@ def test_darktables_programs(installed, tmp_path):
     }
     assert project.build(env=installed).report["compiled"] == 6
     assert cli("verify", project.root / "dist", "--arch", "gfx90a,gfx1100").status == 0
+    for arch in ("gfx90a", "gfx1100"):
+        hip_runtime.assert_loads(arch, project.archive(arch))
     assert project.build(env=installed).compiled == []
     with open(sources / "rgb_norms.h", "a") as header:
         header.write("\nkernel void added(global int *out) { *out = 1; }\n")
