@@ -30,7 +30,7 @@ class Container:
     def __init__(self, path: str) -> None:
         self.path = path
         try:
-            self._file = _PositionedFile(path)
+            self._file = _PositionedFile(os.open(path, os.O_RDONLY))
         except OSError as error:
             raise ArchiveError(f"{path}: {error.strerror}; give an archive, or a folder of them") from None
         start = self._file.read(32)
@@ -40,7 +40,7 @@ class Container:
             what = "not a kbake archive" if start else "empty"
             raise ArchiveError(f"{path}: the file is {what}; give a file that `scons package` wrote")
         with self.damage("its directory"):
-            self._zip = zipfile.ZipFile(self._file)
+            self._opened = (os.getpid(), zipfile.ZipFile(self._file))
         with self.damage(layout.MANIFEST):
             self.manifest = self._read_manifest()
 
@@ -81,6 +81,15 @@ class Container:
 
     def close(self) -> None:
         self._file.close()
+        if own_file := self._opened[1].fp:
+            own_file.close()
+
+    @property
+    def _zip(self) -> zipfile.ZipFile:
+        """A forked process gets its own, because another thread may have held the parent's lock at the fork."""
+        if self._opened[0] != os.getpid():
+            self._opened = (os.getpid(), zipfile.ZipFile(_PositionedFile(os.dup(self._file.fileno()))))
+        return self._opened[1]
 
     def _raw(self, name: str, limit: int) -> bytes:
         info = self._zip.getinfo(name)
@@ -120,10 +129,12 @@ class Container:
 class _PositionedFile(io.RawIOBase):
     """Keeps its own position, so that processes forked after `open` do not move each other's."""
 
-    def __init__(self, path: str) -> None:
-        self._descriptor = -1
-        self._descriptor = os.open(path, os.O_RDONLY)
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
         self._position = 0
+
+    def fileno(self) -> int:
+        return self._descriptor
 
     def seekable(self) -> bool:
         return True

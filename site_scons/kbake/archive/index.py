@@ -6,13 +6,14 @@ used, and not when the index is opened.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from functools import cached_property
 from itertools import count
 from typing import NamedTuple, TypeVar
 
 import msgpack
 
+from kbake.archive.neighbours import Neighbours
 from kbake.model.expression import Value
+from kbake.model.lazy import lazy_property
 from kbake.model.object_info import EntryInfo, ObjectInfo
 from kbake.model.record import LazyList, decode
 from kbake.model.solver import Config, Pattern, Solver
@@ -129,7 +130,7 @@ class Index:
         self._entries: dict[int, Mapping[str, EntryInfo]] = {}
         """Those of the `resources` that have been decoded, by their number."""
 
-    @cached_property
+    @lazy_property
     def configs(self) -> tuple[Config, ...]:
         with self._damage():
             return tuple(self._parts.configs)
@@ -150,7 +151,7 @@ class Index:
                 self._entries[resources] = self._resources[resources]
         return ObjectInfo(self._entries[resources], self._parts.resources_version, number in self._prebuilt)
 
-    @cached_property
+    @lazy_property
     def object_infos(self) -> list[ObjectInfo]:
         """What is known of each object, in the order of `objects`."""
         with self._damage():
@@ -169,10 +170,16 @@ class Index:
             for shape in self._shapes:
                 pattern = tuple([value if filled else None for value, filled in zip(values, shape, strict=True)])
                 numbers += self._by_pattern.get(pattern, ())
-            rows = [self._parts.rows[number] for number in sorted(numbers)]
-            return [Tuned(row.donor, row.num_cu, row.problem, self._parts.configs[row.config]) for row in rows]
+            return self._numbered_rows(numbers)
 
-    @cached_property
+    def nearest_rows(self, problem: Mapping[str, Value]) -> Iterator[list[Tuned]]:
+        """The rows that `nearest` tries, in groups at one distance, the nearest first. Borrowed rows come last."""
+        values = [problem[field.name] for field in self.solver.problem]
+        with self._damage():
+            for neighbours in self._neighbours:
+                yield from map(self._numbered_rows, neighbours.search(values))
+
+    @lazy_property
     def targets(self) -> list[StoredTarget]:
         with self._damage():
             return [
@@ -180,7 +187,7 @@ class Index:
                 for config, problem, counts, jobs in _unpack(LazyList[_Target], self._parts.targets)
             ]
 
-    @cached_property
+    @lazy_property
     def jobs(self) -> list[StoredJob]:
         with self._damage():
             return list(_unpack(LazyList[StoredJob], self._parts.jobs))
@@ -190,28 +197,44 @@ class Index:
         with self._damage():
             return _unpack(tuple[StoredCommand, ...], job.packed_commands)
 
+    def _numbered_rows(self, numbers: list[int]) -> list[Tuned]:
+        rows = [self._parts.rows[number] for number in sorted(numbers)]
+        return [Tuned(row.donor, row.num_cu, row.problem, self._parts.configs[row.config]) for row in rows]
+
+    @lazy_property
+    def _neighbours(self) -> list[Neighbours]:
+        """Of the arch's own rows, and of the borrowed ones."""
+        if not self.solver.nearest:
+            return []
+        rows, names = self._parts.rows, [field.name for field in self.solver.problem]
+        own: list[tuple[int, Pattern]] = []
+        borrowed: list[tuple[int, Pattern]] = []
+        for donor, row in zip(rows.unchecked(str, "donor"), enumerate(rows.unchecked(Pattern, "problem")), strict=True):
+            (borrowed if donor else own).append(row)
+        return [Neighbours(self.solver.nearest, names, each) for each in (own, borrowed) if each]
+
     def _located(self, found: _Object, place: _Place | None) -> StoredObject:
         named_place = (self._parts.blocks[place.block], place.offset) if place else None
         return StoredObject(found.sha256.hex(), found.size, found.entries, named_place)
 
-    @cached_property
+    @lazy_property
     def _resources(self) -> LazyList[Mapping[str, EntryInfo]]:
         return _unpack(LazyList[Mapping[str, EntryInfo]], self._parts.resources)
 
-    @cached_property
+    @lazy_property
     def _rows(self) -> list[Tuned]:
         with self._damage():
             configs = self.configs
             return [Tuned(donor, num_cu, problem, configs[n]) for donor, num_cu, problem, n in self._parts.rows]
 
-    @cached_property
+    @lazy_property
     def _by_pattern(self) -> dict[Pattern, list[int]]:
         numbers: dict[Pattern, list[int]] = {}
         for number, pattern in enumerate(self._parts.rows.unchecked(Pattern, "problem")):
             numbers.setdefault(pattern, []).append(number)
         return numbers
 
-    @cached_property
+    @lazy_property
     def _shapes(self) -> set[tuple[bool, ...]]:
         """For each way in which rows leave cells empty: which cells are filled."""
         partial = {tuple([value is not None for value in each]) for each in self._by_pattern if None in each}

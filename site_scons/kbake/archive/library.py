@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Self, TypeVar
 
 from kbake.archive import layout
+from kbake.archive.answers import Answers
 from kbake.archive.installed import archive_names, find_installed, installed_folders, means_installed
 from kbake.archive.reader import Archive
 from kbake.archive.select import Request
@@ -66,6 +67,8 @@ class Library:
             path, version = find_installed(path, version)
         self._path = os.fsdecode(path)
         self._archives = open_package(self._path, name, version)
+        self._answers = Answers()
+        self._is_closed = False
         self.name = self._archives[0].name
         self.version = self._archives[0].version
         self.archs = tuple(str(archive.arch.target) for archive in self._archives)
@@ -81,11 +84,23 @@ class Library:
         config: Mapping[str, object] | None = None,
     ) -> Solution:
         """The best solution for a problem on a device, or the one with the given config."""
+        problem = problem or {}
+        try:
+            values = (solver, arch, num_cu, *problem.values(), *(config.values() if config else ()))
+            # The types are part of the question, because 1, 1.0 and True are equal and only one is an integer here.
+            question = (*problem, None if config is None else tuple(config), *values, *map(type, values))
+            if (known := self._answers.get(question)) and not self._is_closed:
+                return known
+        except (TypeError, AttributeError):  # such a value cannot be remembered, and is most likely refused below
+            values = question = ()
 
         def answer(request: Request) -> Solution:
             return request.best() if config is None else request.with_config(config)
 
-        return self._first(solver, arch, num_cu, problem or {}, answer)
+        solution = self._first(solver, arch, num_cu, problem, answer)
+        if question:
+            self._answers.put(question, values, solution)
+        return solution
 
     def candidates(
         self,
@@ -110,6 +125,8 @@ class Library:
         return found
 
     def close(self) -> None:
+        self._is_closed = True
+        self._answers.clear()
         for archive in self._archives:
             archive.close()
 
@@ -128,6 +145,8 @@ class Library:
         answer: Callable[[Request], T],
     ) -> T:
         """The answer of the first compatible archive that has one."""
+        if self._is_closed:
+            raise KbakeError(f"{self._path} has been closed; select before close(), or open it again")
         if num_cu is not None and (not hasattr(num_cu, "__index__") or num_cu < 1):
             raise KbakeError(f"num_cu={brief(num_cu)}: give the device's multiprocessor count, or None")
         device = self._device(arch)

@@ -1,7 +1,6 @@
 """Selection within one archive."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kbake.archive.index import StoredObject
@@ -10,7 +9,6 @@ from kbake.model.domain import Domain
 from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
 from kbake.model.expression import Expression, Scope, Value
 from kbake.model.launch_limits import ANY_OBJECT, LaunchLimits
-from kbake.model.nearest import Nearest
 from kbake.model.object_info import NVIDIA_RESERVED_LDS, EntryInfo
 from kbake.model.solution import Kernel, Solution
 from kbake.model.solver import Config, Launch
@@ -113,7 +111,7 @@ class Request:
         rows.sort(key=lambda row: (bool(row.donor), self._unlike_device(row)))
         yield from (("borrowed" if row.donor else "tuned", row.config) for row in rows)
         if self._solver.nearest:
-            yield from (("nearest", config) for config in self._nearest_configs(self._solver.nearest))
+            yield from (("nearest", config) for config in self._nearest_configs())
         scope = Scope(self._solver.lets, self._known)
         yield from (("default", rule.config) for rule in self._solver.defaults if rule.when.holds(scope))
 
@@ -121,18 +119,13 @@ class Request:
         """Orders rows by where they were tuned. A generic archive prefers the device's own processor to its others."""
         return (row.donor != self._device.processor, *count_distance(row.num_cu, self._num_cu))
 
-    def _nearest_configs(self, nearest: Nearest) -> Iterable[Config]:
-        """The configs of the rows that differ only in the named fields: the arch's own first, the nearest first."""
-        values = [self._problem[field.name] for field in self._solver.problem]
-        measured = {n: int(values[n]) for n, field in enumerate(self._solver.problem) if field.name in nearest.fields}
-        equal = [n for n in range(len(values)) if n not in measured]
-
-        def rank(row: Tuned) -> tuple[bool, int | Fraction, tuple[int, ...]]:
-            pairs = [(cell, value) for n, value in measured.items() if isinstance(cell := row.problem[n], int)]
-            return (bool(row.donor), nearest.between(pairs), self._unlike_device(row))
-
-        rows = [row for row in self._index.rows() if all(row.problem[n] in (None, values[n]) for n in equal)]
-        return dict.fromkeys(row.config for row in sorted(rows, key=rank))
+    def _nearest_configs(self) -> Iterator[Config]:
+        tried: set[Config] = set()
+        for rows in self._index.nearest_rows(self._problem):
+            for row in sorted(rows, key=self._unlike_device):
+                if row.config not in tried:
+                    tried.add(row.config)
+                    yield row.config
 
     def _solution(self, origin: str, config: Config, codes: dict[str, bytes] | None = None) -> Solution | None:
         """None unless the config is valid, and every kernel that it needs is here and can launch."""

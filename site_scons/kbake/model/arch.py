@@ -1,9 +1,9 @@
 """An archive's target, with its profile."""
 
 from dataclasses import astuple, dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from kbake.model.lazy import lazy_property
 from kbake.model.target import TargetId
 
 ATTRIBUTES = ("name", "wave_size", "lds_bytes", "features", "xnack", "sramecc", "vendor")
@@ -31,7 +31,7 @@ class Arch:
     members: tuple[str, ...]
     """The processors that a generic target serves."""
 
-    @cached_property
+    @lazy_property
     def values(self) -> dict[str, str | int | tuple[str, ...]]:
         """What `arch.*` means in an expression."""
         target = self.target
@@ -47,7 +47,7 @@ class Arch:
         )
         return {f"arch.{name}": value for name, value in zip(ATTRIBUTES, values, strict=True)}
 
-    @cached_property
+    @lazy_property
     def facts(self) -> tuple[object, ...]:
         """All of it, as plain data to hash."""
         return astuple(self)

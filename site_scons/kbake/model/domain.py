@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from kbake.model.errors import KbakeError, brief, suggest
 from kbake.model.expression import Value
+from kbake.model.lazy import lazy_property
 from kbake.model.operators import MAX_TEXT
 from kbake.model.syntax import INT_RANGE
 
@@ -48,11 +48,11 @@ class Domain:
     def is_open(self) -> bool:
         return self.kind in ("int", "str")
 
-    @cached_property
+    @lazy_property
     def columns(self) -> tuple[str, ...]:
         return tuple(next(iter(self.instances.values()), ()))
 
-    @cached_property
+    @lazy_property
     def _by_spelling(self) -> dict[str, Value]:
         exact = {spell(value): value for value in self.values}
         folded = {text.lower(): value for text, value in exact.items()}

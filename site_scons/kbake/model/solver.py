@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from kbake.model.domain import Domain
 from kbake.model.expression import Expression, Scope, Value, spell_values, values_of
+from kbake.model.lazy import lazy_property
 from kbake.model.lets import check_cost, passed_on, reads
 from kbake.model.nearest import Nearest
 from kbake.model.record import decode
@@ -113,23 +113,23 @@ class Solver:
     def _open_among(self, names: frozenset[str]) -> tuple[str, ...]:
         return tuple(field.name for field in self.problem if field.is_open and field.name in names)
 
-    @cached_property
+    @lazy_property
     def _field_names(self) -> list[str]:
         return [field.name for field in self.problem]
 
-    @cached_property
+    @lazy_property
     def _param_names(self) -> list[str]:
         return [param.name for param in self.params]
 
-    @cached_property
+    @lazy_property
     def _tables(self) -> list[tuple[int, Domain]]:
         return [(number, param) for number, param in enumerate(self.params) if param.instances]
 
-    @cached_property
+    @lazy_property
     def _valid_without_params(self) -> tuple[Expression, ...]:
         return tuple(clause for clause in self.valid if not self.reads_params([clause]))
 
-    @cached_property
+    @lazy_property
     def _compiled_in(self) -> tuple[frozenset[str], frozenset[str]]:
         always = reads((each for kernel in self.kernels for each in kernel.variant), self.lets)
         tuned = reads((each for kernel in self.kernels for each in kernel.tuned_variant), self.lets)
