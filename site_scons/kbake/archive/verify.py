@@ -39,7 +39,9 @@ def _verify_solver(archive: Archive, solver: str) -> list[StoredObject]:
     version = next(filter(None, (tool.code_object_version for tool in archive.manifest.toolchain.values())), None)
     objects = index.objects()
     for stored, listed in zip(objects, index.object_infos, strict=True):
-        found = check_object(archive.code(stored), archive.arch.target, None if listed.prebuilt else version)
+        found = check_object(
+            archive.code(stored), archive.arch.target, None if listed.prebuilt else version, exact=False
+        )
         if not found.agrees_with(listed) or tuple(found.entries) != stored.entries:
             raise KbakeError(f"the object {stored.sha256} has other entry points than its index gives")
     for number, entry in index.variants.values():

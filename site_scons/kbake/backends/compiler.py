@@ -55,6 +55,8 @@ class Site(NamedTuple):
     output_folder: str
     """Where such a file then lies."""
     run: Callable[[Step], Printed]
+    ask: Callable[[Step], Printed]
+    """Like `run`, for a program that can stay running and take later steps' input too; see `execute/resident.py`."""
 
 
 class Scan(NamedTuple):

@@ -44,14 +44,19 @@ class Host:
         self.variables = {
             name: environ[name] for each in back_ends for name in each.host_variables if environ.get(name)
         }
+        self.compiler_variables = {
+            name: environ[name] for each in back_ends for name in each.compiler_variables if environ.get(name)
+        }
         self.packages = {name: package_folders(name) for each in back_ends for name in each.packages}
         self.environment = compiler_environment(environ, pass_env)
         search_paths = [self.environment.variables.get(name) for name in ("PATH", "LD_LIBRARY_PATH")]
         # A relative path means another file once the project has been copied.
-        named = os.pathsep.join(filter(None, [*choices.values(), *self.variables.values(), *search_paths]))
+        given = [*choices.values(), *self.variables.values(), *self.compiler_variables.values(), *search_paths]
+        named = os.pathsep.join(filter(None, given))
         places = [os.path.abspath(path) for path in named.split(os.pathsep) if os.path.exists(path)]
+        keyed = self.environment.keyed | self.compiler_variables
         self._context = digest(
-            dict(choices), self.variables, self.packages, search_paths, places, self.environment.keyed, sys.executable
+            dict(choices), self.variables, self.packages, search_paths, places, keyed, sys.executable
         )
         self._remember = remember
 

@@ -22,6 +22,8 @@ class BackEnd(NamedTuple):
     variables: tuple[Variable, ...] = ()
     host_variables: tuple[str, ...] = ()
     """The environment variables that help to find its tools."""
+    compiler_variables: tuple[str, ...] = ()
+    """The environment variables that decide its code. It gives them to its own compiler, and puts them in its keys."""
     packages: tuple[str, ...] = ()
     """The Python packages that may hold its tools."""
     decides_archs: bool = False

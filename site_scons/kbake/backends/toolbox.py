@@ -23,6 +23,8 @@ class Toolbox:
     ) -> None:
         self._host = Host(BACK_ENDS, choices, pass_env, environ, remember)
         self.environment = self._host.environment
+        self.keyed_variables = self.environment.keyed | self._host.compiler_variables
+        """All the environment variables that may affect some compiler's output."""
         self._toolchains: dict[str, Toolchain] = {}
         self._compilers: dict[tuple[str, TargetId], Compiler] = {}
         self._identities: dict[tuple[str, TargetId], Identity] = {}

@@ -81,7 +81,7 @@ class Services:
 
         facts = {kind: toolbox.identity(*kind).facts for kind in {(job.language, job.arch) for job in jobs}}
         limits = (settings.timeout, settings.job_memory)
-        wanted = Requirements(self._root, settings.tools, settings.pass_env, toolbox.environment.keyed, *limits, facts)
+        wanted = Requirements(self._root, settings.tools, settings.pass_env, toolbox.keyed_variables, *limits, facts)
         self._run.on_close(self._cluster.close)
         threads = self._cluster.connect(user, wanted, mode.jobs, self._run.scratch())
         return mode.jobs if mode.jobs_are_given else threads

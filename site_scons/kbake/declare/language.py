@@ -12,6 +12,7 @@ from kbake.model.errors import KbakeError, brief
 if TYPE_CHECKING:
     from kbake.declare.kernel_text import KernelText
     from kbake.declare.template import Template
+    from kbake.model.job import Job
 
 
 class Language(NamedTuple):
@@ -28,6 +29,8 @@ class Language(NamedTuple):
     kdb_define_flag: str = "-D"
     kdb_names_processor: bool = True
     """How MIOpen spells the arguments of this language in a kernel DB's key."""
+    kdb_key: Callable[[Job], tuple[str, str]] | None = None
+    """A job's name and arguments in a kernel DB, where its source, defines and options do not tell it from others."""
     hint: str = ""
     """A further remedy, for when the language cannot be compiled for an arch."""
 

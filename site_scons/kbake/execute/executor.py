@@ -116,7 +116,7 @@ class Executor:
     def compile_plainly(self, job: Job) -> bytes:
         """The object of the job's own commands, run here with no shortcut, and neither looked up nor stored."""
         with self._attempt(job) as (compiler, site):
-            return self._machine.compile(job, compiler, site, None).product.code
+            return self._machine.compile(job, compiler, site._replace(ask=site.run), None).product.code
 
     def _compile(self, job: Job, compiler: Compiler, site: Site, scanned: Scanned) -> Compiled:
         workers = self._workers if scanned.scan.cacheable else None

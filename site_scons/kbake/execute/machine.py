@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -55,7 +56,10 @@ class Machine:
             cwd = make_private_folder(folder, scratch, written) if written else folder
             prefix, outputs = ("", cwd) if written else (f"{scratch}/", scratch)
             files = _JobFiles(self.snapshot, job.folder)
-            yield Site(files, folder, scratch, prefix, outputs, lambda step: self._processes.run(step, cwd, scratch))
+            run, ask = (
+                partial(each, folder=cwd, scratch=scratch) for each in (self._processes.run, self._processes.ask)
+            )
+            yield Site(files, folder, scratch, prefix, outputs, run, ask)
         except OSError as error:
             raise WriteError(self._scratch, error) from None
         except (Cancelled, WriteError):

@@ -49,9 +49,20 @@ class Gate:
         self._running = 0
         self._changed = threading.Condition()
 
+    def note_peak(self, size: int) -> None:
+        """For a compiler that is still running. The system reports only on those that have ended."""
+        with self._changed:
+            self._each = max(self._each, size)
+
+    def room_for_idle(self) -> int:
+        """How many compilers may wait in memory beside those that are admitted."""
+        return max(0, min(self._most, self._fitting() - self._running))
+
+    def _fitting(self) -> int:
+        return self._budget // max(self._each, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+
     def _has_room(self) -> bool:
-        largest = max(self._each, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-        return self._running < max(1, min(self._most, self._budget // largest))
+        return self._running < max(1, min(self._most, self._fitting()))
 
     @contextmanager
     def admitted(self) -> Iterator[None]:

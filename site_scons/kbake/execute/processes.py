@@ -6,12 +6,13 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, NamedTuple
 
 from kbake.backends.compiler import MAX_INPUT_BYTES, Printed, Step
 from kbake.execute.memory import Gate
+from kbake.execute.resident import IdleResidents, Resident
 from kbake.model.errors import KbakeError
 
 
@@ -40,6 +41,7 @@ class Processes:
         self._gate = gate
         self._lock = threading.Lock()
         self._running: dict[int, _Running] = {}
+        self._idle = IdleResidents()
         self._stream_name = f"kbake-{os.urandom(8).hex()}"
         self._cancelled = False
         self._closed = threading.Event()
@@ -54,48 +56,42 @@ class Processes:
         threading.Thread(target=self._enforce_deadlines, daemon=True).start()
 
     def run(self, step: Step, folder: str, scratch: str) -> Printed:
-        name = os.path.basename(step.argv[0])
         with self._gate.admitted(), ExitStack() as stack:
+            self._end_idle(self._gate.room_for_idle())
             stdout, stderr = stack.enter_context(self._stream()), stack.enter_context(self._stream())
             stdin: IO[bytes] | int = subprocess.DEVNULL
             if step.stdin is not None:
                 stdin = stack.enter_context(self._stream())
                 stdin.write(os.fsencode(step.stdin))
                 stdin.seek(0)
-            if self._cancelled:
-                raise Cancelled
+            process = self._start(step, folder, self._variables(scratch), (stdin, stdout, stderr))
             try:
-                process = subprocess.Popen(
-                    step.argv,
-                    cwd=folder,
-                    env={**self._environment, "TMPDIR": scratch, "XDG_CACHE_HOME": scratch},
-                    stdin=stdin,
-                    stdout=stdout,
-                    stderr=stderr,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise StepFailed(f"{name} could not be started: {error.strerror}") from None
-            running = _Running(time.monotonic() + self._timeout, (stdout.fileno(), stderr.fileno()))
-            self._wait(process, running)
-            late = time.monotonic() >= running.deadline
-            if _prints_too_much(running):
-                raise StepFailed(f"{name} printed over {MAX_INPUT_BYTES:,} bytes, and was stopped")
-            stdout.seek(0)
-            stderr.seek(0)
-            output = Printed(stdout.read(), stderr.read().decode(errors="surrogateescape"))
-        if not process.returncode:
-            return output
-        if self._cancelled:
-            raise Cancelled
-        if late:
-            ending = f"was stopped after {self._timeout:g} seconds; raise timeout= if it needs longer"
-        elif process.returncode < 0:
-            ending = f"was killed by signal {-process.returncode} ({signal.strsignal(-process.returncode)})"
-        else:
-            ending = f"exited with status {process.returncode}"
-        words = os.fsencode(output.stderr.rpartition("End of search list.\n")[2]).decode(errors="replace")
-        raise StepFailed(f"{name} {ending}\n{words}".strip())
+                with self._limited(step, process, (stdout, stderr)) as deadline:
+                    _await_end(process)
+            finally:
+                self._end(process)
+            output = Printed(_content(stdout), _content(stderr).decode(errors="surrogateescape"))
+        if process.returncode:
+            raise self._failure(step, process.returncode, deadline, output)
+        return output
+
+    def ask(self, step: Step, folder: str, scratch: str) -> Printed:
+        """Gives the step's input to a resident compiler, which is started unless one with that command is idle."""
+        with self._gate.admitted(), ExitStack() as unless_kept:
+            resident = self._resident(step, folder, scratch)
+            process = resident.process
+            unless_kept.callback(self._end_resident, resident)
+            with self._limited(step, process, (resident.stderr,)) as deadline:
+                if (peak := resident.ask(step.stdin or "")) is None:
+                    _await_end(process)
+            output = Printed(b"", _content(resident.stderr).decode(errors="surrogateescape"))
+            if peak is not None and time.monotonic() < deadline:
+                self._gate.note_peak(peak)
+                self._idle.add(resident)
+                unless_kept.pop_all()
+        if peak is None:
+            raise self._failure(step, process.returncode, deadline, output)
+        return output
 
     def cancel(self) -> None:
         """Ends what runs, and starts nothing more."""
@@ -105,25 +101,82 @@ class Processes:
     def close(self) -> None:
         self.cancel()
         self._closed.set()
+        self._end_idle(0)
         self._guardian.communicate()
 
-    def _stream(self) -> IO[bytes]:
+    def _stream(self, buffering: int = -1) -> IO[bytes]:
         """A file in memory. A stray grandchild could hold a pipe open for ever, and a full disk would drop the text."""
-        return open(os.memfd_create(self._stream_name), "w+b")
+        return open(os.memfd_create(self._stream_name), "w+b", buffering)
 
-    def _wait(self, process: "subprocess.Popen[bytes]", running: _Running) -> None:
+    def _variables(self, scratch: str) -> dict[str, str]:
+        return {**self._environment, "TMPDIR": scratch, "XDG_CACHE_HOME": scratch}
+
+    def _start(
+        self, step: Step, folder: str, variables: Mapping[str, str], streams: Sequence[IO[bytes] | int]
+    ) -> "subprocess.Popen[bytes]":
+        if self._cancelled:
+            raise Cancelled
+        stdin, stdout, stderr = streams
+        try:
+            process = subprocess.Popen(
+                step.argv, cwd=folder, env=variables, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+            )
+        except OSError as error:
+            raise StepFailed(f"{_name(step)} could not be started: {error.strerror}") from None
+        self._tell_guardian(process.pid)
+        return process
+
+    def _resident(self, step: Step, folder: str, scratch: str) -> Resident:
+        command = (folder, *step.argv)
+        while resident := self._idle.take(command):
+            if not resident.has_ended():
+                return resident
+            self._end_resident(resident)  # which is no fault of this job
+        self._end_idle(self._gate.room_for_idle())
+        with ExitStack() as unless_started:
+            stderr = unless_started.enter_context(self._stream(buffering=0))
+            process = self._start(step, folder, self._variables(scratch), (subprocess.PIPE, subprocess.PIPE, stderr))
+            unless_started.pop_all()
+        return Resident(command, process, stderr)
+
+    @contextmanager
+    def _limited(self, step: Step, process: "subprocess.Popen[bytes]", streams: Sequence[IO[bytes]]) -> Iterator[float]:
+        """Within the block, the process is killed if it prints too much, or at the deadline that this gives."""
+        running = _Running(time.monotonic() + self._timeout, tuple(stream.fileno() for stream in streams))
         with self._lock:
             self._running[process.pid] = running
-        self._tell_guardian(process.pid)
         try:
-            # Until it is reaped, its number cannot pass to another process.
-            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            yield running.deadline
         finally:
             with self._lock:
-                _kill(process.pid)
                 del self._running[process.pid]
-            self._tell_guardian(-process.pid)
-            process.wait()
+        if _prints_too_much(running):
+            raise StepFailed(f"{_name(step)} printed over {MAX_INPUT_BYTES:,} bytes, and was stopped")
+
+    def _end(self, process: "subprocess.Popen[bytes]") -> None:
+        _kill(process.pid)
+        self._tell_guardian(-process.pid)
+        process.wait()
+
+    def _end_resident(self, resident: Resident) -> None:
+        self._end(resident.process)
+        resident.close()
+
+    def _end_idle(self, most_left: int) -> None:
+        for resident in self._idle.take_all_but(most_left):
+            self._end_resident(resident)
+
+    def _failure(self, step: Step, status: int, deadline: float, output: Printed) -> KbakeError:
+        if self._cancelled:
+            return Cancelled()
+        if time.monotonic() >= deadline:
+            ending = f"was stopped after {self._timeout:g} seconds; raise timeout= if it needs longer"
+        elif status < 0:
+            ending = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+        else:
+            ending = f"exited with status {status}"
+        words = os.fsencode(output.stderr.rpartition("End of search list.\n")[2]).decode(errors="replace")
+        return StepFailed(f"{_name(step)} {ending}\n{words}".strip())
 
     def _tell_guardian(self, number: int) -> None:
         assert self._guardian.stdin
@@ -139,6 +192,20 @@ class Processes:
             for group, running in self._running.items():
                 if running.deadline <= now or _prints_too_much(running):
                     _kill(group)
+
+
+def _name(step: Step) -> str:
+    return os.path.basename(step.argv[0])
+
+
+def _await_end(process: "subprocess.Popen[bytes]") -> None:
+    """It is not reaped, so that its number cannot pass to another process before its group is killed."""
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+
+
+def _content(stream: IO[bytes]) -> bytes:
+    stream.seek(0)
+    return stream.read()
 
 
 def _prints_too_much(running: _Running) -> bool:

@@ -56,6 +56,8 @@ class JobMaker:
             shared.options + tuple([text for option in flags.options if (text := option.render(values))]),
             tuple([(name, template.render(values)) for name, template in kernel.details]),
         )
+        if kdb_key := self._sources.languages.by_name[language].kdb_key:
+            job = job._replace(key=kdb_key(job))
         number = self._numbers.setdefault(job, len(plan.jobs))
         if number == len(plan.jobs):
             plan.jobs.append(job)

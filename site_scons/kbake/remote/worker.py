@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kbake.backends.compiler import Compiler, Site
+from kbake.backends.registry import COMPILER_VARIABLES
 from kbake.backends.toolbox import Toolbox
 from kbake.execute.machine import Machine
 from kbake.execute.memory import Gate, available_memory
@@ -101,7 +102,8 @@ class _Mirror:
         os.makedirs(self._hashes.root)
         self._snapshot = Snapshot(self._hashes)
         self._records = Records(state, self._snapshot)
-        host = {name: value for name, value in os.environ.items() if name not in requirements.pass_env}
+        from_driver = COMPILER_VARIABLES.union(requirements.pass_env)
+        host = {name: value for name, value in os.environ.items() if name not in from_driver}
         # A tool that is not where the driver has it is looked for as if it had not been named.
         choices = {name: path for name, path in requirements.choices.items() if "/" not in path or os.path.exists(path)}
         remember = ChainedMemo(Memo(self._records, self._snapshot)).remember

@@ -1,0 +1,34 @@
+description: Matrix product c = a @ b, for dense row-major matrices whose addresses divide by 16.
+applies: min(m, n, k) > 0 and max(n, k) <= 8388608 and m <= 1073741824
+problem:
+  dtype: [fp16, fp32]
+  m: int
+  n: int
+  k: int
+params:
+  bm: [32, 64, 128]
+  bn: [64, 128]
+  bk: [32]
+  warps: [4, 8]
+valid:
+  - warps == 4 or bm * bn >= 8192
+default:
+  - when: m <= 32
+    config: {bm: 32, bn: 64, bk: 32, warps: 4}
+  - config: {bm: 64, bn: 64, bk: 32, warps: 4}
+let:
+  # Rows that all start at a multiple of 16 elements can be read with wide loads. Both variants are built.
+  promise: "':16' if n % 16 == 0 and k % 16 == 0 else ''"
+kernels:
+  - source: gemm.py
+    entry: gemm
+    signature:
+      a: "*${dtype}:16"
+      b: "*${dtype}:16"
+      c: "*${dtype}:16"
+      m: i32
+      n: i32${promise}
+      k: i32${promise}
+    defines: {BM: "${bm}", BN: "${bn}", BK: "${bk}"}
+    options: ["num_warps=${warps}", num_stages=2]
+    grid: ["ceil_div(m, bm) * ceil_div(n, bn)"]

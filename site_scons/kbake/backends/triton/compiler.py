@@ -1,0 +1,166 @@
+"""Sends Triton jobs to workers, and makes a job's key of what its source imports."""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kbake.backends.compiler import OBJECT, Compiled, Compiler, Product, Scan, Site, Step, read_object_file
+from kbake.backends.host import Identity
+from kbake.backends.objects import check_object
+from kbake.backends.portable import portable_job
+from kbake.backends.triton import ENTRY, LAYOUT_FREE_VARIABLES, OWN_DEFINES, TYPE_OF
+from kbake.backends.triton.messages import (
+    REPLY,
+    Imports,
+    Installation,
+    Kernel,
+    Launch,
+    ReadFile,
+    Request,
+    from_json,
+    to_json,
+)
+from kbake.model.digest import digest
+from kbake.model.errors import KbakeError
+from kbake.model.files import Search
+from kbake.model.job import Job
+from kbake.model.object_info import ObjectInfo
+from kbake.model.target import TargetId
+from kbake.model.tool_version import ToolVersion
+
+WORKER = ("-B", os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker/start.py"))
+_PORTABLE_WORKER = ("python", "-m", "kbake.backends.triton.worker.start", "{}")
+# The options that are known to put no line number and no path into the object.
+_LAYOUT_FREE_OPTIONS = (
+    *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz"),
+    *("default_dot_input_precision", "waves_per_eu", "matrix_instr_nonkdim", "kpack", "allow_flush_denorm"),
+)
+
+
+class Install(NamedTuple):
+    python: str
+    triton: Installation
+    fingerprint: str
+    worker_fingerprint: str
+    programs: tuple[str, ...]
+
+
+class _Source(NamedTuple):
+    """What the jobs of one source share."""
+
+    scan: Scan
+    """Its text stands for the files without their comments and layout."""
+    states: Mapping[str, str | None]
+    sees_positions: bool
+
+
+class Triton(Compiler):
+    def __init__(self, install: Install, arch: TargetId, own: Mapping[str, str], passed: Mapping[str, str]) -> None:
+        """`own` are Triton's environment variables, and `passed` those that every compiler gets."""
+        self._install = install
+        self._arch = arch
+        variables = {**passed, **own}
+        self._variables_are_known = all(name in LAYOUT_FREE_VARIABLES or name.startswith("NIX_") for name in variables)
+        self._worker = (install.python, *WORKER, json.dumps(own))
+        self._sources: dict[tuple[object, ...], _Source] = {}
+        self._lock = threading.Lock()
+        self.programs = install.programs
+        facts = {
+            "Triton": install.fingerprint,
+            "the version of Triton's Python": install.triton.python_version,
+            "kbake's Triton worker": install.worker_fingerprint,
+            **{f"the environment variable {name}": digest(value) for name, value in sorted(variables.items())},
+        }
+        tool = ToolVersion(f"Triton {install.triton.version}", install.fingerprint, None if arch.capability else 5)
+        self.identity = Identity(facts, {"triton": tool})
+
+    def scan(self, job: Job, site: Site) -> Scan:
+        source = self._source(job, site)
+        options_are_known = all(option.partition("=")[0].strip() in _LAYOUT_FREE_OPTIONS for option in job.options)
+        if options_are_known and self._variables_are_known and not source.sees_positions:
+            return source.scan._replace(text=digest(source.scan.text, job.defines), text_suffices=True)
+        # An assertion or a line table can name a file of Triton's own.
+        return source.scan._replace(text=digest(source.scan.text, self._install.triton.folder))
+
+    def steps(self, job: Job, prefix: str) -> list[Step]:
+        return [self._step(self._worker, job, Request(prefix, _kernel(job)))]
+
+    def recipe(self, job: Job) -> list[Step]:
+        return [self._step(_PORTABLE_WORKER, portable_job(job), Request("", _kernel(job)))]
+
+    def compile(self, job: Job, site: Site, scan: Scan | None) -> Compiled:
+        (step,) = self.steps(job, site.prefix)
+        diagnostics = site.ask(step).stderr.strip()
+        launch = from_json(Launch, Path(site.output_folder, REPLY).read_text())
+        _check_unchanged(launch.files, job, site)
+        facts = {"threads": launch.threads, "shared_bytes": launch.shared_bytes}
+        return Compiled(Product(read_object_file(f"{site.output_folder}/{OBJECT}"), {}, facts), diagnostics)
+
+    def inspect(self, product: Product) -> ObjectInfo:
+        info = check_object(product.code, self._arch, None if self._arch.capability else 5, exact=False)
+        if not {"threads", "shared_bytes"} <= product.facts.keys():
+            raise KbakeError("the object came without the block and the shared memory that Triton decided")
+        block, shared = (product.facts["threads"],), product.facts["shared_bytes"]
+        entries = {name: entry._replace(block=block, shared_bytes=shared) for name, entry in info.entries.items()}
+        return info._replace(entries=entries)
+
+    def _step(self, worker: Sequence[str], job: Job, request: Request) -> Step:
+        return Step([*worker, self._arch.processor, job.sources[0], *job.includes], to_json(request) + "\n")
+
+    def _source(self, job: Job, site: Site) -> _Source:
+        key = (site.folder, job.sources, job.includes)
+        with self._lock:
+            known = self._sources.get(key)
+            if not known or any(site.files.state(path) != state for path, state in known.states.items()):
+                site.ask(self._step(self._worker, job, Request(site.prefix, None)))
+                imports = from_json(Imports, Path(site.output_folder, REPLY).read_text())
+                _check_unchanged(imports.files, job, site)
+                known = self._sources[key] = _read_imports(imports, job, site)
+            return known
+
+
+def _kernel(job: Job) -> Kernel:
+    details = dict(job.details)
+    if ENTRY not in details:
+        raise KbakeError("the source's extension comes from a placeholder; add `language: triton`")
+    own = details[OWN_DEFINES].split()
+    return Kernel(
+        details[ENTRY],
+        {name.removeprefix(TYPE_OF): value for name, value in job.details if name.startswith(TYPE_OF)},
+        {name: value for name, value in job.defines if name in own},
+        {name: value for name, value in job.defines if name not in own},
+        job.options,
+    )
+
+
+def _read_imports(imports: Imports, job: Job, site: Site) -> _Source:
+    read = _as_the_job_sees([file.path for file in imports.files], job, site)
+    missing = _as_the_job_sees(imports.missing, job, site)
+    searches = tuple(
+        Search(_as_the_job_sees([os.path.join(folder, "") for folder in each.folders], job, site), each.names)
+        for each in imports.look_ups
+    )
+    states = {path: site.files.state(path) for path in read + missing}
+    text = digest([(file.name, file.syntax or states[path]) for file, path in zip(imports.files, read, strict=True)])
+    return _Source(Scan(tuple(dict.fromkeys(read)), missing, searches, text), states, imports.sees_positions)
+
+
+def _check_unchanged(files: Sequence[ReadFile], job: Job, site: Site) -> None:
+    """A worker keeps what it has imported, so it may have read a file before the job began."""
+    for file, path in zip(files, _as_the_job_sees([file.path for file in files], job, site), strict=True):
+        if file.sha256 and site.files.state(path) != file.sha256:
+            raise KbakeError(f"{os.path.normpath(job.path(path))} changed during the build; build again")
+
+
+def _as_the_job_sees(paths: Iterable[str], job: Job, site: Site) -> tuple[str, ...]:
+    """A path inside the project is made relative to the job's folder, so that the checkout can move."""
+    folder = os.path.join(os.path.realpath(site.folder), "")
+    project = os.path.join(os.path.realpath(site.folder.removesuffix(job.folder) or folder), "")
+    up = os.path.join(os.path.relpath(project, folder), "")
+    return tuple(
+        path.removeprefix(folder) if path.startswith(folder) else path.replace(project, up, path.startswith(project))
+        for path in paths
+    )

@@ -1,0 +1,43 @@
+"""What a Triton kernel declares: its function, the types of its parameters, and its options."""
+
+from collections.abc import Callable
+
+from kbake.backends.triton import ENTRY, OWN_DEFINES, TYPE_OF
+from kbake.backends.triton.spellings import parse_option, parse_type
+from kbake.declare.document import Field
+from kbake.declare.kernel_text import KernelText
+from kbake.declare.template import Template
+from kbake.model.errors import KbakeError
+
+
+def read_details(kernel: KernelText) -> dict[str, Template]:
+    """Text with a placeholder is checked later, when its job is compiled."""
+    field = kernel.field
+    if not field["entry"]:
+        kernel.refuse(field["source"], "a Triton kernel needs `entry`; give the name of its @triton.jit function")
+    if kernel.sources[1:]:
+        kernel.refuse(field["source"], "a Triton kernel has one source; import the others from it")
+    for key in ("block", "shared_bytes"):
+        if field[key]:
+            kernel.refuse(field[key], f"Triton decides `{key}` for each object, and selection returns it; remove it")
+    for option in field["options"]:
+        _check(kernel, option, parse_option)
+    defines = field["defines"].pairs()
+    details = {
+        ENTRY: kernel.template(field["entry"]),
+        OWN_DEFINES: kernel.names.template(" ".join(defines), field["source"].keys),
+    }
+    for name, item in field["signature"].pairs().items():
+        if name in defines:
+            kernel.refuse(item, f"{name} is in `defines` too; a parameter is either passed at launch or compiled in")
+        _check(kernel, item, parse_type)
+        details[TYPE_OF + name] = kernel.template(item)
+    return details
+
+
+def _check(kernel: KernelText, field: Field, parse: Callable[[str], object]) -> None:
+    try:
+        if "${" not in field.text():
+            parse(field.text())
+    except KbakeError as error:
+        kernel.refuse(field, str(error))

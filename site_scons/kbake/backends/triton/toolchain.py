@@ -1,0 +1,96 @@
+"""Finds the Python that has Triton, and knows which archs its objects can serve."""
+
+import os
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+
+from kbake.backends.compiler import Compiler
+from kbake.backends.host import Host
+from kbake.backends.programs import Probe
+from kbake.backends.triton import BACK_END
+from kbake.backends.triton.compiler import WORKER, Install, Triton
+from kbake.backends.triton.messages import Installation, from_json
+from kbake.model.digest import digest
+from kbake.model.errors import KbakeError
+from kbake.model.files import Files
+from kbake.model.target import TargetId
+
+_OLDEST = (3, 5)
+"""From this release on, every kernel ends in the same two scratch pointers."""
+_REMEDY = "install kbake's `triton` extra, or name a Python that has Triton with triton="
+# The folders and programs of Triton's that no compile uses. They are most of its gigabyte.
+_UNUSED_FOLDERS = ("__pycache__", "include", "cupti", "cupti-blackwell", "profiler", "instrumentation", "plugins")
+_USED_FILES = (".py", ".bc")
+_USED_PROGRAMS = ("libtriton", "ptxas")
+
+
+class TritonToolchain:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def compiler(self, language: str, arch: TargetId) -> Compiler:
+        if objection := _objection(arch):
+            raise KbakeError(f"arch={arch}: {objection}, or leave the Triton solvers out with `applies` or exclude=")
+        if not arch.capability and (version := self._host.choices.get("code_object_version", "5")) != "5":
+            raise KbakeError(
+                f"code_object_version={version}: Triton writes only version 5; "
+                "remove the variable, or leave the Triton solvers out with exclude="
+            )
+        return Triton(self._install, arch, _own_variables(self._host), self._host.environment.keyed)
+
+    def accepts(self, arch: TargetId) -> bool:
+        return not _objection(arch)
+
+    @cached_property
+    def _install(self) -> Install:
+        return self._host.remember("triton", Install, lambda probe: _find(self._host, probe))
+
+
+def open_toolchain(host: Host) -> TritonToolchain:
+    return TritonToolchain(host)
+
+
+def _own_variables(host: Host) -> dict[str, str]:
+    """A path is made absolute, because a worker runs in its job's folder."""
+    given = {name: value for name, value in host.compiler_variables.items() if name in BACK_END.compiler_variables}
+    return {name: os.path.abspath(value) if name.endswith("_PATH") else value for name, value in given.items()}
+
+
+def _objection(arch: TargetId) -> str:
+    if arch.is_generic:
+        return "Triton has no generic targets; name processors instead"
+    capability = arch.capability
+    if capability and capability.major > 9 and capability.suffix != "a":
+        specific = f"sm_{capability.major}{capability.minor}a"
+        return f"Triton makes {specific} code, which would not run on the later GPUs that {arch} serves; use {specific}"
+    return ""
+
+
+def _find(host: Host, probe: Probe) -> Install:
+    named = host.choices.get("triton", "")
+    python = probe.which(os.path.join(named, "bin/python") if os.path.isdir(named) else named or sys.executable)
+    if not python:
+        raise KbakeError(f"triton={named}: there is no such program; {_REMEDY}")
+    try:
+        found = from_json(Installation, probe.ask(python, *WORKER).splitlines()[-1])
+    except (KbakeError, ValueError, IndexError) as error:
+        reason = error if isinstance(error, KbakeError) else "it is not a Python"
+        raise KbakeError(f"a solver is in Triton, which {python} cannot compile: {reason}; {_REMEDY}") from None
+    if tuple(map(int, found.version.split(".")[:2])) < _OLDEST:
+        raise KbakeError(f"{python} has Triton {found.version}, and kbake needs 3.5 or later; {_REMEDY}")
+    files = list(_compiler_files(probe.files, found.folder))
+    # A variable such as TRITON_PTXAS_PATH replaces one of those files.
+    values = (host.environment.keyed | _own_variables(host)).values()
+    files += [value for value in values if value.startswith("/") and probe.files.is_file(value)]
+    scripts = list(_compiler_files(probe.files, os.path.dirname(os.path.abspath(__file__))))
+    fingerprint = digest(found.version, probe.hashes(files))
+    return Install(python, found, fingerprint, digest(probe.hashes(scripts)), tuple(files))
+
+
+def _compiler_files(files: Files, folder: str) -> Iterator[str]:
+    """The listings are not watched, because Python adds `__pycache__` to them. A new file needs a new import."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(set(folders).difference(_UNUSED_FOLDERS))
+        used = [name for name in sorted(names) if name.endswith(_USED_FILES) or name.startswith(_USED_PROGRAMS)]
+        yield from filter(files.is_file, (f"{parent}/{name}" for name in used))
