@@ -81,4 +81,4 @@ def test_an_idle_build_loads_neither_yaml_nor_jsonschema_nor_the_planner(scale):
     scale.append("SConstruct", "import atexit, sys\natexit.register(lambda: print(*sys.modules))\n")
     loaded = set(scale.build().stdout.split())
     assert "kbake.build.stamps" in loaded
-    assert not {"yaml", "jsonschema", "rich", "kbake.plan.expand"} & loaded
+    assert not {"yaml", "jsonschema", "rich", "kbake.plan.expand", "kbake.model.expression"} & loaded

@@ -10,7 +10,7 @@ from kbake.build.run import Run
 from kbake.build.stamps import Unit
 from kbake.build.work import Steps, in_background
 from kbake.model.errors import JobsFailed, KbakeError, Mistakes, suggest
-from kbake.model.naming import split_target_name
+from kbake.model.name_patterns import split_target_name
 from kbake.model.target import TargetId
 
 

@@ -10,7 +10,7 @@ from kbake.build.settings import Settings
 from kbake.build.spec import PackageSpec
 from kbake.model.arch import Arch, Profile
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
-from kbake.model.naming import SOLVER_NAME
+from kbake.model.name_patterns import SOLVER_NAME
 from kbake.model.target import TargetId
 from kbake.plan.archs import make_arch
 from kbake.store.hashes import FileHashes

@@ -11,7 +11,7 @@ from kbake.build.package_build import PackageBuild
 from kbake.build.spec import PackageSpec
 from kbake.build.work import Steps, in_background
 from kbake.model.errors import KbakeError
-from kbake.model.naming import split_target_name
+from kbake.model.name_patterns import split_target_name
 from kbake.model.target import TargetId
 from kbake.tool.cleaning import declare_cleaning
 from kbake.tool.inputs import PackageInputs
