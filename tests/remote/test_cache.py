@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -48,22 +49,29 @@ def s3(s3_port, bucket):
 
 @pytest.fixture
 def web():
-    """Keeps what is PUT. A test may set `before`, which runs ahead of each answer and can give a status."""
+    """Keeps what is PUT. A test may set `before`, which runs ahead of each answer and can give a status.
+
+    It may also set `missing`, the status for a path that holds nothing, and `error`, the body of each failure.
+    """
     needs.module("fsspec"), needs.module("aiohttp")
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # an S3 client waits for "100 Continue"
+
         def answer(self):
             path, _, query = self.path.partition("?")
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status = server.before(self) or (query != "sig=signature123" and 403)
+            is_signed = query == "sig=signature123" or ACCESS_KEY in self.headers.get("Authorization", "")
+            status = server.before(self) or (not is_signed and 403)
             if not status and self.command == "PUT":
                 server.files[path] = sent
-            body = server.files.get(path, b"") if self.command == "GET" and not status else b""
+            status = status or (200 if path in server.files else server.missing)
+            body = server.error if status != 200 else server.files[path] if self.command == "GET" else b""
             with suppress(ConnectionError):
-                self.send_response(status or (200 if path in server.files else 404))
+                self.send_response(status)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
-                self.wfile.write(body)
+                self.wfile.write(b"" if self.command == "HEAD" else body)
 
         do_GET = do_PUT = do_HEAD = answer
 
@@ -75,6 +83,7 @@ def web():
 
     with Server((LOOPBACK, 0), Handler) as server:
         server.files, server.before = {}, lambda request: None
+        server.missing, server.error = 404, b""
         server.cache = f"cache=http://user:hunter2@{LOOPBACK}:{server.server_port}/cache?sig=signature123"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
@@ -83,6 +92,10 @@ def web():
 
 def entries(bucket, prefix):
     return [each["Key"] for each in bucket.list_objects_v2(Bucket="kernels", Prefix=prefix).get("Contents", [])]
+
+
+def s3_error(code):
+    return f"<Error><Code>{code}</Code><Message>Refused for {ACCESS_KEY}</Message></Error>".encode()
 
 
 def assert_one_warning(run, *words):
@@ -147,7 +160,7 @@ def test_damaged_entries_cost_one_warning_and_are_replaced(scale, tmp_path, s3, 
 @pytest.mark.parametrize(
     ("place", "secret", "mode", "words"),
     [
-        ("s3://kernels/x", "hunter2", "read-write", "cannot be used"),
+        ("s3://kernels/x", "hunter2", "read-write", "does not accept the credentials: SignatureDoesNotMatch"),
         ("s3://misspelt/x", SECRET_KEY, "read-only", "is not there"),
         (f"s3://{ACCESS_KEY}:hunter2@kernels/x", SECRET_KEY, "read-write", "cache=s3://kernels/x cannot be used"),
         ("s4://user:hunter2@kernels/x", SECRET_KEY, "read-write", "no such protocol"),
@@ -201,6 +214,66 @@ def test_what_could_not_be_sent_is_sent_by_the_next_build(scale, tmp_path, web):
     web.before = asked.append
     scale.build(web.cache)
     assert not asked
+
+
+@pytest.mark.parametrize("protocol", ["s3", "http"])
+def test_a_bucket_that_may_not_be_listed_is_filled_and_read(scale, tmp_path, web, protocol):
+    needs.module("s3fs")
+    web.missing, web.error = 403, s3_error("AccessDenied")
+    cache, env = web.cache if protocol == "http" else "cache=s3://kernels/x", s3_variables(web.server_port)
+    assert scale.build(cache, env=env).stderr == ""
+    assert len(web.files) == 2
+    run = scale.copy(tmp_path / "other").build(cache, ALL, "cache_mode=read-only", env=env)
+    assert (run.compiled, run.stderr) == (["scale 3", "scale 4"], "")
+
+
+@pytest.mark.parametrize("code", ["InvalidAccessKeyId", "ExpiredToken"])
+def test_credentials_that_s3_does_not_accept_are_no_miss(scale, web, code):
+    needs.module("s3fs")
+    web.before, web.error = lambda request: 400 if code == "ExpiredToken" else 403, s3_error(code)
+    run = scale.build("cache=s3://kernels/x", "cache_mode=read-only", env=s3_variables(web.server_port))
+    assert_one_warning(run, "does not accept the credentials", code)
+    assert_no_secrets(scale, run)
+
+
+@pytest.mark.parametrize(
+    ("refusals", "mode", "words"),
+    [
+        ({"GET": 401}, "read-only", "does not accept the credentials"),
+        ({"GET": 403}, "read-only", "answered every look-up with HTTP status 403"),
+        ({"GET": 403}, "read-write", "takes uploads, but cannot be read"),
+        ({"GET": 403, "PUT": 403}, "read-write", "cannot be written to"),
+    ],
+)
+def test_a_lack_of_permission_is_told(scale, web, refusals, mode, words):
+    web.before = lambda request: refusals.get(request.command)
+    run = scale.build(web.cache, f"cache_mode={mode}")
+    assert run.compiled == ["scale 1", "scale 2"]
+    assert_one_warning(run, words, "credentials")
+    assert_no_secrets(scale, run)
+
+
+@pytest.mark.parametrize("protocol", ["s3", "http"])
+def test_a_busy_server_is_asked_again(scale, tmp_path, web, protocol):
+    needs.module("s3fs")
+    cache, env = web.cache if protocol == "http" else "cache=s3://kernels/x", s3_variables(web.server_port)
+    asked = Counter()
+
+    def busy_every_other_time(request):
+        asked[request.command, request.path] += 1
+        return asked[request.command, request.path] % 2 and 503
+
+    web.before = busy_every_other_time
+    assert scale.build(cache, env=env).stderr == ""
+    run = scale.copy(tmp_path / "other").build(cache, env=env)
+    assert (run.compiled, run.stderr) == ([], "")
+
+
+def test_a_server_that_stays_busy_is_given_up(scale, web):
+    web.before = lambda request: 503
+    run = scale.build(web.cache, "-j1")
+    assert run.compiled == ["scale 1", "scale 2"]
+    assert_one_warning(run, "503", "without it")
 
 
 def test_a_failed_build_still_shares_what_it_compiled(scale, web):

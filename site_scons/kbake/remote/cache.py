@@ -16,7 +16,7 @@ from kbake.backends.compiler import Product
 from kbake.execute.executor import Inspect
 from kbake.model.errors import KbakeError
 from kbake.model.record import decode
-from kbake.remote.cache_backends import CacheBackend, Unusable
+from kbake.remote.cache_backends import CacheBackend, Denied, Unusable
 from kbake.store.record import seal, unseal
 from kbake.store.results import Store
 
@@ -51,6 +51,8 @@ class SharedCache:
         self._unstored: dict[str, Product] = {}
         self._sending = 0
         self._looked = False
+        self._was_denied, self._was_read = False, False
+        """A denied read counts as a miss. Only one that succeeds shows that the credentials allow reading at all."""
         self._patience = PATIENCE_SECONDS
         self._waiters, self._charged_until = 0, 0.0
         self._changed = threading.Condition()
@@ -87,7 +89,7 @@ class SharedCache:
         self._wait(lambda: not (self._sending and self._writing))
 
     def warn_if_absent(self) -> None:
-        """To a reader, a misspelt place looks like a cache that lacks every entry."""
+        """To a reader, a misspelt place or a lack of permission looks like a cache that lacks every entry."""
 
         def look() -> None:
             with suppress(Exception):
@@ -95,7 +97,12 @@ class SharedCache:
                     self._trouble("holds nothing, or is not there; check its name")
             self._looked = True
 
-        if self._known and not self._looked and _Known.HELD not in self._known.values():
+        if self._was_denied and not self._was_read:
+            self._trouble(
+                "answered every look-up with HTTP status 403: either the credentials do not allow reading, "
+                "or it holds none of these jobs and may not be listed"
+            )
+        elif self._known and not self._looked and _Known.HELD not in self._known.values():
             self._reads.put(look)
             self._wait(lambda: self._looked)
 
@@ -120,11 +127,14 @@ class SharedCache:
         try:
             with suppress(FileNotFoundError):
                 data = self._backend.read(key) if self._reading else None
+        except Denied:
+            self._was_denied = True
         except Exception as error:
             self._trouble(f"cannot be used ({describe(error)}); the build goes on without it")
             self.cancel()
         self._answered(started, len(data or b""))
         if data is not None:
+            self._was_read = True
             if not (entry := checked_entry(key, data, inspect)):
                 self._trouble("has a damaged entry; what is damaged is compiled again")
             elif self._store.read_only:
@@ -143,6 +153,7 @@ class SharedCache:
                 lacking = self._known.get(key) is _Known.LACKING or not self._backend.has(key)
                 if lacking and (entry := self._store.get(key, Product)):
                     self._backend.write(key, data := seal(key, entry))
+                    self._check_readable(key)
                 self._answered(started, len(data))
                 with self._changed:
                     self._known[key] = _Known.HELD
@@ -152,6 +163,15 @@ class SharedCache:
             self._writing = False
         with self._changed:
             self._sending -= 1
+
+    def _check_readable(self, key: str) -> None:
+        """Reads back an entry that was just written, if the cache has so far denied every read."""
+        if self._was_denied and not self._was_read:
+            try:
+                self._backend.read(key)
+                self._was_read = True
+            except Denied as error:
+                self._trouble(f"takes uploads, but cannot be read ({error}); nothing is taken from it")
 
     def _answered(self, started: float, size: int) -> None:
         if time.monotonic() - started <= _PROMPT_SECONDS + size / _PROMPT_BYTES_A_SECOND:
@@ -198,8 +218,6 @@ def describe(error: Exception) -> str:
     """A library's own words may quote the URL or a key, so only the kind of failure is told."""
     if isinstance(error, Unusable):
         return str(error)
-    if isinstance(status := getattr(error, "status", None), int):
-        return f"HTTP status {status}"
     if isinstance(error, OSError) and isinstance(error.errno, int) and error.errno > 0:
         return os.strerror(error.errno)
     return type(error).__name__

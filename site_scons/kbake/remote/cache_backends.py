@@ -2,10 +2,13 @@
 
 import logging
 import os
+import random
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 from urllib.parse import parse_qsl
 
 from kbake.model.errors import KbakeError
@@ -13,13 +16,20 @@ from kbake.store.atomic import WriteError, write_file
 from kbake.store.results import Store, entry_path
 
 _BOOLEANS = {"true": True, "false": False}
+_BUSY_STATUSES = (429, 500, 502, 503, 504)
+_RETRY_PAUSES_SECONDS = (0.2, 0.4, 0.8, 1.6)
+# S3's error codes. Where an answer has no body, the code is the status.
+_DENIED_CODES = ("AccessDenied", "403")
+_BAD_CREDENTIALS_CODES = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "ExpiredToken")
+
+T = TypeVar("T")
 
 
 class CacheBackend(Protocol):
     """Sealed entries by key. Any call may hang, or raise anything."""
 
     def read(self, key: str) -> bytes:
-        """Raises FileNotFoundError if there is no such entry."""
+        """Raises FileNotFoundError if there is no such entry, or `Denied` if the server does not say."""
 
     def has(self, key: str) -> bool: ...
 
@@ -30,6 +40,13 @@ class CacheBackend(Protocol):
 
 class Unusable(KbakeError):
     """Its words are kbake's own, so they hold no credentials."""
+
+
+class Denied(Unusable):
+    """The server answered 403 without blaming the credentials.
+
+    S3 gives that answer for a missing entry too, if the reader may not list the bucket.
+    """
 
 
 def open_backend(place: str, root: str, *, read_only: bool) -> CacheBackend:
@@ -68,7 +85,11 @@ class _Url:
         self._url, mark, query = url.partition("?")
         is_web = protocols[-1] in ("http", "https")
         self._suffix = mark + query if is_web else ""
-        self._options = {} if is_web else {name: _BOOLEANS.get(text.lower(), text) for name, text in parse_qsl(query)}
+        options = [] if is_web else parse_qsl(query)
+        self._options: dict[str, object] = {name: _BOOLEANS.get(text.lower(), text) for name, text in options}
+        if protocols[0] in ("s3", "s3a"):
+            # Otherwise s3fs starts each read with HEAD, whose answer has no body to tell wrong credentials by.
+            self._options = {"max_concurrency": 1, **self._options}
         self._opened: dict[int, tuple[Any, str]] = {}
         self._lock = threading.Lock()
         self._shared, self._obstacle = False, ""
@@ -88,7 +109,7 @@ class _Url:
 
     def read(self, key: str) -> bytes:
         system, path = self._locate(key)
-        return bytes(system.cat_file(path))
+        return bytes(_request(lambda: system.cat_file(path)))
 
     def has(self, key: str) -> bool:
         system, path = self._locate(key)
@@ -98,7 +119,7 @@ class _Url:
         system, path = self._locate(key)
         if not self._shared:  # object stores have no folders, and would take this as a request for a bucket
             system.makedirs(path.rpartition("/")[0], exist_ok=True)
-        system.pipe_file(path, data)
+        _request(lambda: system.pipe_file(path, data))
 
     def exists(self) -> bool:
         system, folder = self._open()
@@ -116,7 +137,38 @@ class _Url:
             if owner not in self._opened:
                 system, folder = self._fsspec.core.url_to_fs(self._url, **self._options)
                 if self._shared:  # else each of the first requests would set up a session of its own
-                    with suppress(FileNotFoundError):
-                        system.cat_file(f"{folder.rstrip('/')}/00/{'0' * 64}{self._suffix}")
+                    with suppress(FileNotFoundError, Denied):
+                        _request(lambda: system.cat_file(entry_path(folder.rstrip("/"), "0" * 64) + self._suffix))
                 self._opened[owner] = system, folder.rstrip("/")
             return self._opened[owner]
+
+
+def _request(send: Callable[[], T]) -> T:
+    """Sends a request, and repeats it while the server is busy. A refusal is raised in kbake's own words."""
+    pauses = iter(_RETRY_PAUSES_SECONDS)
+    while True:
+        try:
+            return send()
+        except FileNotFoundError:
+            raise
+        except Exception as error:
+            status, code = _status_and_code(error)
+            if status in _BUSY_STATUSES and (pause := next(pauses, None)):
+                time.sleep(pause * random.uniform(0.5, 1))  # so that the threads do not all come back at once
+            elif status == 401 or code in _BAD_CREDENTIALS_CODES:
+                reason = code if code in _BAD_CREDENTIALS_CODES else "HTTP status 401"
+                raise Unusable(f"the server does not accept the credentials: {reason}") from None
+            elif status == 403 and code in _DENIED_CODES:
+                raise Denied("HTTP status 403: the credentials are wrong, or do not allow it") from None
+            elif status:
+                raise Unusable(f"HTTP status {status}") from None
+            else:
+                raise
+
+
+def _status_and_code(error: Exception) -> tuple[int | None, str]:
+    """The HTTP status and S3's error code. aiohttp's errors hold a status; s3fs's are caused by one of botocore's."""
+    if isinstance(response := getattr(error.__cause__, "response", None), dict):
+        return response.get("ResponseMetadata", {}).get("HTTPStatusCode"), response.get("Error", {}).get("Code", "")
+    status = getattr(error, "status", None)
+    return (status, str(status)) if isinstance(status, int) else (None, "")
