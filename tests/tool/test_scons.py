@@ -177,6 +177,25 @@ def test_what_would_be_passed_over_in_silence_is_named(scale):
     assert "secret" not in scale.scons("cache=s3:/me:secret@bucket").refused("starts with s3://").output
 
 
+def test_tables_under_a_name_that_is_not_read_are_named(project):
+    unread = {
+        "a/Problems.csv": "a/Problems.csv is not read as problems; rename it to problems.csv",
+        "a/Tuning/gfx90a.csv": "a/Tuning is not read; put its files in tuning/, in lower case",
+        "b/gfx90a.csv": "b/gfx90a.csv is not read as tuning; move it into kernels/b/tuning/",
+        "b/problems.csv.txt": "b/problems.csv.txt is not read as problems; save it as problems.csv",
+        "b/problems.xlsx": "b/problems.xlsx is not read as problems; save it as problems.csv",
+        "b/problems/large.csv": "b/problems is not read; put its rows in problems.csv",
+        "b/tuning.ods": "b/tuning.ods is not read as tuning; save it as CSV in kernels/b/tuning/",
+        "c/problems (1).csv": "c/problems (1).csv is not read as problems; move its rows into problems.csv",
+    }
+    harmless = ("c/problems.csv", "c/problems.xlsx", "c/problems.h", "c/tuning/.keep", "c/tuning.xlsx", "c/tuning.py")
+    for name in "abc":
+        project.solver(name, "problem: {n: int}\nkernels: [{source: k.hip}]", k_hip=hip("k"))
+    for path in (*unread, *harmless):
+        project.write(f"kernels/{path}", "n\n1\n")
+    assert set(project.build().report["warnings"]) == {f"kernels/{words}" for words in unread.values()}
+
+
 def test_an_interactive_session_sees_edits_between_builds(scale):
     with scale.start("--interactive", stdin=subprocess.PIPE, stderr=subprocess.STDOUT) as shell:
 

@@ -18,6 +18,10 @@ from kbake.store.memo import ChainedMemo, Memo, Records
 from kbake.store.snapshot import Snapshot, Watch
 
 _SHIPPED_PROFILES = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "arch_profiles")
+_TABLE_SUFFIXES = r"(\.(csv|tsv|txt|xls[xmb]?|ods|numbers))+"
+_LIKE_PROBLEMS = re.compile(rf"problems?( ?\(\d+\))?{_TABLE_SUFFIXES}", re.IGNORECASE)
+_LIKE_TUNING = re.compile(rf"(tuning.*|gfx[0-9a-f]+|sm_\d+[af]?){_TABLE_SUFFIXES}", re.IGNORECASE)
+_PROBLEM_FILES = ("problems.csv", "problems.tsv")
 
 
 class Project:
@@ -97,7 +101,31 @@ class Project:
         names, kernels = self.snapshot.names, self.spec.kernels
         for outer in (name for name in names(kernels) if not name.startswith(".")):
             for name in names(folder := f"{kernels}/{outer}"):
-                if outer in solvers and re.fullmatch(r"tuning.*\.[ct]sv", name, re.IGNORECASE):
-                    warn(f"{folder}/{name} is not read as tuning; move it into {folder}/tuning/")
+                if outer in solvers and (words := self._why_unread(folder, name)):
+                    warn(f"{folder}/{name} {words}")
                 elif outer not in solvers and "solver.yaml" in names(f"{folder}/{name}"):
                     warn(f"{folder}/{name} is not built, because it is nested; move it to {kernels}/{name}")
+
+    def _why_unread(self, folder: str, name: str) -> str | None:
+        """The warning for an entry of a solver's folder that looks like its tuning or its problems, but is not read."""
+        entries, lower = self.snapshot.names(folder), name.lower()
+        if lower in ("tuning", *_PROBLEM_FILES):
+            path = os.path.join(self.snapshot.root, folder, lower)
+            if name == lower or (lower not in entries and os.path.exists(path)):  # a file system may ignore case
+                return None
+        is_text_table = lower.endswith((".csv", ".tsv"))
+        if lower in ("tuning", "tunings", "problems"):
+            if not any(each.lower().endswith((".csv", ".tsv")) for each in self.snapshot.names(f"{folder}/{name}")):
+                return None
+            place = "rows in problems.csv" if lower == "problems" else "files in tuning/, in lower case"
+            return f"is not read; put its {place}"
+        # Beside the files that are read, a spreadsheet is most likely what they were saved from.
+        if _LIKE_PROBLEMS.fullmatch(name):
+            if not (read := [each for each in _PROBLEM_FILES if each in entries]):
+                return f"is not read as problems; {'rename it to' if is_text_table else 'save it as'} problems.csv"
+            return f"is not read as problems; move its rows into {read[0]}" if is_text_table else None
+        if _LIKE_TUNING.fullmatch(name):
+            if is_text_table:
+                return f"is not read as tuning; move it into {folder}/tuning/"
+            return None if "tuning" in entries else f"is not read as tuning; save it as CSV in {folder}/tuning/"
+        return None
