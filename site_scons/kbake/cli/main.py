@@ -43,7 +43,7 @@ def make_parser(names: Iterable[str]) -> argparse.ArgumentParser:
     """The parser for those commands. Its result has the command's `run`, and the command's `usage_error`."""
     parser = argparse.ArgumentParser(prog="kbake", description="Reads kernel archives. SCons builds them.")
     parser.add_argument("--version", action="version", version=f"kbake {kbake.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
     modules = command_modules()
     for name in names:
         module = import_module(modules[name])

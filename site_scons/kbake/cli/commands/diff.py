@@ -23,7 +23,7 @@ _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="an archive, kernel DB or kpack, or a folder of them")
-    parser.add_argument("new", metavar="NEW")
+    parser.add_argument("new", metavar="NEW", help="the later build, in any of those forms")
     parser.add_argument(
         "--fail-on",
         metavar="LIST",

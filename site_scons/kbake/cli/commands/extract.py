@@ -11,8 +11,8 @@ from kbake.store.atomic import WriteError, write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="ARCHIVE")
-    parser.add_argument("folder", metavar="DIR")
+    parser.add_argument("path", metavar="ARCHIVE", help="an archive, kernel DB or kpack")
+    parser.add_argument("folder", metavar="DIR", help="where the objects go")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -12,8 +12,8 @@ from kbake.model.errors import KbakeError, brief
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="an archive, or a folder of them")
-    parser.add_argument("solver", metavar="SOLVER")
-    parser.add_argument("problem", metavar="FIELD=VALUE", nargs="*", default=[])
+    parser.add_argument("solver", metavar="SOLVER", help="the solver's name")
+    parser.add_argument("problem", metavar="FIELD=VALUE", nargs="*", default=[], help="the problem, such as m=1024")
     parser.add_argument("--arch", help="the device's target ID; needed where there are several archives")
     parser.add_argument("--num-cu", type=int, metavar="N", help="the device's multiprocessor count")
     parser.add_argument("--config", action="append", metavar="PARAM=VALUE", help="ask for one config; repeat it")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("archive", metavar="ARCHIVE", help="an archive built with configs=all, or a folder of them")
-    parser.add_argument("solver", metavar="SOLVER")
+    parser.add_argument("solver", metavar="SOLVER", help="the solver's name")
     parser.add_argument("--problems", metavar="FILE", required=True, help="CSV with a column for each problem field")
     parser.add_argument("--script", metavar="FILE", required=True, help="Python that makes arguments and reference")
     parser.add_argument("--output", metavar="FILE", default="", help="by default tuning/ARCH.csv beside the script")
