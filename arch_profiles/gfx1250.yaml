@@ -1,6 +1,5 @@
-# AMD's specification pages list no product for this processor, so num_cu is a placeholder.
-num_cu: [8]
-placeholder_num_cu: true
+# 256: the count that AMD's AITER library builds for
+num_cu: [256]
 wave_size: 32
 lds_bytes: 327680
 features: [wmma_k32]

@@ -9,7 +9,7 @@ from typing import TypeVar
 from kbake.backends.registry import VARIABLES
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.quantity import parse_bytes, parse_seconds
-from kbake.model.target import TargetId
+from kbake.model.target import targets_named
 from kbake.model.urls import without_secrets
 
 FORMATS = ("kbake", "kdb", "kpack", "deb", "rpm", "wheel")
@@ -23,7 +23,9 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 def _archs(text: str) -> tuple[str, ...]:
-    names = (word if word == "all" else str(TargetId.parse(word)) for word in _words(text.lower()))
+    names: list[str] = []
+    for word in _words(text.lower()):
+        names += [word] if word == "all" else map(str, targets_named(word))
     return tuple(dict.fromkeys(names))
 
 
@@ -72,7 +74,7 @@ def _cache(text: str) -> str:
 
 @dataclass(frozen=True)
 class Settings:
-    arch: tuple[str, ...] = _variable((), _archs, "target IDs such as gfx90a:xnack-, or all; by default GPU_TARGETS")
+    arch: tuple[str, ...] = _variable((), _archs, "target IDs (gfx90a:xnack-), families, or all; by default GPU_TARGETS")
     num_cu: tuple[int, ...] = _variable((), _counts, "CU counts, in place of the profile's")
     solver: tuple[str, ...] = _variable((), _words, "build only these solvers")
     exclude: tuple[str, ...] = _variable((), _words, "leave these solvers out")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from kbake.model.errors import KbakeError, brief
+from kbake.model.errors import KbakeError, brief, suggest
 
 FEATURES = ("sramecc", "xnack")
-_X, _SX = ("xnack",), FEATURES
+_S, _X, _SX = ("sramecc",), ("xnack",), FEATURES
 
 # Processor: (its number in an ELF header, the features that its target ID may state).
 PROCESSORS: dict[str, tuple[int, tuple[str, ...]]] = {
@@ -20,9 +20,21 @@ PROCESSORS: dict[str, tuple[int, tuple[str, ...]]] = {
     "gfx1034": (0x3E, ()), "gfx1035": (0x3D, ()), "gfx1036": (0x45, ()),
     "gfx1100": (0x41, ()), "gfx1101": (0x46, ()), "gfx1102": (0x47, ()), "gfx1103": (0x44, ()),
     "gfx1150": (0x43, ()), "gfx1151": (0x4A, ()), "gfx1152": (0x55, ()), "gfx1153": (0x58, ()),
-    "gfx1200": (0x48, ()), "gfx1201": (0x4E, ()), "gfx1250": (0x49, ()), "gfx1251": (0x5A, ()),
+    "gfx1200": (0x48, ()), "gfx1201": (0x4E, ()), "gfx1250": (0x49, _S), "gfx1251": (0x5A, _S),
     "gfx9-generic": (0x51, _X), "gfx9-4-generic": (0x5F, _SX), "gfx10-1-generic": (0x52, _X),
     "gfx10-3-generic": (0x53, ()), "gfx11-generic": (0x54, ()), "gfx12-generic": (0x59, ()),
+}  # fmt: skip
+
+# These have XNACK but no switch for it, so the setting that some runtimes report for them tells nothing.
+_FIXED_XNACK = ("gfx1250", "gfx1251")
+
+# TheRock's target families, in lower case. `gfx103x-all` is its discrete and its integrated GPUs together.
+_FAMILY_MEMBERS = {
+    "gfx900-dgpu": "900", "gfx906-dgpu": "906", "gfx908-dcgpu": "908", "gfx90a-dcgpu": "90a", "gfx90c-igpu": "90c",
+    "gfx94x-dcgpu": "942", "gfx950-dcgpu": "950", "gfx101x-dgpu": "1010 1011 1012",
+    "gfx103x-dgpu": "1030 1031 1032 1034", "gfx103x-igpu": "1033 1035 1036",
+    "gfx110x-dgpu": "1100 1101 1102", "gfx110x-igpu": "1103", "gfx115x-igpu": "1150 1151 1152 1153",
+    "gfx120x-dgpu": "1200 1201", "gfx125x-dcgpu": "1250",
 }  # fmt: skip
 
 # NVIDIA's Tegra parts, which are outside its promise that a cubin runs on later minor revisions.
@@ -66,6 +78,8 @@ class TargetId(NamedTuple):
                     f"bad feature {brief(word)} in {brief(text)}; "
                     "give sramecc and xnack at most once each, with + or -, as in gfx90a:xnack-"
                 )
+            if name == "xnack" and processor in _FIXED_XNACK:
+                continue
             if cls(processor).capability or name not in PROCESSORS.get(processor, (0, FEATURES))[1]:
                 raise KbakeError(f"{processor} has no {name} feature; drop ':{word}' from {brief(text)}")
             features[name] = sign
@@ -111,3 +125,47 @@ class TargetId(NamedTuple):
     def features_fit(self, device: TargetId) -> bool:
         """Whether every feature stated here is the device's."""
         return self.sramecc in ("", device.sramecc) and self.xnack in ("", device.xnack)
+
+
+def targets_named(word: str) -> list[TargetId]:
+    """What one word of a list of archs stands for: a target ID, a family, or another build system's spelling."""
+    word = word.strip().lower()
+    # Tensile's and kbake's file names have these in place of `:xnack-`.
+    word = re.sub(r"-(sramecc|xnack)(?:(\+|-on)|-off|-)", lambda match: f":{match[1]}{'+' if match[2] else '-'}", word)
+    name, colon, features = word.partition(":")
+    return [TargetId.parse(processor + colon + features) for processor in _family(name) or [_respelt(name)]]
+
+
+def _family(name: str) -> list[str]:
+    """Empty unless the name is one of TheRock's: gfx110x-dgpu, gfx110x-all, gfx110x or dgpu-all."""
+    members = []
+    for family, numbers in _FAMILY_MEMBERS.items():
+        series, _, kind = family.partition("-")
+        if name in (family, series, f"{series}-all", f"{kind}-all"):
+            members += [f"gfx{number}" for number in numbers.split()]
+    if not members and re.fullmatch(r"gfx[0-9]+x(-\w+)?|gfx\w+-(all|dcgpu|dgpu|igpu)", name):
+        series = sorted({f"{family.partition('-')[0]}-all" for family in _FAMILY_MEMBERS})
+        raise KbakeError(f"{brief(name)} is not a family; {suggest(name, [*series, *_FAMILY_MEMBERS])}")
+    return sorted(members, key=lambda processor: (len(processor), processor))
+
+
+def _respelt(name: str) -> str:
+    """The processor that PyTorch's or CMake's spelling stands for. Any other name is returned as it is."""
+    if name in ("native", "auto"):
+        raise KbakeError(
+            "kbake never probes a device; write the archs that `amdgpu-arch` or "
+            "`nvidia-smi --query-gpu=compute_cap --format=csv,noheader` prints"
+        )
+    if f"gfx{name}" in PROCESSORS:
+        other = f" or sm_{name}" if TargetId(f"sm_{name}").capability and len(name.rstrip("a")) == 2 else ""
+        raise KbakeError(f"{brief(name)} names no vendor; write gfx{name}{other}")
+    if version := re.fullmatch(r"([0-9]{1,2})\.([0-9])\.([0-9]{1,2})", name):  # as in HSA_OVERRIDE_GFX_VERSION
+        raise KbakeError(f"{brief(name)} is not a target ID; write gfx{version[1]}{version[2]}{int(version[3]):x}")
+    if nvidia := re.fullmatch(r"(sm_?|compute_)?([1-9][0-9]?)\.?([0-9][af]?)(-real|-virtual|\+ptx)?", name):
+        processor = f"sm_{nvidia[2]}{nvidia[3]}"
+        if nvidia[1] == "compute_" or nvidia[4] in ("-virtual", "+ptx"):
+            raise KbakeError(
+                f"{brief(name)} asks for PTX, which archives do not hold; write {processor}, and name each later GPU"
+            )
+        return processor
+    return name

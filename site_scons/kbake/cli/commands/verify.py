@@ -11,7 +11,7 @@ from kbake.export import rocm_listing
 from kbake.export.opening import every_path, open_file
 from kbake.model.errors import ArchiveError
 from kbake.model.quantity import counted
-from kbake.model.target import TargetId
+from kbake.model.target import targets_named
 
 
 class _SoundFile(NamedTuple):
@@ -31,7 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from kbake.archive.verify import verify  # it loads jsonschema
 
-    wanted = [str(TargetId.parse(word)) for word in re.findall(r"[^\s,;]+", ",".join(arguments.arch))]
+    words = re.findall(r"[^\s,;]+", ",".join(arguments.arch))
+    wanted = [str(target) for word in words for target in targets_named(word)]
     sound: list[_SoundFile] = []
     errors = []
     archs: dict[str, set[str]] = {}

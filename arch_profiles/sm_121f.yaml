@@ -1,0 +1,6 @@
+# sm_121 with the features of its family.
+num_cu: [48]
+wave_size: 32
+lds_bytes: 101376
+features: [mma, cp_async, tma]
+tuning_from: sm_121
