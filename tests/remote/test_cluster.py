@@ -83,6 +83,15 @@ def test_hip_for_nvidia_and_mlir_compile_on_workers_that_have_no_kbake(project, 
         project.assert_as_clean(*variables)
 
 
+def test_the_driver_runs_a_generator_and_a_worker_compiles_what_it_prints(project, tmp_path, dask, cluster):
+    declaration = "kernels: [{source: k.hip, generator: {command: [cat, k.in]}}]"
+    project.solver("k", declaration, k_in=hip("k", "N + __FILE__[*out]", '#include "n.h"'), n_h="#define N 1\n")
+    compiles = watch(project, tmp_path)
+    assert project.build(cluster).stderr == ""
+    assert workers_of(dask, compiles) in (["one"], ["two"])
+    project.assert_as_clean()
+
+
 def test_a_file_travels_once_to_each_worker(scale, dask, cluster):
     scale.write("kernels/include/twin.h", (scale.root / "kernels/include/inner.h").read_text())
     scale.append("kernels/include/outer.h", '#include "twin.h"\n')

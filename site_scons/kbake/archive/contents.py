@@ -62,8 +62,9 @@ class Contents:
             "targets": pack([(configs[t.config], t.problem, t.counts, t.jobs) for t in plan.targets]),
             "jobs": pack(
                 [
-                    (objects[n], job.language, job.sources, job.defines, job.options, recipes[n], job.key)
+                    (objects[n], job.language, job.sources, job.defines, job.options, recipes[n], job.key, command)
                     for n, job in enumerate(jobs)
+                    for command in [job.generator.command if job.generator else ()]
                 ]
             ),
         }

@@ -52,6 +52,8 @@ class StoredJob(NamedTuple):
     """`Index.commands` unpacks them."""
     key: tuple[str, str] | None
     """Its name and arguments in MIOpen's kernel DB, where it came from a key list."""
+    generator: tuple[str, ...] = ()
+    """The command that printed its last source."""
 
 
 class EntryPoint(NamedTuple):

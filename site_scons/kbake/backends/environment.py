@@ -19,6 +19,11 @@ class Environment(NamedTuple):
         """Whether it has a variable that the compiler itself may read. Only a wrapper reads those of Nix."""
         return not all(name.startswith("NIX_") for name in self.keyed)
 
+    @property
+    def keyed_for_generators(self) -> dict[str, str]:
+        """A generator may run any program, so for it the search paths count too."""
+        return self.keyed | {name: self.variables.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH")}
+
 
 def compiler_environment(host: Mapping[str, str], listed: Collection[str]) -> Environment:
     passed = {

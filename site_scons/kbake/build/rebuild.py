@@ -21,6 +21,7 @@ from kbake.build.run import Run
 from kbake.build.services import Services
 from kbake.build.stamps import Stamp, Stamps, Unit
 from kbake.build.work import Steps, in_background
+from kbake.execute.generators import printing_step
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError, Mistakes
 from kbake.model.job import Job
@@ -238,8 +239,10 @@ class Rebuild:
 
     def _plan(self, unit: Unit, findings: Findings = NO_FINDINGS, previous: PlannedUnit | None = None) -> PlannedUnit:
         plan, paths = self._planner.plan(unit.solver, unit.arch, findings)
+        generated = {job.language for job in plan.jobs if job.generator}
         facts = {
-            language: self._stamps.facts(language, unit.arch) for language in sorted({j.language for j in plan.jobs})
+            language: self._stamps.facts(language, unit.arch, generated=language in generated)
+            for language in sorted({job.language for job in plan.jobs})
         }
         comparison = ledger.compare(
             self._records.get(f"{unit.name}.ledger", ledger.Ledger),
@@ -252,7 +255,7 @@ class Rebuild:
         compilers = {language: self._project.toolbox.compiler(language, unit.arch.target) for language in facts}
 
         def recipe(job: Job) -> list[Step]:
-            return compilers[job.language].recipe(job)
+            return [*printing_step(job), *compilers[job.language].recipe(job)]
 
         return PlannedUnit(unit, plan, paths, facts, comparison, recipe, findings, previous)
 

@@ -11,6 +11,7 @@ from kbake.backends.toolbox import Toolbox
 from kbake.build.run import Run
 from kbake.build.settings import Settings
 from kbake.execute.executor import Executor
+from kbake.execute.generators import Generators
 from kbake.execute.machine import Machine
 from kbake.execute.memory import Gate, available_memory
 from kbake.execute.processes import Processes
@@ -65,7 +66,8 @@ class Services:
                 self._processes = Processes(toolbox.environment.variables, self._settings.timeout or float("inf"), gate)
                 self._run.on_close(self._processes.close)
             machine = Machine(snapshot, self._processes, scratch)
-            return Executor(machine, toolbox, self._run.store, self._open_cache(), self._cluster)
+            generators = Generators(snapshot, self._processes, self._run.store, scratch, toolbox.environment)
+            return Executor(machine, generators, toolbox, self._run.store, self._open_cache(), self._cluster)
 
     def expect(self, users: Collection[object]) -> None:
         """Names those who will call `threads_for` and `release`, so that a cluster is not left in between."""

@@ -17,6 +17,8 @@ from kbake.store.snapshot import Inputs
 Facts = Mapping[str, str]
 """All that a result depends on besides its job and files, each under the words that explain a rebuild."""
 
+_GENERATORS_FACT = "PATH or another variable that its generator gets"
+
 
 class Unit(NamedTuple):
     package: str
@@ -49,8 +51,11 @@ class Stamps:
         self._project = project
         self._settings = settings
 
-    def facts(self, language: str, arch: Arch) -> Facts:
+    def facts(self, language: str, arch: Arch, *, generated: bool) -> Facts:
+        """`generated` says whether a generator prints any of the unit's sources in that language."""
         facts = dict(self._project.toolbox.identity(language, arch.target).facts)
+        if generated:
+            facts[_GENERATORS_FACT] = digest(self._project.toolbox.environment.keyed_for_generators)
         if self._settings.fills_cache:  # so that a new cache is given what was built before it
             facts["cache="] = digest(without_secrets(self._settings.cache))
         return facts
@@ -58,7 +63,10 @@ class Stamps:
     def get(self, unit: Unit) -> Stamp | None:
         """None unless the unit is just as it was when it was finished."""
         stamp = self._project.memo.get(f"{unit.name}.stamp", Stamp, self._context(unit))
-        if stamp and all(self.facts(language, unit.arch) == facts for language, facts in stamp.facts.items()):
+        if stamp and all(
+            self.facts(language, unit.arch, generated=_GENERATORS_FACT in facts) == facts
+            for language, facts in stamp.facts.items()
+        ):
             return stamp
         return None
 

@@ -15,6 +15,8 @@ class KernelText:
         self.names = names
         self._files = files
         self.sources = tuple(names.template(each.text(), field["source"].keys) for each in field["source"])
+        self.source_files = self.sources[:-1] if field["generator"] else self.sources
+        """The sources that no generator prints."""
 
     def template(self, field: Field) -> Template:
         value = field.value()

@@ -26,6 +26,14 @@ class Flags(NamedTuple):
         return [expression for template in templates for expression in template.expressions]
 
 
+class GeneratorText(NamedTuple):
+    """A kernel's `generator`, before its `${...}` are filled in."""
+
+    command: tuple[Template, ...]
+    inputs: tuple[Template, ...]
+    place: str
+
+
 class KernelSource(NamedTuple):
     sources: tuple[Template, ...]
     entry: Template
@@ -39,6 +47,7 @@ class KernelSource(NamedTuple):
     """What the language's back end made of its own keys."""
     place: str
     """Where `source` stands, for messages."""
+    generator: GeneratorText | None
 
 
 def load_kernel(field: Field, names: Names, files: Files, languages: Languages) -> tuple[Launch, KernelSource]:
@@ -57,8 +66,10 @@ def load_kernel(field: Field, names: Names, files: Files, languages: Languages) 
 
     named = languages.by_name.get(field["language"].text())
     details = _details(kernel, named or languages.guess(kernel.sources[-1].text), languages)
+    generator = _generator(kernel)
+    generating = [("generator", each) for each in (*generator.command, *generator.inputs)] if generator else []
     always: list[Expression] = []
-    for key, template in (*(("source", each) for each in kernel.sources), ("entry", entry), *details):
+    for key, template in (*(("source", each) for each in kernel.sources), ("entry", entry), *details, *generating):
         for expression in template.expressions:
             names.check_guard(expression, (field[key] or field["source"]).keys)
             always.append(expression)
@@ -76,7 +87,17 @@ def load_kernel(field: Field, names: Names, files: Files, languages: Languages) 
         names.guarded(field["shared_bytes"].value(0), field["shared_bytes"].keys),
     )
     includes, place = field["include"].texts(), field["source"].place
-    return launch, KernelSource(kernel.sources, entry, named, includes, flags, untuned, details, place)
+    return launch, KernelSource(kernel.sources, entry, named, includes, flags, untuned, details, place, generator)
+
+
+def _generator(kernel: KernelText) -> GeneratorText | None:
+    if not (field := kernel.field["generator"]):
+        return None
+    command, inputs = (tuple(map(kernel.template, field[key])) for key in ("command", "inputs"))
+    for word in field["command"]:
+        if word.text() in ("|", ">", "<", "&&"):
+            kernel.refuse(word, f"no shell reads this {word.text()}; print the source, or write [sh, -c, '...']")
+    return GeneratorText(command, inputs, field.place)
 
 
 def _details(kernel: KernelText, language: Language | None, languages: Languages) -> tuple[tuple[str, Template], ...]:

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 from kbake.backends.compiler import Compiled, Compiler, Product, Site, Step
 from kbake.backends.toolbox import Toolbox
+from kbake.execute.generators import Generators, printing_step
 from kbake.execute.machine import Machine, Scanned
 from kbake.execute.processes import Cancelled, NoWorkers
 from kbake.execute.result import JobInputs, JobResult
@@ -66,9 +67,16 @@ class Execution(NamedTuple):
 
 class Executor:
     def __init__(
-        self, machine: Machine, toolbox: Toolbox, store: Store, cache: Cache | None, workers: Workers | None
+        self,
+        machine: Machine,
+        generators: Generators,
+        toolbox: Toolbox,
+        store: Store,
+        cache: Cache | None,
+        workers: Workers | None,
     ) -> None:
         self._machine = machine
+        self._generators = generators
         self._toolbox = toolbox
         self._store = store
         self._cache = cache
@@ -80,10 +88,10 @@ class Executor:
     def look_up(self, job: Job, entries: Collection[str]) -> JobResult | None:
         """The job's result, if nothing has to be compiled for it."""
         try:
-            with self._attempt(job) as (compiler, site):
-                scanned = self.scan_ahead.take(job) or self._machine.scan(job, compiler, site)
+            with self._attempt(job) as (ready, compiler, site):
+                scanned = self.scan_ahead.take(job) or self._machine.scan(ready, compiler, site)
                 product = self._fetch(scanned, compiler)
-                return product and _checked_result(scanned, product, compiler, entries)
+                return product and self._tracked(job, _checked_result(scanned, product, compiler, entries))
         except JobFailed:
             return None
 
@@ -92,8 +100,8 @@ class Executor:
         snapshot = self._machine.snapshot
         for _ in range(_ATTEMPTS):
             scans: list[Scanned] = []
-            with self._attempt(job, scans) as (compiler, site):
-                scans.append(scanned := self.scan_ahead.take(job) or self._machine.scan(job, compiler, site))
+            with self._attempt(job, scans) as (ready, compiler, site):
+                scans.append(scanned := self.scan_ahead.take(job) or self._machine.scan(ready, compiler, site))
                 is_steady = partial(snapshot.steady_since, moment_ns=scanned.started_ns)
                 if not is_steady(scanned.inputs.files):
                     continue
@@ -102,7 +110,7 @@ class Executor:
                     compiled = product is None
                     if product is None:
                         tools = Inputs({path: snapshot.state(path) for path in compiler.programs})
-                        product, diagnostics = self._compile(job, compiler, site, scanned)
+                        product, diagnostics = self._compile(ready, compiler, site, scanned)
                         if not (is_steady(scanned.inputs.files) and is_steady(tools)):
                             continue
                     result = _checked_result(scanned, product, compiler, entries)
@@ -110,13 +118,17 @@ class Executor:
                         self._store.put(scanned.key, product)
                     if self._cache and scanned.scan.cacheable:
                         self._cache.offer(scanned.key)
-                    return Execution(result, product, compiled, diagnostics)
+                    diagnostics = self._generators.with_own_words(job, diagnostics)
+                    return Execution(self._tracked(job, result), product, compiled, diagnostics)
         raise InputChanged(f"a file that {job.path(job.sources[0])} reads")
 
     def compile_plainly(self, job: Job) -> bytes:
         """The object of the job's own commands, run here with no shortcut, and neither looked up nor stored."""
-        with self._attempt(job) as (compiler, site):
-            return self._machine.compile(job, compiler, site._replace(ask=site.run), None).product.code
+        with self._attempt(job, afresh=True) as (ready, compiler, site):
+            return self._machine.compile(ready, compiler, site._replace(ask=site.run), None).product.code
+
+    def _tracked(self, job: Job, result: JobResult) -> JobResult:
+        return result._replace(inputs=self._generators.tracked(job, result.inputs)) if job.generator else result
 
     def _compile(self, job: Job, compiler: Compiler, site: Site, scanned: Scanned) -> Compiled:
         workers = self._workers if scanned.scan.cacheable else None
@@ -124,25 +136,30 @@ class Executor:
         return made or self._machine.compile(job, compiler, site, scanned.scan)
 
     @contextmanager
-    def _attempt(self, job: Job, scans: Sequence[Scanned] = ()) -> Iterator[tuple[Compiler, Site]]:
-        """If the block fails, `scans` has the job's scan, provided that it got so far."""
+    def _attempt(
+        self, job: Job, scans: Sequence[Scanned] = (), *, afresh: bool = False
+    ) -> Iterator[tuple[Job, Compiler, Site]]:
+        """Gives the job as its compiler is to see it: with the file that its generator has printed.
+
+        If the block fails, `scans` has the job's scan, provided that it got so far.
+        """
         compiler = self._toolbox.compiler(job.language, job.arch)
         try:
-            with self._machine.site(job, compiler) as site:
-                yield compiler, site
+            ready = self._generators.with_source(job, afresh=afresh)
+            with self._machine.site(ready, compiler) as site:
+                yield ready, compiler, site
         except (Cancelled, WriteError, NoWorkers):
             raise
         except KbakeError as error:
-            message = "\n".join([str(error), *compiler.advice(job, str(error))])
-            steps = compiler.steps(job, f"{tempfile.gettempdir()}/")
+            message = "\n".join([self._generators.with_bare_names(str(error)), *compiler.advice(job, str(error))])
             is_verdict = scans and not _CUT_SHORT.search(message.partition("\n")[0])
-            inputs = self._steady_inputs(scans[0]) if is_verdict else None
-            raise JobFailed(message, _shell_line(self._machine.folder(job), steps), inputs) from None
+            inputs = self._steady_inputs(job, scans[0]) if is_verdict else None
+            raise JobFailed(message, _shell_line(self._machine.folder(job), _steps_to_repeat(job, compiler)), inputs) from None
 
-    def _steady_inputs(self, scanned: Scanned) -> JobInputs | None:
+    def _steady_inputs(self, job: Job, scanned: Scanned) -> JobInputs | None:
         with suppress(InputChanged):
             if self._machine.snapshot.steady_since(scanned.inputs.files, scanned.started_ns):
-                return scanned.inputs
+                return self._generators.tracked(job, scanned.inputs)
         return None
 
     @contextmanager
@@ -160,11 +177,11 @@ class Executor:
 
     def _scan_early(self, jobs: Sequence[Job]) -> Sequence[Scanned | None]:
         try:
-            with self._attempt(jobs[0]) as (compiler, site):
+            with self._attempt(jobs[0]) as (ready, compiler, site):
                 if jobs[1:]:
-                    found = self._machine.scan_together(jobs, compiler, site)
+                    found = self._machine.scan_together(list(map(self._generators.with_source, jobs)), compiler, site)
                 else:
-                    found = [self._machine.scan(jobs[0], compiler, site)]
+                    found = [self._machine.scan(ready, compiler, site)]
         except KbakeError:
             return [None] * len(jobs)  # the one to blame fails again in its turn
         for scanned in found:
@@ -188,6 +205,14 @@ def _checked_result(scanned: Scanned, product: Product, compiler: Compiler, entr
             raise KbakeError(f"the object has no entry point {brief(entry)}; {remedy}")
     code = product.code
     return JobResult(scanned.key, sha256(code), len(code), info, scanned.inputs, bool(product.side_files))
+
+
+def _steps_to_repeat(job: Job, compiler: Compiler) -> list[Step]:
+    """They write to the folder for temporary files."""
+    prefix = f"{tempfile.gettempdir()}/"
+    if job.generator:
+        job = job._replace(sources=(*job.sources[:-1], prefix + job.sources[-1]))
+    return [*printing_step(job), *compiler.steps(job, prefix)]
 
 
 def _shell_line(folder: str, steps: Sequence[Step]) -> str:

@@ -19,6 +19,10 @@ from kbake.model.errors import KbakeError
 class StepFailed(KbakeError):
     """A program failed. The message ends with what it printed."""
 
+    def __init__(self, message: str, printed: Printed | None = None) -> None:
+        super().__init__(message)
+        self.printed = printed
+
 
 class Cancelled(KbakeError):
     def __init__(self) -> None:
@@ -55,7 +59,8 @@ class Processes:
         )
         threading.Thread(target=self._enforce_deadlines, daemon=True).start()
 
-    def run(self, step: Step, folder: str, scratch: str) -> Printed:
+    def run(self, step: Step, folder: str, scratch: str, variables: Mapping[str, str] | None = None) -> Printed:
+        """`variables` are set unless the build's environment has them."""
         with self._gate.admitted(), ExitStack() as stack:
             self._end_idle(self._gate.room_for_idle())
             stdout, stderr = stack.enter_context(self._stream()), stack.enter_context(self._stream())
@@ -64,7 +69,7 @@ class Processes:
                 stdin = stack.enter_context(self._stream())
                 stdin.write(os.fsencode(step.stdin))
                 stdin.seek(0)
-            process = self._start(step, folder, self._variables(scratch), (stdin, stdout, stderr))
+            process = self._start(step, folder, {**(variables or {}), **self._variables(scratch)}, (stdin, stdout, stderr))
             try:
                 with self._limited(step, process, (stdout, stderr)) as deadline:
                     _await_end(process)
@@ -176,7 +181,7 @@ class Processes:
         else:
             ending = f"exited with status {status}"
         words = os.fsencode(output.stderr.rpartition("End of search list.\n")[2]).decode(errors="replace")
-        return StepFailed(f"{_name(step)} {ending}\n{words}".strip())
+        return StepFailed(f"{_name(step)} {ending}\n{words}".strip(), output)
 
     def _tell_guardian(self, number: int) -> None:
         assert self._guardian.stdin

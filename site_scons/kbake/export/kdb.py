@@ -73,7 +73,8 @@ def key_of(job: StoredJob, target: TargetId) -> KdbKey:
     if job.key:
         return KdbKey(*job.key)
     language = LANGUAGES.by_name[job.language]
-    args = " ".join([*(f"{language.kdb_define_flag}{name}={value}" for name, value in job.defines), *job.options])
+    defines = (f"{language.kdb_define_flag}{name}={value}" for name, value in job.defines)
+    args = " ".join([*job.generator, *defines, *job.options])
     suffix = f" -mcpu={target.processor}" if language.kdb_names_processor else ""
     return KdbKey(f"{os.path.basename(job.sources[-1])}.o", args + suffix)
 

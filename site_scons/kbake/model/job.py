@@ -19,6 +19,14 @@ class CommonFlags(NamedTuple):
     """By language."""
 
 
+class Generator(NamedTuple):
+    """A command that prints a source. It runs in the job's folder."""
+
+    command: tuple[str, ...]
+    inputs: tuple[str, ...]
+    """The files that it reads, as paths or as patterns with `*`, `?`, `[...]` and `**`."""
+
+
 class Job(NamedTuple):
     arch: TargetId
     folder: str
@@ -32,6 +40,8 @@ class Job(NamedTuple):
     """Named values that only the language's back end understands."""
     key: tuple[str, str] | None = None
     """Its name and arguments in MIOpen's kernel DB, where they are given and not derived."""
+    generator: Generator | None = None
+    """What prints the last source, which is then only a name."""
 
     def path(self, name: str) -> str:
         """A path that the compiler sees, as the project sees it. `..` stays, because of symbolic links."""

@@ -1,10 +1,12 @@
 """Turns a kernel's variants into jobs, one for each distinct compile."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from kbake.declare.kernels import GeneratorText
 from kbake.declare.solver import Declaration
 from kbake.model.errors import DeclarationError, KbakeError, Mistakes, brief
-from kbake.model.job import Job
+from kbake.model.job import Generator, Job
 from kbake.plan.plan import Plan, Target, Variant
 from kbake.plan.sources import SharedFlags, Sources
 
@@ -55,6 +57,7 @@ class JobMaker:
             tuple({**dict(shared.defines), **dict(defines)}.items()) if shared.defines else defines,
             shared.options + tuple([text for option in flags.options if (text := option.render(values))]),
             tuple([(name, template.render(values)) for name, template in kernel.details]),
+            generator=kernel.generator and self._generator(kernel.generator, values),
         )
         if kdb_key := self._sources.languages.by_name[language].kdb_key:
             job = job._replace(key=kdb_key(job))
@@ -65,16 +68,32 @@ class JobMaker:
         plan.variants[variant] = (number, kernel.entry.render(values))
         return number
 
+    def _generator(self, text: GeneratorText, values: Mapping[str, str]) -> Generator:
+        """As in `options`, an item whose placeholders come to nothing is left out."""
+        command = tuple(word for each in text.command if (word := each.render(values)) or not each.expressions)
+        inputs = tuple(self._sources.movable(path) for each in text.inputs if (path := each.render(values)))
+        try:
+            if not (command and command[0]) or "\0" in "".join((*command, *inputs)):
+                raise KbakeError(f"cannot run {brief(list(command))}; give a program, then its arguments")
+            for pattern in inputs:
+                self._sources.check_input(pattern)
+        except KbakeError as error:
+            raise DeclarationError(f"{text.place}: {error}") from None
+        return Generator(command, inputs)
+
     def _locate(self, number: int, names: tuple[str, ...]) -> _Located:
         if (number, names) not in self._located:
             kernel = self._declaration.kernels[number]
             try:
-                paths, elsewhere = zip(*map(self._sources.find, names), strict=True)
+                last = self._sources.generated if kernel.generator else self._sources.find
+                paths, elsewhere = zip(*map(self._sources.find, names[:-1]), last(names[-1]), strict=True)
                 language = kernel.language or self._sources.languages.of_source(paths[-1])
             except KbakeError as error:
                 raise DeclarationError(f"{kernel.place}: {error}") from None
             shared = self._sources.common_flags(language)
-            includes = shared.includes + tuple(map(self._sources.movable, kernel.includes))
+            # A generated source finds the headers beside solver.yaml, as it would if it lay there.
+            includes: tuple[str, ...] = (".",) if kernel.generator and language.has_headers else ()
+            includes += shared.includes + tuple(map(self._sources.movable, kernel.includes))
             includes += self._sources.source_dirs if any(elsewhere) else ()
             self._located[number, names] = _Located(language.name, paths, includes, shared)
         return self._located[number, names]

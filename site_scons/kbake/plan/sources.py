@@ -1,6 +1,7 @@
 """Finds the files that a solver names, and knows what the package adds to each of its kernels."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -56,6 +57,19 @@ class Sources:
 
     def names(self, folder: str) -> list[str]:
         return self._files.names(os.path.join(self._folder, folder))
+
+    def generated(self, name: str) -> tuple[str, bool]:
+        """As `find`, for the name of what a generator prints."""
+        if not re.fullmatch(r"\w[\w.+=-]{0,199}", name):
+            raise KbakeError(f"{brief(name)} cannot name what a generator prints; give a bare file name, like gemm.s")
+        return name, False
+
+    def check_input(self, pattern: str) -> None:
+        """A generator's input must be there. A pattern may match nothing."""
+        if not (re.search(r"[*?\[]", pattern) or self._files.is_file(os.path.join(self._folder, pattern))):
+            folder, name = os.path.split(pattern.rstrip("/"))
+            if name not in (*self.names(folder), ".", ".."):
+                raise KbakeError(f"no input {brief(pattern)} in {self._folder}; {suggest(name, self.names(folder))}")
 
     def find(self, name: str) -> tuple[str, bool]:
         """The source's path, and whether it lies in one of `source_dirs`."""

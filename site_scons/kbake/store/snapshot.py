@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kbake.model.digest import digest, sha256
 from kbake.model.errors import KbakeError
 from kbake.model.files import Search
-from kbake.store.hashes import FileHashes, InputChanged, Observation
+from kbake.store.hashes import FileHashes, InputChanged, Observation, signature_of
 from kbake.store.search import Searcher
 
 State = str | None
@@ -118,6 +118,11 @@ class Snapshot:
         """Looks again at a file that the build itself has written."""
         self._observed[path] = self._hashes.observe(path)
         return self._observed[path].sha256
+
+    def note_own_file(self, path: str, state: str) -> None:
+        """Takes a file that only the build writes as it is, without waiting for the file system's clock to tick."""
+        status = os.stat(path)
+        self._observed[path] = Observation(state, signature_of(status), (status.st_dev, status.st_ino))
 
     def _observation(self, path: str) -> Observation:
         return self._observed.get(path) or self._observed.setdefault(path, self._hashes.observe(path))

@@ -29,7 +29,7 @@ def read_details(kernel: KernelText) -> dict[str, Template]:
             "give only the passes that lower to ROCDL; kbake adds builtin.module( ), the target and the serialising",
         )
     details = {}
-    for source in kernel.sources:
+    for source in kernel.source_files:
         if not (found := kernel.source_text(source, _MAX_BYTES)):
             kernel.refuse(kernel.field["source"], f"no file {brief(source.text)}; an MLIR source needs a fixed path")
             continue

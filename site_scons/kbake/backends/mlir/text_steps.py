@@ -15,7 +15,10 @@ def main(step: str, output: str, first: str, *sources: str) -> None:
         from kbake.model.placeholders import fill
 
         text = "\n".join(Path(source).read_text("utf-8-sig") for source in sources)
-        Path(output).write_text(fill(text, json.loads(first)), "utf-8")
+        try:
+            Path(output).write_text(fill(text, json.loads(first)), "utf-8")
+        except KeyError as error:
+            sys.exit(f"error: the generator printed ${{{error.args[0]}}}; pass it the value, or have it print $${{")
         return
     found = re.findall(rb'assembly = "((?:[^"\\]|\\.)*+)"', Path(first).read_bytes())
     if len(found) != 1:

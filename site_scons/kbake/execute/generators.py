@@ -1,0 +1,178 @@
+"""Runs the commands that print sources, so that a back end sees an ordinary file.
+
+What a command prints is kept in the store, under a hash of the command and of all the files that decide its output.
+The job's own key has only the printed text. So an edit to a generator compiles only the outputs that it changes, and
+machines with different interpreters still share their objects.
+"""
+
+import os
+import re
+import tempfile
+import time
+from functools import partial
+from typing import NamedTuple
+
+import zstandard
+
+from kbake.backends.compiler import Printed, Step
+from kbake.backends.environment import Environment
+from kbake.execute.generator_files import Dependencies, GeneratorFiles
+from kbake.execute.once import Once
+from kbake.execute.processes import Processes, StepFailed
+from kbake.execute.result import JobInputs
+from kbake.model.digest import digest, sha256
+from kbake.model.errors import KbakeError
+from kbake.model.files import Search
+from kbake.model.job import Generator, Job
+from kbake.store.atomic import WriteError, write_file
+from kbake.store.results import Store
+from kbake.store.snapshot import Snapshot
+
+MAX_OUTPUT_BYTES = 256 << 20
+_KEY_VERSION = 1
+_ATTEMPTS = 4
+_LAST_WORDS_BYTES = 2000
+# Python would otherwise write among the inputs, and print a set in another order each time.
+_VARIABLES = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0"}
+
+
+class _Output(NamedTuple):
+    path: str
+    dependencies: Dependencies
+
+
+class Generators:
+    """Its methods are called from several threads, and leave a job that has no generator as it is."""
+
+    def __init__(
+        self, snapshot: Snapshot, processes: Processes, store: Store, scratch: str, environment: Environment
+    ) -> None:
+        self._snapshot = snapshot
+        self._processes = processes
+        self._store = store
+        self._scratch = scratch
+        self._folder = f"{scratch}/generated"
+        self._environment = environment
+        self._files = GeneratorFiles(snapshot, environment.variables)
+        self._runs = Once[str]()
+        self._outputs = Once[_Output]()
+        self._joined = Once[JobInputs]()
+        self._distinct: dict[str, JobInputs] = {}
+        self._unshown: dict[tuple[str, tuple[str, ...]], str] = {}
+        """What the commands that succeeded wrote to their standard error."""
+
+    def with_source(self, job: Job, *, afresh: bool = False) -> Job:
+        """The job with the path of its generated source. With `afresh`, no earlier output is used."""
+        if not job.generator:
+            return job
+        return job._replace(sources=(*job.sources[:-1], self._output(job, afresh).path), generator=None)
+
+    def tracked(self, job: Job, inputs: JobInputs) -> JobInputs:
+        """A scan's inputs, with the generator's files in place of the printed one, which ends with the build."""
+        if not job.generator:
+            return inputs
+        output = self._output(job, afresh=False)
+        key = (id(inputs), id(output.dependencies))  # both last as long as the build
+        return self._joined.get(key, partial(self._join, inputs, output))
+
+    def with_own_words(self, job: Job, diagnostics: str) -> str:
+        """A compiler's diagnostics, after those of the job's generator if they have not been shown yet."""
+        if not job.generator:
+            return diagnostics
+        own = self._unshown.pop((job.folder, job.generator.command), "")
+        return f"{own}\n{self.with_bare_names(diagnostics)}".strip()
+
+    def with_bare_names(self, message: str) -> str:
+        """Calls each generated source what its declaration calls it."""
+        return re.sub(rf"{re.escape(self._folder)}/[0-9a-f]+/", "", message)
+
+    def _output(self, job: Job, afresh: bool) -> _Output:
+        assert job.generator
+        request = (job.folder, job.generator, job.sources[-1], afresh)
+        return self._outputs.get(request, partial(self._make_output, *request))
+
+    def _make_output(self, folder: str, generator: Generator, name: str, afresh: bool) -> _Output:
+        dependencies = self._files.of(folder, generator)
+        variables = self._environment.keyed_for_generators
+        key = digest("generator", _KEY_VERSION, folder, generator.command, variables, dependencies.fingerprint)
+
+        def print_to_file() -> str:
+            packed = None if afresh else self._store.get(key, bytes)
+            text = zstandard.decompress(packed) if packed else self._run_steadily(folder, generator, dependencies)
+            if not (packed or afresh):
+                self._store.put(key, zstandard.compress(text))
+            return self._place(name, text)
+
+        path = self._runs.get((key, afresh), print_to_file)
+        if os.path.basename(path) != name:  # a second kernel has the same command
+            path = self._place(name, self._snapshot.read(path, MAX_OUTPUT_BYTES))
+        return _Output(path, dependencies)
+
+    def _place(self, name: str, text: bytes) -> str:
+        """Writes the text alone in a folder, so that no `#include` can find another generator's."""
+        state = sha256(text)
+        path = f"{self._folder}/{digest(name, state)[:32]}/{name}"
+
+        def write() -> str:
+            if not os.path.exists(path):  # as it may, if another package has the same
+                write_file(path, text)
+            self._snapshot.note_own_file(path, state)
+            return path
+
+        return self._runs.get(path, write)
+
+    def _run_steadily(self, folder: str, generator: Generator, dependencies: Dependencies) -> bytes:
+        """The output counts only if the files stood still while the command ran."""
+        folder_path = os.path.join(self._snapshot.root, folder)
+        for _ in range(_ATTEMPTS):
+            started = time.time_ns()
+            printed = self._run(generator, folder_path)
+            if self._files.steady_since(folder, generator, dependencies, started):
+                self._unshown[folder, generator.command] = _readable(printed.stderr)
+                return printed.stdout
+        raise KbakeError("the generator's files are written each time that it runs; have it only print")
+
+    def _run(self, generator: Generator, folder: str) -> Printed:
+        try:
+            with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
+                printed = self._processes.run(Step(generator.command), folder, scratch, _VARIABLES)
+        except OSError as error:
+            raise WriteError(self._scratch, error) from None
+        except StepFailed as error:
+            is_silent = error.printed and not error.printed.stderr.strip()
+            last_words = error.printed.stdout[-_LAST_WORDS_BYTES:] if error.printed and is_silent else b""
+            raise StepFailed(f"the generator {error}\n{last_words.decode(errors='replace')}".strip()) from None
+        name = os.path.basename(generator.command[0])
+        if not printed.stdout.strip():
+            message = f"the generator {name} printed nothing; it must write the source to its standard output"
+            raise StepFailed(f"{message}\n{_readable(printed.stderr)}".strip())
+        if (size := len(printed.stdout)) > MAX_OUTPUT_BYTES:
+            raise StepFailed(f"the generator {name} printed {size:,} bytes, over the limit of {MAX_OUTPUT_BYTES:,}")
+        return printed
+
+    def _join(self, inputs: JobInputs, output: _Output) -> JobInputs:
+        home = f"{os.path.dirname(output.path)}/"
+        # An `#include` with `..` can lead out of the folder of the printed file.
+        paths = [os.path.normpath(path) if path.startswith(home) else path for path in inputs.files.states]
+        paths = [path for path in paths if not path.startswith(f"{self._scratch}/")]
+        searches = [
+            Search(*(tuple(each for each in part if not each.startswith(home)) for part in search))
+            for search in inputs.files.searches
+        ]
+        printed = self._snapshot.state(output.path)
+        sources = [(name, state) for name, state in inputs.sources if state != printed]
+        joined = JobInputs(
+            self._snapshot.inputs([*paths, *output.dependencies.files.states], searches),
+            tuple(dict.fromkeys([*sources, *output.dependencies.sources])),
+            inputs.volatile,
+        )
+        return self._distinct.setdefault(digest(joined), joined)  # so that a ledger holds it once
+
+
+def printing_step(job: Job) -> list[Step]:
+    """The command that writes a job's generated source, for a person to run. Empty if it has none."""
+    return [Step(["sh", "-c", '"$@" > "$0"', job.sources[-1], *job.generator.command])] if job.generator else []
+
+
+def _readable(stderr: str) -> str:
+    return os.fsencode(stderr).decode(errors="replace").strip()

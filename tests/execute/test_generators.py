@@ -1,0 +1,218 @@
+"""`generator:` runs a command, and what it prints is compiled."""
+
+import glob
+import os
+import random
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+
+import needs
+from harness import REPOSITORY, assembly, cli, hip, opencl
+from kbake.execute.generator_files import matching
+from nvidia_tools import for_nvidia
+
+ALL = "configs=all"
+SOLVER = """\
+params:
+  tile: [1, 2, 3]
+default: {tile: 1}
+kernels:
+  - source: gemm.s
+    entry: gemm
+    generator:
+      command: [python3, write_gemm.py, "--tile=${tile}"]
+      inputs: [write_gemm.py, "templates/*"]
+"""
+SCRIPT = """\
+import glob, sys
+
+tile = int(sys.argv[1].partition("=")[2])
+with open(LOG, "a") as log:
+    log.write(str(tile))
+nops = {1: 1, 2: 2, 3: 3}[tile]
+print("".join(open(path).read() for path in sorted(glob.glob("templates/*"))).replace("BODY", f"s_nop {nops}"))
+"""
+SCRIPT_PATH = "kernels/gemm/write_gemm.py"
+
+
+@pytest.fixture
+def gemm(project, tmp_path):
+    """`runs()` gives the tiles that the generator has run for since the last call."""
+    log = tmp_path / "runs"
+    log.touch()
+
+    def runs():
+        tiles = "".join(sorted(log.read_text()))
+        log.write_text("")
+        return tiles
+
+    project.runs = runs
+    script = SCRIPT.replace("LOG", repr(str(log)))
+    return project.solver("gemm", SOLVER, write_gemm_py=script, templates__kernel_in=assembly("gemm", "BODY"))
+
+
+def printing(project, command, source="k.s", more="", **files):
+    return project.solver("k", f"kernels:\n- source: {source}\n  generator: {{command: {command}}}\n{more}", **files)
+
+
+def test_an_edit_that_changes_one_output_compiles_one_job(gemm):
+    assert (len(gemm.build(ALL).compiled), gemm.runs()) == (3, "123")
+    assert (gemm.build(ALL).report["ran"], gemm.runs()) == ([], "")
+    gemm.append(SCRIPT_PATH, "# a comment\n")
+    assert (gemm.build(ALL).compiled, gemm.runs()) == ([], "123")
+    gemm.replace(SCRIPT_PATH, "2: 2", "2: 7")
+    run = gemm.build(ALL, "--debug=explain")
+    assert (run.compiled, gemm.runs()) == (["gemm 2"], "123")
+    assert f"(kernels/gemm/gemm.s) because {SCRIPT_PATH} changed" in run.output
+
+
+def test_it_runs_once_for_all_archs_and_defines_and_later_builds(gemm):
+    gemm.replace("kernels/gemm/solver.yaml", "[1, 2, 3]\ndefault: {", "[1, 2]\n  pad: [0, 1]\ndefault: {pad: 0, ")
+    gemm.append("kernels/gemm/solver.yaml", "    defines: {PAD: '${pad}'}\n")
+    assert (len(gemm.build(ALL, "arch=gfx90a,gfx942", "-j4").compiled), gemm.runs()) == (8, "12")
+    assert (len(gemm.build("arch=gfx950").compiled), gemm.runs()) == (1, "")
+
+
+def test_files_that_come_to_match_a_pattern_or_cease_to_are_noticed(gemm):
+    gemm.build()
+    first = gemm.archive().read_bytes()
+    extra = gemm.write("kernels/gemm/templates/more.in", ".text\ns_nop 5\n")
+    run = gemm.build()
+    assert (run.compiled, run.reasons) == (["gemm 1"], {"kernels/gemm/templates changed"})
+    extra.unlink()
+    assert (gemm.build().compiled, gemm.runs()) == ([], "11")
+    assert gemm.archive().read_bytes() == first
+
+
+@pytest.mark.parametrize("command", ["[say, k.in]", "[./by_env]", "[env, A=1, say, k.in]"])
+def test_the_program_and_its_interpreter_are_tracked_wherever_path_finds_them(project, command):
+    def say(folder, nops):
+        project.script(f"{folder}/say", f"sed 's/BODY/s_nop {nops}/' k.in")
+
+    def build(*folders):
+        return project.build(env={"PATH": ":".join([*(f"{project.root}/{each}" for each in folders), os.defpath])})
+
+    printing(project, command, k_in=assembly("k", "BODY"))
+    project.write("kernels/k/by_env", "#!/usr/bin/env say\n").chmod(0o755)
+    say("late", 1), say("other", 4)
+    build("early", "late")
+    for folder, nops, verb in (("late", 2, "changed"), ("early", 3, "appeared")):
+        say(folder, nops)
+        run = build("early", "late")
+        assert (run.compiled, run.reasons) == (["k default"], {f"{project.root}/{folder}/say {verb}"})
+    run = build("other")
+    assert (run.compiled, run.reasons) == (["k default"], {"PATH or another variable that its generator gets changed"})
+
+
+def test_a_library_of_the_program_is_tracked(project):
+    def library(value):
+        source = f'#include <stdio.h>\nvoid say(void) {{ puts("{opencl("k", value).strip()}"); }}\n'
+        subprocess.run([*cc, "-shared", "-fPIC", "-o", "libsay.so"], input=source, cwd=folder, text=True, check=True)
+
+    cc, folder = [needs.program("gcc"), "-x", "c", "-"], printing(project, "[./say]", "k.cl").root / "kernels/k"
+    library(1)
+    program = [*cc, "-L.", "-lsay", "-Wl,-rpath,$ORIGIN", "-o", "say"]
+    subprocess.run(program, input="void say(void); int main() { say(); }", cwd=folder, text=True, check=True)
+    project.build()
+    library(2)
+    assert project.build().compiled == ["k default"]
+
+
+def test_a_generated_source_finds_its_headers_and_holds_no_path(project, tmp_path):
+    source = hip("k", "BIAS + __FILE__[*out]", '#include "bias.h"')
+    printing(project, "[cat, k.in]", "k.hip", "  options: [-g]", k_in=source, bias_h="#define BIAS 1\n").build()
+    project.write("kernels/k/bias.h", "#define BIAS 2\n")
+    assert project.build().reasons == {"kernels/k/bias.h changed"}
+    project.append("kernels/k/k.in", "// a file that is named in the command is an input\n")
+    assert project.build().reasons == {"kernels/k/k.in changed"}
+    assert project.build().report["ran"] == []
+    project.assert_as_clean(f"build_dir={tmp_path / 'far/away'}")
+    assert [each["path"] for each in project.manifest()["solvers"]["k"]["sources"]] == ["bias.h", "k.in"]
+
+
+def test_mlir_and_cuda_can_be_printed(project):
+    shutil.copy(REPOSITORY / "examples/mlir/kernels/scale/scale.mlir", project.write("kernels/k/k.in", ""))
+    printing(project, "[cat, k.in]", "k.mlir").scons(f"mlir={needs.program('mlir-opt-22')}").refused("printed ${")
+    printing(project, """[sed, 's/[$][{][^}]*}/1/g', k.in]""", "k.mlir").build(f"mlir={needs.program('mlir-opt-22')}")
+    printing(for_nvidia(project), "[cat, k.in]", "k.cu", k_in=hip("k")).build()
+    assert cli("verify", project.root / "dist").status == 0
+
+
+def test_shards_and_a_cache_share_objects_whatever_printed_them(gemm, tmp_path):
+    cache = f"cache={tmp_path / 'cache'}"
+    for shard, tiles in (("1/2", "13"), ("2/2", "2")):
+        gemm.copy(tmp_path / shard / "checkout").build("compile", ALL, cache, f"shard={shard}")
+        assert gemm.runs() == tiles
+    gemm.append(SCRIPT_PATH, "# another version\n")
+    assert gemm.build(ALL, cache).compiled == []
+
+
+def test_each_output_has_its_own_entry_in_a_kernel_db_and_a_kpack(gemm):
+    gemm.build(ALL, "format=kbake,kdb,kpack")
+    (kdb,) = gemm.root.glob("dist/*/*.kdb")
+    with closing(sqlite3.connect(kdb)) as database:
+        keys = database.execute("SELECT kernel_name, kernel_args FROM kern_db ORDER BY 2").fetchall()
+    assert keys == [("gemm.s.o", f"python3 write_gemm.py --tile={tile} -mcpu=gfx90a") for tile in (1, 2, 3)]
+    assert cli("verify", gemm.root / "dist").status == 0
+
+
+def test_an_audit_runs_the_generator_again_and_so_finds_an_undeclared_input(project):
+    printing(project, "[sh, -c, 'cat secret']").write("kernels/k/secret", assembly("k"))
+    assert project.build("audit=all").report["audited"] == 1
+    project.write("kernels/k/secret", assembly("k", "s_nop 3"))
+    project.scons("audit=all").refused("1 difference")
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("[sh, -c, 'echo no such tile >&2; exit 3']", "the generator sh exited with status 3\nno such tile"),
+        ("[sh, -c, 'echo no such tile; exit 3']", "status 3\nno such tile"),
+        ("[sh, -c, 'echo waiting >&2; sleep 60']", "after 2 seconds; raise timeout= if it needs longer\nwaiting"),
+        ("[sh, -c, 'echo; echo wrote k.s >&2']", "must write the source to its standard output\nwrote k.s"),
+        ("[echo, nonsense]", "\nk.s:1:1: error"),
+        ("[gen.py]", "write ./gen.py"),
+        ("[./gen.py]", "make it executable"),
+        ("[python3 gen.py]", "each argument as an item"),
+        ("python3 gen.py", "solver.yaml:3: kernels[0].generator.command"),
+        ("[cat, '>', k.s]", "no shell reads this >"),
+        ("[cat], inputs: [gen.pi]", "solver.yaml:3: kernels[0].generator: no input 'gen.pi'"),
+        ("[sh, -c, 'cat gen.py; touch new.in'], inputs: ['*.in']", "new.in changed during the build"),
+    ],
+)
+def test_mistakes(project, command, words):
+    printing(project, command, gen_py="print()").scons("timeout=2").refused(words)
+
+
+def test_a_failed_compile_can_be_repeated_and_a_warning_is_shown_once(gemm, tmp_path):
+    gemm.append(SCRIPT_PATH, "print('.warning \"odd\"'); print('take care', file=sys.stderr)\n")
+    run = gemm.build("arch=gfx90a,gfx942")
+    assert (run.stderr.count("take care"), run.stderr.count("gemm.s:"), "scratch" in run.stderr) == (1, 2, False)
+    gemm.append(SCRIPT_PATH, "print('s_nonsense')\n")
+    (failed,) = gemm.scons(env={"TMPDIR": tmp_path}).report["failed"]
+    assert "s_nonsense" in subprocess.run(failed["command"], shell=True, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_patterns_match_what_the_standard_library_finds(tmp_path, seed):
+    chance = random.Random(seed)
+    for _ in range(40):
+        path = tmp_path.joinpath(*chance.choices(["a", "b", "ab", ".h"], k=chance.randrange(3)))
+        path.mkdir(parents=True, exist_ok=True)
+        (path / chance.choice(["x.in", "y.in", "x.py", ".x.in"])).touch()
+
+    def names(folder):
+        return sorted(os.listdir(tmp_path / folder)) if (tmp_path / folder).is_dir() else []
+
+    def files(paths):
+        return {path for path in paths if (tmp_path / path).is_file()}
+
+    for _ in range(40):
+        folders = chance.choices(["a", "*", "**", "?b", "[ab]", ".h"], k=chance.randrange(3))
+        pattern = "/".join([*folders, chance.choice(["*", "*.in", "x.*", ".*", "a"])])
+        expected = [path for each in (pattern, f"{pattern}/**") for path in glob.glob(each, root_dir=tmp_path, recursive=True)]
+        assert files(matching(names, [pattern])) == files(path for path in expected if not path.endswith("/")), pattern
