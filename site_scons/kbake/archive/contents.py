@@ -42,6 +42,7 @@ class Contents:
                 self.objects.append(PackedObject(result.sha256, result.size, result.key, priority, n))
         objects = [numbers[result.sha256] for result in results]
         infos = [results[each.job].info for each in self.objects]
+        self.prebuilt_objects = sum(info.prebuilt for info in infos)
         resources, resource_numbers = _distinct_resources(infos)
         configs = {config: n for n, config in enumerate(dict.fromkeys(each.config for each in plan.targets))}
         self._parts = {

@@ -17,6 +17,7 @@ class ListedObject(NamedTuple):
     sources: tuple[str, ...]
     entries: Mapping[str, EntryInfo]
     commands: tuple[StoredCommand, ...]
+    prebuilt: bool = False
 
 
 class ListedTarget(NamedTuple):
@@ -56,9 +57,9 @@ def targets(archive: Archive) -> Iterator[ListedTarget]:
 def _objects_by_job(index: Index) -> list[ListedObject]:
     objects, infos = index.objects(), index.object_infos
     return [
-        ListedObject(stored.sha256, stored.size, job.sources, infos[job.object].entries, index.commands(job))
+        ListedObject(stored.sha256, stored.size, job.sources, info.entries, index.commands(job), info.prebuilt)
         for job in index.jobs
-        for stored in [objects[job.object]]
+        for stored, info in [(objects[job.object], infos[job.object])]
     ]
 
 

@@ -48,6 +48,8 @@ class SolverSummary(NamedTuple):
     sources: Sequence[SourceHash]
     """Checked as they are used, because they are most of a manifest and selection needs none."""
     packed_bytes: int = 0
+    prebuilt_objects: int = 0
+    """How many of its objects were given to the build, and not compiled by it."""
 
 
 class MemberHash(NamedTuple):

@@ -3,7 +3,7 @@
 from kbake.archive import layout
 from kbake.archive.index import StoredObject
 from kbake.archive.reader import Archive
-from kbake.backends.objects import check_object
+from kbake.backends.objects import check_object, check_prebuilt
 from kbake.declare.schema import check_schema, load_schema
 from kbake.model.errors import KbakeError
 
@@ -38,10 +38,11 @@ def _verify_solver(archive: Archive, solver: str) -> list[StoredObject]:
         index.commands(job)
     version = next(filter(None, (tool.code_object_version for tool in archive.manifest.toolchain.values())), None)
     objects = index.objects()
+    if sum(info.prebuilt for info in index.object_infos) != summary.prebuilt_objects:
+        raise KbakeError("its index does not have the number of prebuilt objects that the manifest gives")
     for stored, listed in zip(objects, index.object_infos, strict=True):
-        found = check_object(
-            archive.code(stored), archive.arch.target, None if listed.prebuilt else version, exact=False
-        )
+        code, target = archive.code(stored), archive.arch.target
+        found = check_prebuilt(code, target) if listed.prebuilt else check_object(code, target, version, exact=False)
         if not found.agrees_with(listed) or tuple(found.entries) != stored.entries:
             raise KbakeError(f"the object {stored.sha256} has other entry points than its index gives")
     for number, entry in index.variants.values():

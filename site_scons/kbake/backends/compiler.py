@@ -109,6 +109,8 @@ class Compiler(ABC):
     identity: Identity
     programs: Sequence[str]
     """The files that the identity's fingerprints were taken of."""
+    is_worth_a_worker = True
+    """False where sending a job to a cluster would take longer than doing it."""
 
     @abstractmethod
     def scan(self, job: Job, site: Site) -> Scan: ...

@@ -1,10 +1,13 @@
 """Checks a compiled object against its target, whichever back end made it."""
 
 from kbake.backends.cubin import read_cubin
-from kbake.backends.elf import read_object
+from kbake.backends.elf import CodeObject, read_object
 from kbake.model.errors import KbakeError
 from kbake.model.object_info import ObjectInfo
 from kbake.model.target import TargetId
+
+_ELF_MACHINE = slice(18, 20)
+_EM_CUDA = (190).to_bytes(2, "little")
 
 
 def check_object(code: bytes, arch: TargetId, version: int | None = None, *, exact: bool = True) -> ObjectInfo:
@@ -27,3 +30,28 @@ def check_object(code: bytes, arch: TargetId, version: int | None = None, *, exa
     if not info.entries:
         raise KbakeError("the object has no entry point; the source must define a kernel")
     return info
+
+
+def read_any(code: bytes) -> CodeObject:
+    """An object of either vendor. A cubin has no code object version, and is given 0."""
+    if code[_ELF_MACHINE] == _EM_CUDA:
+        target, info = read_cubin(code)
+        return CodeObject(target, 0, info)
+    return read_object(code)
+
+
+def check_prebuilt(code: bytes, arch: TargetId, newest_version: int = 0) -> ObjectInfo:
+    """Nobody chose its target for this build, so it need only run on every device that the arch serves."""
+    target, version, info = read_any(code)
+    if 0 < version < 4:
+        raise KbakeError(f"the object has version {version}, which cannot state a target ID; use 4 or later")
+    if not target.serves(arch):
+        raise KbakeError(
+            f"the object is for {target}, not {arch}; build arch={target}, or choose the object with "
+            "${arch.name} in `source`, or narrow the solver's `applies`"
+        )
+    if 0 < newest_version < version:
+        raise KbakeError(f"the object has version {version}; raise or drop code_object_version={newest_version}")
+    if not info.entries:
+        raise KbakeError("the object has no entry point; give one that defines a kernel")
+    return info._replace(prebuilt=True)

@@ -131,6 +131,7 @@ class PlannedUnit:
             tuned_rows=len(plan.rows) - borrowed,
             borrowed_rows=borrowed,
             sources=sorted({SourceHash(*source) for inputs in self.inputs() for source in inputs.sources}),
+            prebuilt_objects=contents.prebuilt_objects,
         )
         hashes = bytes.fromhex("".join([each.sha256 for each in objects]))
         return Stamp(

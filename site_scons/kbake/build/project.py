@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
+from kbake.backends.registry import LANGUAGES
 from kbake.backends.toolbox import Toolbox
 from kbake.build.settings import Settings
 from kbake.build.spec import PackageSpec
@@ -51,7 +52,8 @@ class Project:
         """The target IDs that `arch=` stands for. Only `all` needs the profiles and the toolchain."""
         targets = [TargetId.parse(name) for name in names if name != "all"]
         if "all" in names:
-            targets += filter(self.toolbox.accepts, map(TargetId, self.profiles))
+            known, vendors = map(TargetId, self.profiles), self._vendors_without_tools()
+            targets += [each for each in known if (each.vendor in vendors if vendors else self.toolbox.accepts(each))]
         return list(dict.fromkeys(targets))
 
     def archs(self, targets: Sequence[TargetId]) -> list[Arch]:
@@ -72,7 +74,7 @@ class Project:
         """The solvers that the variables leave in. `elsewhere` gives those of the build's other packages."""
         kernels, settings, found = self.spec.kernels, self._settings, self.solver_folders()
         self._warn_of_misplaced(found, warn)
-        kept = [name for name in found if name in (settings.solver or found) and name not in settings.exclude]
+        kept = self._kept(found)
         mistakes = Mistakes()
         for name in kept:
             if "solver.yaml" not in (files := self._declaration_files(name)):
@@ -92,6 +94,22 @@ class Project:
 
     def no_such_solver(self, name: str) -> str:
         return f"solver={name}: no {self.spec.kernels}/{name}/solver.yaml; {suggest(name, self.solver_folders())}"
+
+    def _kept(self, solvers: Sequence[str]) -> list[str]:
+        settings = self._settings
+        return [name for name in solvers if name in (settings.solver or solvers) and name not in settings.exclude]
+
+    def _vendors_without_tools(self) -> tuple[str, ...]:
+        """Empty unless every kernel that the variables leave in is a finished object."""
+        kept = self._kept(self.solver_folders())
+        paths = [f"{self.spec.kernels}/{name}/{self._declaration_files(name)[0]}" for name in kept]
+
+        def read(files: Watch) -> tuple[str, ...]:
+            from kbake.declare.vendors import vendors_without_tools  # loads yaml
+
+            return vendors_without_tools(files, paths, LANGUAGES)
+
+        return self.memo.remember(f"{self.spec.package.name}/vendors", tuple[str, ...], paths, read)
 
     def _declaration_files(self, name: str) -> list[str]:
         names = self.snapshot.names(f"{self.spec.kernels}/{name}")

@@ -33,6 +33,8 @@ class Language(NamedTuple):
     """A job's name and arguments in a kernel DB, where its source, defines and options do not tell it from others."""
     hint: str = ""
     """A further remedy, for when the language cannot be compiled for an arch."""
+    vendors_without_tools: Mapping[str, str] = MappingProxyType({})
+    """If its sources need no toolchain: the vendor that each extension stands for under `arch=all`."""
 
 
 class Languages:

@@ -131,7 +131,7 @@ class Executor:
         return result._replace(inputs=self._generators.tracked(job, result.inputs)) if job.generator else result
 
     def _compile(self, job: Job, compiler: Compiler, site: Site, scanned: Scanned) -> Compiled:
-        workers = self._workers if scanned.scan.cacheable else None
+        workers = self._workers if scanned.scan.cacheable and compiler.is_worth_a_worker else None
         made = workers.compile(job, scanned, self._machine.snapshot) if workers else None
         return made or self._machine.compile(job, compiler, site, scanned.scan)
 

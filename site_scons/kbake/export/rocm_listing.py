@@ -12,7 +12,7 @@ from kbake.export.rocm_file import RocmEntry, RocmFile, RocmObject
 from kbake.model.digest import sha256
 from kbake.model.errors import ArchiveError, KbakeError
 from kbake.model.object_info import EntryInfo
-from kbake.model.target import TargetId
+from kbake.model.target import GENERIC_MEMBERS, TargetId
 
 
 class ListedEntry(NamedTuple):
@@ -158,4 +158,5 @@ def _fits(found: CodeObject, entry: RocmEntry) -> bool:
     # Before version 4, the header's feature bits meant something else.
     stated = found.target.stated if found.version >= 4 else {}
     clash = any(wanted.stated.get(name, sign) != sign for name, sign in stated.items())
-    return wanted.processor in (found.target.processor, "unknown") and not clash
+    processors = (found.target.processor, *GENERIC_MEMBERS.get(found.target.processor, ()), "unknown")
+    return wanted.processor in processors and not clash

@@ -25,6 +25,16 @@ PROCESSORS: dict[str, tuple[int, tuple[str, ...]]] = {
     "gfx10-3-generic": (0x53, ()), "gfx11-generic": (0x54, ()), "gfx12-generic": (0x59, ()),
 }  # fmt: skip
 
+# The processors that each generic target's code runs on.
+GENERIC_MEMBERS = {
+    "gfx9-generic": ("gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"),
+    "gfx9-4-generic": ("gfx942", "gfx950"),
+    "gfx10-1-generic": ("gfx1010", "gfx1011", "gfx1012", "gfx1013"),
+    "gfx10-3-generic": ("gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"),
+    "gfx11-generic": ("gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"),
+    "gfx12-generic": ("gfx1200", "gfx1201"),
+}
+
 # These have XNACK but no switch for it, so the setting that some runtimes report for them tells nothing.
 _FIXED_XNACK = ("gfx1250", "gfx1251")
 
@@ -39,6 +49,7 @@ _FAMILY_MEMBERS = {
 
 # NVIDIA's Tegra parts, which are outside its promise that a cubin runs on later minor revisions.
 _TEGRA = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1), (11, 0)}
+_HOPPER = (9, 0)  # the only revision of its generation
 
 
 class Capability(NamedTuple):
@@ -125,6 +136,15 @@ class TargetId(NamedTuple):
     def features_fit(self, device: TargetId) -> bool:
         """Whether every feature stated here is the device's."""
         return self.sramecc in ("", device.sramecc) and self.xnack in ("", device.xnack)
+
+    def serves(self, arch: TargetId) -> bool:
+        """Whether code for this target runs on every device that an archive for the arch may be chosen for."""
+        if (own := self.capability) and (other := arch.capability):
+            serves_later_revisions = other.suffix != "a" and other[:2] not in (*_TEGRA, _HOPPER)
+            return own.rank(other) is not None and not (own.suffix == "a" and serves_later_revisions)
+        processors = (self.processor, *GENERIC_MEMBERS.get(self.processor, ()))
+        features = self._replace(xnack="") if self.processor in _FIXED_XNACK else self
+        return arch.processor in processors and features.features_fit(arch)
 
 
 def targets_named(word: str) -> list[TargetId]:

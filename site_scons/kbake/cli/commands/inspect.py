@@ -8,7 +8,7 @@ from kbake.archive.reader import Archive
 from kbake.cli.display import add_json_option, print_json, print_table, printable
 from kbake.export import rocm_listing
 from kbake.export.opening import every_path, open_file
-from kbake.model.quantity import show_bytes
+from kbake.model.quantity import counted, show_bytes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,10 +43,16 @@ def _print_rocm_file(file: rocm_listing.RocmSummary) -> None:
 def _print_archive(archive: Archive) -> None:
     manifest = archive.manifest
     tools = [tool.version or name for name, tool in manifest.toolchain.items()]
+    prebuilt = [
+        f"{name} ({each.prebuilt_objects:,} of {counted(each.objects, 'object')})"
+        for name, each in manifest.solvers.items()
+        if each.prebuilt_objects
+    ]
     facts = [
         ("package", f"{archive.name} {archive.version}, licence {manifest.license or 'not stated'}"),
         ("arch", f"{manifest.arch}, num_cu {', '.join(map(str, manifest.num_cu))}"),
         ("toolchain", "; ".join(tools) or "none"),
+        ("prebuilt", ", ".join(prebuilt)),
     ]
     for name, value in manifest.narrowed._asdict().items():
         if value and value != "tuned":

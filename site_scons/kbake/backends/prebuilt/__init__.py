@@ -1,0 +1,35 @@
+"""Objects that were built elsewhere. They are checked against the arch and packed as they are."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from kbake.backends.interface import BackEnd
+from kbake.declare.language import Language
+
+if TYPE_CHECKING:
+    from kbake.declare.kernel_text import KernelText
+    from kbake.declare.template import Template
+
+_VENDORS = {".co": "amd", ".hsaco": "amd", ".cubin": "nvidia"}
+
+
+def _refuse_flags(kernel: KernelText) -> dict[str, Template]:
+    for key in ("defines", "options", "include"):
+        if kernel.field[key].data:
+            kernel.refuse(kernel.field[key], f"a prebuilt object is not compiled; remove `{key}`")
+    if len(kernel.sources) > 1:
+        kernel.refuse(kernel.field["source"], "prebuilt objects cannot be joined; give each a kernel of its own")
+    return {}
+
+
+PREBUILT = Language(
+    "prebuilt",
+    tuple(_VENDORS),
+    read_details=_refuse_flags,
+    has_headers=False,
+    takes_define=lambda value: False,
+    vendors_without_tools=_VENDORS,
+)
+
+BACK_END = BackEnd(module="kbake.backends.prebuilt.toolchain", languages=(PREBUILT,), vendors=("amd", "nvidia"))
