@@ -2,7 +2,6 @@
 
 import random
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -53,10 +52,10 @@ def blobs(project, made):
 
 def bundled(objects, *flags, env=None):
     """`objects` has a path for each target ID."""
-    program = Path(needs.debian_clang()).resolve().with_name("clang-offload-bundler")
+    program = needs.program("clang-offload-bundler-22")
     ids = ["host-x86_64-unknown-linux-gnu-", *(f"hipv4-amdgcn-amd-amdhsa--{arch}" for arch in objects)]
     inputs = [f"--input={path}" for path in ("/dev/null", *objects.values())]
-    command = [needs.program(str(program)), "--type=o", f"--targets={','.join(ids)}", *inputs, "--output=-", *flags]
+    command = [program, "--type=o", f"--targets={','.join(ids)}", *inputs, "--output=-", *flags]
     return subprocess.run(command, env=env, capture_output=True, check=True).stdout
 
 
