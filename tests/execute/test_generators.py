@@ -214,5 +214,7 @@ def test_patterns_match_what_the_standard_library_finds(tmp_path, seed):
     for _ in range(40):
         folders = chance.choices(["a", "*", "**", "?b", "[ab]", ".h"], k=chance.randrange(3))
         pattern = "/".join([*folders, chance.choice(["*", "*.in", "x.*", ".*", "a"])])
-        expected = [path for each in (pattern, f"{pattern}/**") for path in glob.glob(each, root_dir=tmp_path, recursive=True)]
+        expected = [
+            path for each in (pattern, f"{pattern}/**") for path in glob.glob(each, root_dir=tmp_path, recursive=True)
+        ]
         assert files(matching(names, [pattern])) == files(path for path in expected if not path.endswith("/")), pattern

@@ -74,7 +74,9 @@ def _cache(text: str) -> str:
 
 @dataclass(frozen=True)
 class Settings:
-    arch: tuple[str, ...] = _variable((), _archs, "target IDs (gfx90a:xnack-), families, or all; by default GPU_TARGETS")
+    arch: tuple[str, ...] = _variable(
+        (), _archs, "target IDs (gfx90a:xnack-), families, or all; by default GPU_TARGETS"
+    )
     num_cu: tuple[int, ...] = _variable((), _counts, "CU counts, in place of the profile's")
     solver: tuple[str, ...] = _variable((), _words, "build only these solvers")
     exclude: tuple[str, ...] = _variable((), _words, "leave these solvers out")

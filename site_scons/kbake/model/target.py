@@ -164,8 +164,8 @@ def _family(name: str) -> list[str]:
         if name in (family, series, f"{series}-all", f"{kind}-all"):
             members += [f"gfx{number}" for number in numbers.split()]
     if not members and re.fullmatch(r"gfx[0-9]+x(-\w+)?|gfx\w+-(all|dcgpu|dgpu|igpu)", name):
-        series = sorted({f"{family.partition('-')[0]}-all" for family in _FAMILY_MEMBERS})
-        raise KbakeError(f"{brief(name)} is not a family; {suggest(name, [*series, *_FAMILY_MEMBERS])}")
+        wholes = sorted({f"{family.partition('-')[0]}-all" for family in _FAMILY_MEMBERS})
+        raise KbakeError(f"{brief(name)} is not a family; {suggest(name, [*wholes, *_FAMILY_MEMBERS])}")
     return sorted(members, key=lambda processor: (len(processor), processor))
 
 
