@@ -90,7 +90,7 @@ def test_all_needs_no_compiler_and_takes_the_vendors_of_the_objects(blobs, cubin
     assert len(list(blobs.root.glob("dist/*"))) == len(list(REPOSITORY.glob("arch_profiles/gfx*")))
     blobs.solver("nv", "applies: arch.name in ('sm_80', 'sm_89')\nkernels: [{source: k.cubin}]", k_cubin=cubin)
     assert archs() == {"gfx90a", "sm_80", "sm_89"}
-    blobs.solver("own", "kernels: [{source: k.hip}]", k_hip=hip("k")).scons("arch=all").refused("/no/clang")
+    blobs.solver("own", "kernels: [{source: k.hip}]", k_hip=hip("k")).scons("arch=all", "nvcc=").refused("/no/clang")
     assert "sm_80" in " ".join(blobs.names("arch=all", "exclude=own"))
 
 
@@ -169,7 +169,7 @@ def test_damage_is_never_more_than_an_error(made, cubin):
     [
         ("", ["arch=gfx942"], "(kernels/gemm/blobs/gemm_1.co): the object is for gfx90a, not gfx942"),
         ("  defines: {A: 1}\n", [], "solver.yaml:6: kernels[0].defines: a prebuilt object is not compiled"),
-        ("- {source: blobs/gemm_1.co, entry: kk}\n", [], "no entry point 'kk'; did you mean 'k'?"),
+        ("- {source: blobs/gemm_1.co, entry: kk}\n", [], "no entry point 'kk'; use one of k"),
         ("- {source: [blobs/gemm_1.co, blobs/gemm_2.co]}\n", [], "cannot be joined"),
     ],
 )

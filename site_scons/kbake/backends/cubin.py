@@ -25,7 +25,7 @@ _REGISTER_FILES, _REGISTERS_A_FILE, _REGISTER_UNIT = 4, 16384, 256
 def read_cubin(code: bytes) -> tuple[TargetId, ObjectInfo]:
     try:
         return _read(code)
-    except (struct.error, ValueError, LookupError):
+    except (struct.error, ValueError, OverflowError, LookupError):
         raise KbakeError(f"the object ({len(code)} bytes) is not a whole, linked NVIDIA cubin") from None
 
 

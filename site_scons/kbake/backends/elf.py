@@ -43,7 +43,7 @@ class CodeObject(NamedTuple):
 def read_object(code: bytes) -> CodeObject:
     try:
         return _read(code)
-    except (struct.error, ValueError, LookupError, TypeError, AttributeError):
+    except (struct.error, ValueError, OverflowError, LookupError, TypeError, AttributeError):
         raise KbakeError(f"the object ({len(code)} bytes) is not a whole, linked AMDGPU code object") from None
 
 

@@ -36,7 +36,7 @@ def object_for(data: bytes, arch: TargetId) -> bytes:
         return data
     try:
         entries = list(_entries(data if data.startswith(_MAGIC) else _decompressed(data)))
-    except (struct.error, ValueError, zlib.error, zstandard.ZstdError):
+    except (struct.error, ValueError, OverflowError, zlib.error, zstandard.ZstdError):
         raise KbakeError(f"the offload bundle ({len(data):,} bytes) is damaged or cut short; restore it") from None
     objects = {read_any(code).target: code for code in entries}
     if not (suitable := [target for target in objects if target.serves(arch)]):
