@@ -86,6 +86,8 @@ def test_what_only_the_compiler_knew_is_selected_and_not_verified(tmp_path):
             entries["scale"] |= {"block": [128], "shared_bytes": 4096}
 
     path = with_indexes(FORMAT_2, tmp_path / "reported.kbake", report)
+    cli("verify", path).refused("number of prebuilt objects")
+    rewritten(path, path, lambda manifest, _: manifest["solvers"]["scale"].update(prebuilt_objects=1))
     assert cli("verify", path).status == 0
     (kernel,) = kbake.open(path).select("scale", problem={"n": 1}).kernels
     assert (kernel.block, kernel.shared_bytes) == ((128,), 4096)

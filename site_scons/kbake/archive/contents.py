@@ -63,9 +63,8 @@ class Contents:
             "targets": pack([(configs[t.config], t.problem, t.counts, t.jobs) for t in plan.targets]),
             "jobs": pack(
                 [
-                    (objects[n], job.language, job.sources, job.defines, job.options, recipes[n], job.key, command)
+                    (objects[n], job.language, job.sources, job.defines, job.options, recipes[n], job.key)
                     for n, job in enumerate(jobs)
-                    for command in [job.generator.command if job.generator else ()]
                 ]
             ),
         }

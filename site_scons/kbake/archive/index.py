@@ -51,9 +51,7 @@ class StoredJob(NamedTuple):
     packed_commands: bytes
     """`Index.commands` unpacks them."""
     key: tuple[str, str] | None
-    """Its name and arguments in MIOpen's kernel DB, where it came from a key list."""
-    generator: tuple[str, ...] = ()
-    """The command that printed its last source."""
+    """Its name and arguments in MIOpen's kernel DB, where it came from a key list or has a generator."""
 
 
 class EntryPoint(NamedTuple):

@@ -36,6 +36,13 @@ class Language(NamedTuple):
     vendors_without_tools: Mapping[str, str] = MappingProxyType({})
     """If its sources need no toolchain: the vendor that each extension stands for under `arch=all`."""
 
+    def plain_kdb_key(
+        self, source: str, defines: Iterable[tuple[str, str]], options: Iterable[str], processor: str
+    ) -> tuple[str, str]:
+        """A job's name and arguments in a kernel DB, as MIOpen spells them."""
+        args = " ".join([*(f"{self.kdb_define_flag}{name}={value}" for name, value in defines), *options])
+        return f"{os.path.basename(source)}.o", args + (f" -mcpu={processor}" if self.kdb_names_processor else "")
+
 
 class Languages:
     def __init__(self, languages: Iterable[Language]) -> None:

@@ -154,7 +154,9 @@ class Executor:
             message = "\n".join([self._generators.with_bare_names(str(error)), *compiler.advice(job, str(error))])
             is_verdict = scans and not _CUT_SHORT.search(message.partition("\n")[0])
             inputs = self._steady_inputs(job, scans[0]) if is_verdict else None
-            raise JobFailed(message, _shell_line(self._machine.folder(job), _steps_to_repeat(job, compiler)), inputs) from None
+            raise JobFailed(
+                message, _shell_line(self._machine.folder(job), _steps_to_repeat(job, compiler)), inputs
+            ) from None
 
     def _steady_inputs(self, job: Job, scanned: Scanned) -> JobInputs | None:
         with suppress(InputChanged):

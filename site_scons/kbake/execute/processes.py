@@ -69,7 +69,9 @@ class Processes:
                 stdin = stack.enter_context(self._stream())
                 stdin.write(os.fsencode(step.stdin))
                 stdin.seek(0)
-            process = self._start(step, folder, {**(variables or {}), **self._variables(scratch)}, (stdin, stdout, stderr))
+            process = self._start(
+                step, folder, {**(variables or {}), **self._variables(scratch)}, (stdin, stdout, stderr)
+            )
             try:
                 with self._limited(step, process, (stdout, stderr)) as deadline:
                     _await_end(process)

@@ -2,7 +2,6 @@
 
 import bz2
 import hashlib
-import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -73,10 +72,7 @@ def key_of(job: StoredJob, target: TargetId) -> KdbKey:
     if job.key:
         return KdbKey(*job.key)
     language = LANGUAGES.by_name[job.language]
-    defines = (f"{language.kdb_define_flag}{name}={value}" for name, value in job.defines)
-    args = " ".join([*job.generator, *defines, *job.options])
-    suffix = f" -mcpu={target.processor}" if language.kdb_names_processor else ""
-    return KdbKey(f"{os.path.basename(job.sources[-1])}.o", args + suffix)
+    return KdbKey(*language.plain_kdb_key(job.sources[-1], job.defines, job.options, target.processor))
 
 
 def _write(num_cu: int | None, archives: Sequence[str], path: str, scratch: str) -> None:

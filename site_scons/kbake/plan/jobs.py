@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kbake.declare.kernels import GeneratorText
+from kbake.declare.language import Language
 from kbake.declare.solver import Declaration
 from kbake.model.errors import DeclarationError, KbakeError, Mistakes, brief
 from kbake.model.job import Generator, Job
@@ -59,8 +60,7 @@ class JobMaker:
             tuple([(name, template.render(values)) for name, template in kernel.details]),
             generator=kernel.generator and self._generator(kernel.generator, values),
         )
-        if kdb_key := self._sources.languages.by_name[language].kdb_key:
-            job = job._replace(key=kdb_key(job))
+        job = _with_kdb_key(job, self._sources.languages.by_name[language])
         number = self._numbers.setdefault(job, len(plan.jobs))
         if number == len(plan.jobs):
             plan.jobs.append(job)
@@ -97,3 +97,13 @@ class JobMaker:
             includes += self._sources.source_dirs if any(elsewhere) else ()
             self._located[number, names] = _Located(language.name, paths, includes, shared)
         return self._located[number, names]
+
+
+def _with_kdb_key(job: Job, language: Language) -> Job:
+    """Gives the job its key where an export could not derive it from the source, the defines and the options."""
+    if language.kdb_key:
+        job = job._replace(key=language.kdb_key(job))
+    if job.generator:
+        name, args = job.key or language.plain_kdb_key(job.sources[-1], job.defines, job.options, job.arch.processor)
+        job = job._replace(key=(name, f"{' '.join(job.generator.command)} {args.lstrip()}".rstrip()))
+    return job
