@@ -142,6 +142,26 @@ def test_mlir_and_cuda_can_be_printed(project):
     assert cli("verify", project.root / "dist").status == 0
 
 
+def test_triton_can_be_printed(project):
+    needs.module("triton")
+    source = "import triton\nimport triton.language as tl\nfrom bias import BIAS\n\n@triton.jit\ndef k(out):\n"
+    files = {"k_in": f"{source}    tl.store(out, BIAS)\n", "bias_py": "import triton.language as tl\n"}
+    files["bias_py"] += "BIAS = tl.constexpr(1)\n"
+    printing(project, "[cat, k.in]", "k.py", "  entry: k\n  signature: {out: '*i32'}", **files).build()
+    assert project.build().report["ran"] == []
+    assert [each["path"] for each in project.manifest()["solvers"]["k"]["sources"]] == ["bias.py", "k.in"]
+
+
+def test_a_candidate_that_was_left_out_comes_back_when_its_generator_is_mended(gemm):
+    gemm.append("kernels/gemm/solver.yaml", "failed_candidates: skip\n")
+    gemm.replace(SCRIPT_PATH, "3: 3", "3: '3 +'")
+    assert gemm.build(ALL).compiled == ["gemm 1", "gemm 2"]
+    gemm.runs()
+    assert (gemm.build(ALL).report["ran"], gemm.runs()) == ([], "")
+    gemm.replace(SCRIPT_PATH, "'3 +'", "3")
+    assert gemm.build(ALL).compiled == ["gemm 3"]
+
+
 def test_shards_and_a_cache_share_objects_whatever_printed_them(gemm, tmp_path):
     cache = f"cache={tmp_path / 'cache'}"
     for shard, tiles in (("1/2", "13"), ("2/2", "2")):

@@ -151,16 +151,17 @@ class Generators:
         return printed
 
     def _join(self, inputs: JobInputs, output: _Output) -> JobInputs:
-        home = f"{os.path.dirname(output.path)}/"
-        # An `#include` with `..` can lead out of the folder of the printed file.
-        paths = [os.path.normpath(path) if path.startswith(home) else path for path in inputs.files.states]
-        paths = [path for path in paths if not path.startswith(f"{self._scratch}/")]
+        # A back end may spell the printed file's folder in any way, but its name, a hash, is always there.
+        home = os.path.basename(os.path.dirname(output.path))
+        # An `#include` with `..` can lead out of that folder.
+        paths = [os.path.normpath(path) if home in path else path for path in inputs.files.states]
+        paths = [path for path in paths if home not in path]
         searches = [
-            Search(*(tuple(each for each in part if not each.startswith(home)) for part in search))
+            Search(*(tuple(each for each in part if home not in each) for part in search))
             for search in inputs.files.searches
         ]
         printed = self._snapshot.state(output.path)
-        sources = [(name, state) for name, state in inputs.sources if state != printed]
+        sources = [(os.path.normpath(name), state) for name, state in inputs.sources if state != printed]
         joined = JobInputs(
             self._snapshot.inputs([*paths, *output.dependencies.files.states], searches),
             tuple(dict.fromkeys([*sources, *output.dependencies.sources])),
