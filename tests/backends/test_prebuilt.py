@@ -95,11 +95,12 @@ def test_all_needs_no_compiler_and_takes_the_vendors_of_the_objects(blobs, cubin
 
 
 def test_every_format_a_cache_and_shards_hold_them(project, made, tmp_path):
-    project.solver("k", "kernels: [{source: k.hsaco}]", k_hsaco=made("gfx11-generic", version=6).read_bytes())
+    files = {"a__k_hsaco": made("gfx11-generic", version=6).read_bytes(), "b__k_hsaco": made("gfx1100").read_bytes()}
+    project.solver("k", "kernels: [{source: a/k.hsaco}, {source: b/k.hsaco}]", **files)
     project.variables |= {"arch": "gfx1100", "cache": tmp_path / "cache"}
     project.copy(tmp_path / "other").build("compile", "shard=1/1")
     assert project.build("format=kbake,kdb,kpack,wheel").compiled == []
-    assert project.manifest("gfx1100")["solvers"]["k"]["prebuilt_objects"] == 1
+    assert project.manifest("gfx1100")["solvers"]["k"]["prebuilt_objects"] == 2
     assert len(cli("verify", project.root / "dist", "--json").json["archives"]) == 3
     project.scons("code_object_version=5").refused("has version 6", "code_object_version=5")
 
