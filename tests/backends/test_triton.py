@@ -130,6 +130,23 @@ def test_tritons_variables_are_in_the_key_and_with_line_numbers_comments_are_too
     assert code(project) != first
 
 
+@pytest.mark.parametrize(
+    ("decorator", "body"),
+    [
+        ("@triton.jit(debug=True)", 'tl.device_assert(n > 0, "empty")'),
+        ("import sys\nLINE = tl.constexpr(sys._getframe().f_lineno)\n@triton.jit", "tl.store(out, LINE)"),
+    ],
+)
+def test_a_comment_counts_where_the_source_can_see_its_position(project, decorator, body):
+    source = fill(body).replace("@triton.jit", decorator)
+    project.variables["arch"] = "sm_80"  # whose assertions name their line
+    project.solver("fill", SOLVER, fill_py=source).build()
+    first = code(project)
+    project.write("kernels/fill/fill.py", "# A comment.\n" + source)
+    assert project.build().compiled == ["fill 1"]
+    assert code(project) != first
+
+
 def test_a_kernel_as_libraries_write_it(project):
     """It lies in a package, asks for the target, and has an autotuner, a type and a string among its constants."""
     source = """\
@@ -201,7 +218,10 @@ def test_shards_a_cache_and_a_cluster_give_a_local_builds_bytes(project, tmp_pat
     monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "0")
     cache = f"cache={tmp_path / 'cache'}"
     assert len(project.build("compile", "shard=1/2", cache).compiled) == 1
-    with Dask(tmp_path / "dask") as dask, dask.worker("one", {"TRITON_DEFAULT_FP_FUSION": "1", "TRITON_DEBUG": "1"}):
+    with (
+        Dask(tmp_path / "dask", variables={"PYTHONPATH": str(REPOSITORY / "site_scons")}) as dask,
+        dask.worker("one", {"TRITON_DEFAULT_FP_FUSION": "1", "TRITON_DEBUG": "1"}),
+    ):
         run = other.build(cache, f"cluster={dask.address}")
     assert (len(run.compiled), run.stderr) == (1, "")
     assert "/mirror/" in (tmp_path / "folders").read_text()

@@ -31,7 +31,7 @@ from kbake.model.object_info import ObjectInfo
 from kbake.model.target import TargetId
 from kbake.model.tool_version import ToolVersion
 
-WORKER = ("-B", os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker/start.py"))
+WORKER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker/start.py")
 _PORTABLE_WORKER = ("python", "-m", "kbake.backends.triton.worker.start", "{}")
 # The options that are known to put no line number and no path into the object.
 _LAYOUT_FREE_OPTIONS = (
@@ -64,7 +64,7 @@ class Triton(Compiler):
         self._arch = arch
         variables = {**passed, **own}
         self._variables_are_known = all(name in LAYOUT_FREE_VARIABLES or name.startswith("NIX_") for name in variables)
-        self._worker = (install.python, *WORKER, json.dumps(own))
+        self._worker = (install.python, WORKER, json.dumps(own))
         self._sources: dict[tuple[object, ...], _Source] = {}
         self._lock = threading.Lock()
         self.programs = install.programs

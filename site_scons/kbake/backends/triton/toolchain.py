@@ -73,7 +73,7 @@ def _find(host: Host, probe: Probe) -> Install:
     if not python:
         raise KbakeError(f"triton={named}: there is no such program; {_REMEDY}")
     try:
-        found = from_json(Installation, probe.ask(python, *WORKER).splitlines()[-1])
+        found = from_json(Installation, probe.ask(python, WORKER).splitlines()[-1])
     except (KbakeError, ValueError, IndexError) as error:
         reason = error if isinstance(error, KbakeError) else "it is not a Python"
         raise KbakeError(f"a solver is in Triton, which {python} cannot compile: {reason}; {_REMEDY}") from None

@@ -21,10 +21,11 @@ from kbake.backends.triton.messages import Imports, LookUp, ReadFile
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError
 
-# Code that uses one of these names may read its own text or position, or may switch assertions on.
+# Code that imports one of these names, or uses it as an attribute, may read its own text or position.
 _POSITIONAL = {
-    *("debug", "inspect", "linecache", "traceback", "_getframe", "__code__", "__traceback__", "__firstlineno__"),
-    *("src", "raw_src", "cache_key", "starting_line_number", "knobs", "environ", "putenv"),
+    *("getsource", "getsourcelines", "findsource", "getcomments", "getlineno", "getframeinfo", "linecache"),
+    *("lineno", "f_lineno", "tb_lineno", "co_firstlineno", "co_lines", "co_positions", "__firstlineno__"),
+    *("extract_stack", "format_stack", "src", "raw_src", "cache_key", "starting_line_number", "def_file_line_number"),
 }
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 
@@ -180,10 +181,8 @@ def _parent(folder: str) -> tuple[str, str]:
 
 
 def _outside_names(tree: ast.AST) -> Iterator[str]:
-    """The names of the modules, attributes and keyword arguments in some code."""
+    """The names of the imports and the attributes in some code."""
     for node in ast.walk(tree):
         match node:
-            case ast.Attribute(attr=name) | ast.alias(name=name):
-                yield from name.split(".")
-            case ast.ImportFrom(module=str(name)) | ast.keyword(arg=str(name)):
+            case ast.Attribute(attr=name) | ast.alias(name=name) | ast.ImportFrom(module=str(name)):
                 yield from name.split(".")

@@ -37,9 +37,22 @@ def compile_kernel(module: ModuleType, kernel: Kernel) -> Binary:
     return Binary(compiled.kernel, metadata.num_warps * target.warp_size, metadata.shared)
 
 
+def records_positions(module: ModuleType) -> bool:
+    """Whether the module, or one that it imports, has switched assertions or line information on."""
+    knobs = triton.knobs
+    if knobs.runtime.debug or getattr(knobs.nvidia, "ptxas_options", "") or not knobs.compilation.disable_line_info:
+        return True
+    if getattr(knobs.compilation, "instrumentation_mode", "") or knobs.compilation.enable_asan:
+        return True
+    return any(function.debug for function in _functions(module).values())
+
+
+def _functions(module: ModuleType) -> dict[str, Any]:
+    return {name: inner for name, value in vars(module).items() if (inner := _jit_function(value)) is not None}
+
+
 def _find_function(module: ModuleType, entry: str) -> Any:
-    functions = {name: inner for name, value in vars(module).items() if (inner := _jit_function(value)) is not None}
-    if entry not in functions:
+    if entry not in (functions := _functions(module)):
         raise KbakeError(f"the source has no @triton.jit function {brief(entry)}; {suggest(entry, functions)}")
     return functions[entry]
 

@@ -20,7 +20,7 @@ from typing import NoReturn
 from kbake.backends.compiler import OBJECT
 from kbake.backends.triton.messages import REPLY, Kernel, Launch, Request, from_json, to_json
 from kbake.backends.triton.worker.importer import Importer
-from kbake.backends.triton.worker.kernel import compile_kernel, explain
+from kbake.backends.triton.worker.kernel import compile_kernel, explain, records_positions
 from kbake.backends.triton.worker.target import installation, prepare
 from kbake.model.errors import KbakeError
 
@@ -46,7 +46,9 @@ def main(arguments: Sequence[str]) -> None:
             if request.kernel:
                 _compile_in_a_fork(importer, module, request.kernel, request.prefix, answers)
             else:
-                Path(request.prefix + REPLY).write_text(to_json(importer.imports()))
+                imports = importer.imports()
+                imports = imports._replace(sees_positions=imports.sees_positions or records_positions(module))
+                Path(request.prefix + REPLY).write_text(to_json(imports))
         peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
         os.write(answers, b"%d\n" % (peak * 1024))
     _exit(0)

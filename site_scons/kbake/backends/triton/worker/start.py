@@ -18,7 +18,7 @@ def main() -> None:
         sys.exit("error: it is older than Python 3.11")
     if os.environ.get("PYTHONHASHSEED") != "0":
         # Otherwise a set of names, in a kernel's module or in Triton, would have another order in each process.
-        os.execve(sys.executable, [sys.executable, "-B", "-P", *sys.argv], {**os.environ, "PYTHONHASHSEED": "0"})
+        os.execve(sys.executable, [sys.executable, "-P", *sys.argv], {**os.environ, "PYTHONHASHSEED": "0"})
     if not sys.flags.safe_path:
         del sys.path[0]
     if not importlib.util.find_spec("triton"):
