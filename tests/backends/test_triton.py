@@ -130,21 +130,20 @@ def test_tritons_variables_are_in_the_key_and_with_line_numbers_comments_are_too
     assert code(project) != first
 
 
-@pytest.mark.parametrize(
-    ("decorator", "body"),
-    [
-        ("@triton.jit(debug=True)", 'tl.device_assert(n > 0, "empty")'),
-        ("import sys\nLINE = tl.constexpr(sys._getframe().f_lineno)\n@triton.jit", "tl.store(out, LINE)"),
-    ],
-)
-def test_a_comment_counts_where_the_source_can_see_its_position(project, decorator, body):
-    source = fill(body).replace("@triton.jit", decorator)
-    project.variables["arch"] = "sm_80"  # whose assertions name their line
-    project.solver("fill", SOLVER, fill_py=source).build()
-    first = code(project)
-    project.write("kernels/fill/fill.py", "# A comment.\n" + source)
-    assert project.build().compiled == ["fill 1"]
-    assert code(project) != first
+def test_a_comment_counts_where_the_source_can_see_its_position(project):
+    sources = {
+        "asserts": fill('tl.device_assert(n > 0, "empty")').replace("@triton.jit", "@triton.jit(debug=True)"),
+        "line": fill("tl.store(out, LINE)", "import sys\nLINE = tl.constexpr(sys._getframe().f_lineno)"),
+    }
+    for name, source in sources.items():
+        project.solver(name, SOLVER, fill_py=source)
+    project.build("arch=sm_80")
+    assert b"empty" in code(project, "asserts")
+    first = code(project, "line")
+    for name, source in sources.items():
+        project.solver(name, SOLVER, fill_py="# A comment.\n" + source)
+    assert project.build("arch=sm_80").compiled == ["asserts 1", "line 1"]
+    assert code(project, "line") != first
 
 
 def test_a_kernel_as_libraries_write_it(project):
