@@ -31,6 +31,10 @@ def device_libs():
     return folder("KBAKE_TEST_DEVICE_LIBS", "ROCm's device libraries")
 
 
+def unstable_root():
+    return folder("KBAKE_TEST_UNSTABLE", "a root of Debian unstable, as .ci/unstable-root makes it")
+
+
 def debian_clang():
     program("ld.lld-22")
     return program("clang-22")

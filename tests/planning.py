@@ -56,7 +56,7 @@ def plan(declaration, tuning=None, problems=None, *, on=None, configs="tuned", d
     while findings != earlier:
         made = expand(declared, on or arch(), configs, sources, sound=True, findings=findings)
         infos = [ObjectInfo({"k": EntryInfo(**describe(code_of(job)))}) for job in made.jobs]
-        earlier, findings = findings, findings.extended(made, infos, {})
+        earlier, findings = findings, findings.extended(made, infos, {}, lambda job, entry: entry)
     return made
 
 

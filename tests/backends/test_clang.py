@@ -48,7 +48,6 @@ def test_all_means_every_profile_that_the_toolchain_accepts(one):
         ("{source: k.cl, options: ['-mcpu=gfx90a:xnack+']}", opencl("k"), "is for gfx90a:xnack+, not gfx90a"),
         ("{source: k.cl, options: [-mcpu=gfx908]}", opencl("k"), "is for gfx908, not gfx90a"),
         ("{source: k.cl, entry: scael}", opencl("scale"), "no entry point 'scael'; did you mean 'scale'?"),
-        ("{source: k.cl, language: hip, entry: k}", hip("k").replace('extern "C"', ""), 'extern "C"'),
         ("{source: k.cl}", "int helper(void) { return 1; }", "has no entry point"),
         ("{source: k.cl, language: hip}", "__global__ void k() {}", "HIP's headers were not found"),
     ],

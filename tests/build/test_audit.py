@@ -20,7 +20,7 @@ def test_a_share_of_all_the_jobs_is_compiled_again_fresh_or_not(scale, tmp_path,
 
 
 def test_a_difference_names_the_target_and_both_hashes_and_spares_the_archive(scale, tmp_path):
-    scale.wrap_compiler(f'case "$*" in *FACTOR=2*) [ -e {tmp_path}/drift ] && exec {needs.zig()} clang "$@" -O2;; esac')
+    scale.wrap_compiler(f'case "$*" in *FACTOR=2*) [ -e {tmp_path}/drift ] && exec {needs.zig()} clang "$@" -O0;; esac')
     scale.build()
     before, code = scale.archive().read_bytes(), scale.open().select("scale", problem={"n": 1024}).kernels[0].code
     (tmp_path / "drift").touch()

@@ -50,7 +50,9 @@ class Contents:
             "num_cu": plan.counts,
             "configs": list(configs),
             "rows": [(r.donor, r.num_cu, r.problem, configs[r.config]) for r in plan.rows if r.config in configs],
-            "variants": [(*variant, objects[job], entry) for variant, (job, entry) in plan.variants.items()],
+            "variants": [
+                (*variant, objects[job], results[job].symbol(entry)) for variant, (job, entry) in plan.variants.items()
+            ],
             "objects": [
                 (bytes.fromhex(each.sha256), each.size, tuple(info.entries))
                 for each, info in zip(self.objects, infos, strict=True)

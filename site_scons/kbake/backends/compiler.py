@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from kbake.backends.host import Identity
@@ -58,6 +58,11 @@ class Site(NamedTuple):
     ask: Callable[[Step], Printed]
     """Like `run`, for a program that can stay running and take later steps' input too; see `execute/resident.py`."""
 
+    @property
+    def shared(self) -> str:
+        """A folder that all the jobs of the build share on this machine. It is removed when the build ends."""
+        return os.path.dirname(self.scratch)
+
 
 class Scan(NamedTuple):
     """What a job depends on. Paths are as the compiler sees them."""
@@ -75,6 +80,10 @@ class Scan(NamedTuple):
     """`probed` and `searches` may be incomplete, so the job is scanned in every build."""
     cacheable: bool = True
     """If false, `read` may be incomplete, so the job is compiled in every build."""
+    observes_positions: bool = True
+    """Whether the code may ask for a line number or a file's name."""
+    shortcut: object = None
+    """What the compiler has found that lets it make the same object sooner. Only that compiler can read it."""
 
     def joined(self, other: "Scan") -> "Scan":
         """This scan with more files, for which its text does not stand."""
@@ -111,6 +120,8 @@ class Compiler(ABC):
     """The files that the identity's fingerprints were taken of."""
     is_worth_a_worker = True
     """False where sending a job to a cluster would take longer than doing it."""
+    compiles_sooner_after_scan = False
+    """Whether a scan is worth its cost to a worker, which has no other use for one."""
 
     @abstractmethod
     def scan(self, job: Job, site: Site) -> Scan: ...
@@ -134,6 +145,10 @@ class Compiler(ABC):
     @abstractmethod
     def inspect(self, product: Product) -> ObjectInfo:
         """Raises unless the object is whole, and for this arch."""
+
+    def symbol_of(self, name: str, symbols: Collection[str], job: Job, site: Site) -> str | None:
+        """The symbol for which a name stands at the end of the job's sources. `symbols` are the object's."""
+        return None
 
     def side_files(self, job: Job) -> re.Pattern[str] | None:
         """None if the job is known to write nothing but its object. Else, the names that it is expected to write."""

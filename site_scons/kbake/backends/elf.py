@@ -4,6 +4,7 @@ Three tables are read with `struct`: a general ELF library takes milliseconds a 
 interpreter's lock, which a build of 100,000 objects cannot hide behind its compilers.
 """
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -68,7 +69,8 @@ def _read(code: bytes) -> CodeObject:
     described = {kernel[".symbol"]: kernel for kernel in metadata.get("amdhsa.kernels", ())}
     kernels = {entry: _entry_info(described.get(f"{entry}.kd", {})) for entry in sorted(entries)}
     processor = next((name for name, facts in PROCESSORS.items() if facts[0] == flags & 0xFF), None)
-    named = metadata.get("amdhsa.target", f"processor {flags & 0xFF:#x}").partition(":")[0].split("--")[-1]
+    named = metadata.get("amdhsa.target", f"processor {flags & 0xFF:#x}").partition(":")[0]
+    named = re.sub(r"^amdgcn-amd-amdhsa-(unknown)?-", "", named)  # since clang 23, the empty environment has a name
     features = {name: _SETTINGS[flags >> shift & 3] for name, shift in _FEATURE_BITS.items()}
     return CodeObject(TargetId(processor or named, **features), abi_version + 2, ObjectInfo(kernels))
 

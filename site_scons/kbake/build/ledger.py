@@ -29,6 +29,7 @@ class _Entry(NamedTuple):
     sha256: str
     size: int
     has_side_files: bool
+    symbols: tuple[tuple[str, str], ...]
     info: int
     inputs: int
     facts: int
@@ -100,10 +101,12 @@ def compare(
             stale[number] = "the files that its options write are missing"
         else:
             info, inputs = ledger.infos[entry.info], ledger.inputs[entry.inputs]
-            results[number] = JobResult(entry.key, entry.sha256, entry.size, info, inputs, entry.has_side_files)
+            results[number] = JobResult(
+                entry.key, entry.sha256, entry.size, info, inputs, entry.has_side_files, entry.symbols
+            )
             long_unused += [entry.key] if last_use < recently else []
     for number, name in plan.variants.values():
-        if name and (result := results[number]) and name not in result.info.entries:
+        if name and (result := results[number]) and result.symbol(name) not in result.info.entries:
             stale[number], results[number] = "its entry changed in solver.yaml", None
     return Comparison(results, dict(sorted(stale.items())), long_unused, hashes, ledger, entries)
 
@@ -118,7 +121,16 @@ def updated(comparison: Comparison, facts: Mapping[str, Facts], jobs: Mapping[by
         if result:
             numbers = (infos.number(result.info), inputs.number(result.inputs), all_facts.number(facts[language]))
             entries.append(
-                _Entry(job_hash, result.key, result.sha256, result.size, result.has_side_files, *numbers, *variant)
+                _Entry(
+                    job_hash,
+                    result.key,
+                    result.sha256,
+                    result.size,
+                    result.has_side_files,
+                    result.symbols,
+                    *numbers,
+                    *variant,
+                )
             )
         elif entry := comparison.entries.get(job_hash):
             entries.append(

@@ -63,8 +63,12 @@ class PlannedUnit:
         """What the unit must be planned again with; None if its jobs have shown nothing new."""
         infos = [result.info if result else None for result in self.results]
         failures = {job: _telling_line(str(failure)) for job, failure in self.failures.items()}
-        findings = self._findings.extended(self.plan, infos, failures)
+        findings = self._findings.extended(self.plan, infos, failures, self._symbol)
         return None if findings == self._findings else findings
+
+    def _symbol(self, job: int, entry: str) -> str:
+        result = self.results[job]
+        return result.symbol(entry) if result else entry
 
     def dropped_serials(self) -> set[int]:
         return {serial for each in self.rounds[:-1] for serial in each.serials}.difference(self.serials)

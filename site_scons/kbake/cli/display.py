@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kbake.model.domain import spell
 from kbake.model.object_info import EntryInfo
 from kbake.model.record import as_plain
+from kbake.model.symbols import kernel_name
 
 
 class PeakUse(NamedTuple):
@@ -26,7 +27,7 @@ def peak_use(entries: Iterable[EntryInfo]) -> PeakUse:
 
 def entry_name(symbol: str) -> str:
     """An entry point's name, as every command and the report show it to people."""
-    return printable(symbol)
+    return printable(kernel_name(symbol))
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:

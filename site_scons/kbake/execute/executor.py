@@ -11,13 +11,14 @@ from typing import NamedTuple, Protocol
 
 from kbake.backends.compiler import Compiled, Compiler, Product, Site, Step
 from kbake.backends.toolbox import Toolbox
+from kbake.execute.entry_points import find_symbol
 from kbake.execute.generators import Generators, printing_step
 from kbake.execute.machine import Machine, Scanned
 from kbake.execute.processes import Cancelled, NoWorkers
 from kbake.execute.result import JobInputs, JobResult
 from kbake.execute.scan_ahead import ScanAhead
 from kbake.model.digest import sha256
-from kbake.model.errors import KbakeError, brief, suggest
+from kbake.model.errors import KbakeError
 from kbake.model.job import Job
 from kbake.model.object_info import ObjectInfo
 from kbake.store.atomic import WriteError
@@ -91,7 +92,7 @@ class Executor:
             with self._attempt(job) as (ready, compiler, site):
                 scanned = self.scan_ahead.take(job) or self._machine.scan(ready, compiler, site)
                 product = self._fetch(scanned, compiler)
-                return product and self._tracked(job, _checked_result(scanned, product, compiler, entries))
+                return product and self._tracked(job, _checked_result(ready, site, scanned, product, compiler, entries))
         except JobFailed:
             return None
 
@@ -113,7 +114,7 @@ class Executor:
                         product, diagnostics = self._compile(ready, compiler, site, scanned)
                         if not (is_steady(scanned.inputs.files) and is_steady(tools)):
                             continue
-                    result = _checked_result(scanned, product, compiler, entries)
+                    result = _checked_result(ready, site, scanned, product, compiler, entries)
                     if compiled:
                         self._store.put(scanned.key, product)
                     if self._cache and scanned.scan.cacheable:
@@ -198,15 +199,14 @@ class Executor:
         return product
 
 
-def _checked_result(scanned: Scanned, product: Product, compiler: Compiler, entries: Collection[str]) -> JobResult:
-    info = compiler.inspect(product)
-    for entry in entries:
-        if entry not in info.entries:
-            mangled = any(name.startswith("_Z") and entry in name for name in info.entries)
-            remedy = 'declare the kernel extern "C"' if mangled else suggest(entry, info.entries)
-            raise KbakeError(f"the object has no entry point {brief(entry)}; {remedy}")
-    code = product.code
-    return JobResult(scanned.key, sha256(code), len(code), info, scanned.inputs, bool(product.side_files))
+def _checked_result(
+    job: Job, site: Site, scanned: Scanned, product: Product, compiler: Compiler, entries: Collection[str]
+) -> JobResult:
+    info, code = compiler.inspect(product), product.code
+    ask_compiler = partial(compiler.symbol_of, symbols=info.entries, job=job, site=site)
+    written = dict.fromkeys(entry for entry in entries if entry not in info.entries)
+    symbols = tuple([(entry, find_symbol(entry, info.entries, ask_compiler)) for entry in written])
+    return JobResult(scanned.key, sha256(code), len(code), info, scanned.inputs, bool(product.side_files), symbols)
 
 
 def _steps_to_repeat(job: Job, compiler: Compiler) -> list[Step]:

@@ -25,3 +25,8 @@ class JobResult(NamedTuple):
     info: ObjectInfo
     inputs: JobInputs
     has_side_files: bool = False
+    symbols: tuple[tuple[str, str], ...] = ()
+    """Each declared entry that is not a symbol itself, with the symbol that it stands for."""
+
+    def symbol(self, entry: str) -> str:
+        return dict(self.symbols).get(entry, entry) if self.symbols else entry

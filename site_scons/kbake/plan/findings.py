@@ -5,7 +5,7 @@ So the last plan depends on the sources alone, and never on an earlier build.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,6 +15,9 @@ from kbake.plan.conditions import Conditions
 from kbake.plan.launches import Key, KnownObjects, Launches
 from kbake.plan.plan import Plan, Variant
 
+SymbolOf = Callable[[int, str], str]
+"""The symbol that a declared entry stands for in a job's object."""
+
 
 class Findings(NamedTuple):
     objects: KnownObjects
@@ -22,10 +25,12 @@ class Findings(NamedTuple):
     failures: Mapping[Variant, str]
     """The variants of candidates that failed to compile, each with a line of the compiler's."""
 
-    def extended(self, plan: Plan, infos: Sequence[ObjectInfo | None], failures: Mapping[int, str]) -> "Findings":
+    def extended(
+        self, plan: Plan, infos: Sequence[ObjectInfo | None], failures: Mapping[int, str], symbol_of: SymbolOf
+    ) -> "Findings":
         """These with a plan's own. `infos` and `failures` are by job."""
         objects = defaultdict(dict, {kernel: dict(entries) for kernel, entries in self.objects.items()})
-        for kernel, key, entry in _limiting(plan, infos):
+        for kernel, key, entry in _limiting(plan, infos, symbol_of):
             objects[kernel][key] = entry
         variants = plan.variants.items() if failures else ()
         failed = {variant: failures[job] for variant, (job, _) in variants if job in failures}
@@ -35,8 +40,8 @@ class Findings(NamedTuple):
 NO_FINDINGS = Findings({}, {})
 
 
-def _limiting(plan: Plan, infos: Sequence[ObjectInfo | None]) -> list[tuple[int, Key, EntryInfo]]:
-    if not (suspects := _suspects(plan, infos)):
+def _limiting(plan: Plan, infos: Sequence[ObjectInfo | None], symbol_of: SymbolOf) -> list[tuple[int, Key, EntryInfo]]:
+    if not (suspects := _suspects(plan, infos, symbol_of)):
         return []
     solver, conditions = plan.solver, Conditions(plan.solver, plan.arch, suspects)
     found = []
@@ -50,12 +55,12 @@ def _limiting(plan: Plan, infos: Sequence[ObjectInfo | None]) -> list[tuple[int,
     return found
 
 
-def _suspects(plan: Plan, infos: Sequence[ObjectInfo | None]) -> KnownObjects:
+def _suspects(plan: Plan, infos: Sequence[ObjectInfo | None], symbol_of: SymbolOf) -> KnownObjects:
     """Leaves out the objects that limit no config at all. Mostly that is all of them, and no target is looked at."""
     launches, scope = Launches(plan.solver, plan.arch, {}), Scope(plan.solver.lets, plan.arch.values)
     is_suspect = cache(lambda kernel, entry: launches.is_narrowed_by(entry, kernel, scope))
     suspects: dict[int, dict[Key, EntryInfo]] = defaultdict(dict)
-    for (kernel, key), (job, symbol) in plan.variants.items():
-        if (info := infos[job]) and (entry := info.entry(symbol)) and is_suspect(kernel, entry):
+    for (kernel, key), (job, name) in plan.variants.items():
+        if (info := infos[job]) and (entry := info.entry(symbol_of(job, name))) and is_suspect(kernel, entry):
             suspects[kernel][key] = entry
     return suspects

@@ -148,7 +148,8 @@ class _Mirror:
             with self._machine.site(job, compiler) as site:
                 if files is not None and (mismatch := self._mismatch(job, compiler, site, key, files)):
                     return Reply(mismatch=mismatch)
-                product, diagnostics = self._machine.compile(job, compiler, site, None)
+                scan = compiler.scan(job, site) if compiler.compiles_sooner_after_scan else None
+                product, diagnostics = self._machine.compile(job, compiler, site, scan)
         except (Cancelled, WriteError):
             raise
         except KbakeError as error:

@@ -1,9 +1,37 @@
 """HIP, OpenCL C and AMDGPU assembly, compiled by clang and linked by lld."""
 
+from __future__ import annotations
+
 import re
+from typing import TYPE_CHECKING
 
 from kbake.backends.interface import BackEnd, Variable
 from kbake.declare.language import Language
+from kbake.model.errors import KbakeError
+
+if TYPE_CHECKING:
+    from kbake.declare.kernel_text import KernelText
+    from kbake.declare.template import Template
+
+INSTANTIATE = "instantiate"
+"""The detail of a job that names the kernel template which is to be instantiated after its sources."""
+
+_MAX_SOURCE_BYTES = 64 << 20
+
+
+def _template_to_instantiate(kernel: KernelText) -> dict[str, Template]:
+    """Sources that instantiate their kernels themselves are left as they are, so that their entries share one job."""
+    if not re.fullmatch(r"[\w:]+ *<.*>", re.sub(r"\$\{[^}]*\}", "x", kernel.field["entry"].text()).strip()):
+        return {}
+    for source in kernel.source_files:
+        try:
+            _, text = kernel.source_text(source, _MAX_SOURCE_BYTES) or ("", "")
+        except KbakeError:  # it is not UTF-8, which a compiler allows
+            continue
+        code = re.sub(r"//.*|/\*(?s:.*?)\*/", " ", text)
+        if re.search(r"\btemplate\s[^<;{}]*\b(__global__|global)\b", code):
+            return {}
+    return {INSTANTIATE: kernel.template(kernel.field["entry"])}
 
 
 def _is_integer(value: str) -> bool:
@@ -11,7 +39,7 @@ def _is_integer(value: str) -> bool:
     return bool(re.fullmatch(r"-?([0-9]+|0[xX][0-9a-fA-F]+)", value))
 
 
-HIP = Language("hip", (".hip", ".cpp"))
+HIP = Language("hip", (".hip", ".cpp"), read_details=_template_to_instantiate)
 OPENCL = Language("opencl", (".cl",))
 ASSEMBLY = Language("assembly", (".s",), takes_define=_is_integer, kdb_define_flag="-Wa,-defsym,")
 
@@ -20,6 +48,7 @@ BACK_END = BackEnd(
     languages=(HIP, OPENCL, ASSEMBLY),
     vendors=("amd",),
     variables=(
+        Variable("rocm", "the ROCm folder, or none; by default ROCM_PATH, /opt/rocm or a distribution's in /usr"),
         Variable("clang", "the compiler, or zig for the `toolchain` extra's"),
         Variable("lld", "the linker, in place of the compiler's own"),
         Variable("device_libs", "the folder of ROCm's device libraries, or none"),

@@ -71,9 +71,12 @@ class Clang(Compiler):
     def job_flags(self, job: Job) -> list[str]:
         return [f"-I{folder}" for folder in job.includes] + [f"-D{name}={value}" for name, value in job.defines]
 
-    def command(self, job: Job, action: Sequence[str]) -> Step:
+    def code_after_sources(self, job: Job) -> str:
+        return ""
+
+    def command(self, job: Job, action: Sequence[str], more_code: str = "") -> Step:
         """Clang on the job's sources, with all of the job's flags."""
-        return self._command([*self._flags, *self._prefix_maps(job)], job, action)
+        return self._command([*self._flags, *self._prefix_maps(job)], job, action, more_code)
 
     def steps(self, job: Job, prefix: str) -> list[Step]:
         return [self.command(job, ["-c", "-o", prefix + _RELOCATABLE]), _link(self.setup.install, prefix)]
@@ -133,12 +136,14 @@ class Clang(Compiler):
             flags += [libraries, "-Werror=date-time"]
         return flags
 
-    def _command(self, flags: Sequence[str], job: Job, action: Sequence[str]) -> Step:
+    def _command(self, flags: Sequence[str], job: Job, action: Sequence[str], more_code: str = "") -> Step:
         is_unknown = self.effect_of(job.options) is Effect.UNKNOWN
         argv = [*flags, *self.job_flags(job), *(RULES.with_bare_outputs(job.options) if is_unknown else job.options)]
-        if len(job.sources) == 1:
+        code = self.code_after_sources(job) + more_code
+        if len(job.sources) == 1 and not code:
             return Step([*argv, *action, job.sources[0]])
-        return Step([*argv, *action, "-"], "".join(f'{self.include_directive} "{each}"\n' for each in job.sources))
+        inclusions = "".join(f'{self.include_directive} "{each}"\n' for each in job.sources)
+        return Step([*argv, *action, "-"], inclusions + code)
 
 
 def _link(install: Install, prefix: str) -> Step:

@@ -5,13 +5,23 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kbake.backends.clang.rocm import (
+    bitcode_folder,
+    fitting_clangs,
+    has_headers,
+    hip_version,
+    installed_rocm,
+    library_folders,
+    named_rocm,
+    rocm_around,
+)
 from kbake.backends.host import Host
 from kbake.backends.programs import Probe
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 
 OLDEST_CLANG = 17  # the first with -fhip-emit-relocatable
-_NEWEST_LOOKED_FOR = 30
+_MAJORS = range(30, OLDEST_CLANG - 1, -1)
 _REMEDY = (
     f"name clang {OLDEST_CLANG} or later with clang=, with lld installed beside it, "
     "or install kbake's `toolchain` extra"
@@ -27,13 +37,19 @@ class Program(NamedTuple):
 class Install(NamedTuple):
     clang: Program
     lld: Program
+    major: int
     resource_dir: str
     has_opencl_header: bool
+    has_hip_wrappers: bool
+    """Whether clang has the headers of its own that HIP's headers rely on."""
     processors: tuple[str, ...]
     programs: tuple[str, ...]
     """The files that the fingerprints were taken of."""
     rocm: str = ""
-    """The ROCm folder, if it has HIP's headers."""
+    """The ROCm folder, if it has HIP's headers and this clang can use them."""
+    hip_version: str = ""
+    lacks_wave_size: bool = False
+    """Whether those headers need a macro for the wave size that this clang does not define."""
     device_libs: str = ""
     device_libs_fingerprint: str = ""
     adds_options: bool = False
@@ -55,22 +71,37 @@ class Install(NamedTuple):
 
 
 def find_install(host: Host, probe: Probe) -> Install:
-    path, install = _first_usable(host, probe)
-    rocm = host.variables.get("ROCM_PATH") or re.sub(r"(/lib)?/llvm/bin/[^/]*$|.*", "", path, count=1)
-    libraries = _device_libs(host, rocm, install.resource_dir, probe)
-    bitcode = [name for name in probe.files.names(libraries) if name.endswith(".bc")] if libraries else []
-    has_hip = bool(rocm) and probe.files.is_file(f"{rocm}/include/hip/hip_runtime.h")
-    return install._replace(
+    files = probe.files
+    named = named_rocm(host, files)
+    rocm = installed_rocm(files) if named is None else named
+    path, install = _first_usable(host, rocm, probe)
+    if named is None:  # a clang that could not use an installation's headers is left without it, unless it is named
+        rocm = rocm_around(path, files) or (rocm if install.has_hip_wrappers else "")
+    readable = range(install.major, OLDEST_CLANG - 1, -1)  # LLVM reads the bitcode of its earlier versions
+    libraries = _named_device_libs(host, probe)
+    if libraries is None:
+        libraries = bitcode_folder(library_folders(rocm, install.resource_dir, readable, files), files)
+    bitcode = [name for name in files.names(libraries) if name.endswith(".bc")] if libraries else []
+    install = install._replace(
         programs=(*install.programs, *(f"{libraries}/{name}" for name in bitcode)),
-        rocm=rocm if has_hip else "",
         device_libs=libraries,
-        device_libs_fingerprint=digest([(name, probe.files.state(f"{libraries}/{name}")) for name in bitcode]),
+        device_libs_fingerprint=digest([(name, files.state(f"{libraries}/{name}")) for name in bitcode]),
     )
+    if not (install.has_hip_wrappers and has_headers(rocm, files)):
+        return install
+    version = hip_version(rocm, files)
+    lacks_wave_size = int(version.partition(".")[0] or 0) < 7 and not _defines_wave_size(install, probe)
+    return install._replace(rocm=rocm, hip_version=version, lacks_wave_size=lacks_wave_size)
 
 
-def _first_usable(host: Host, probe: Probe) -> tuple[str, Install]:
+def _defines_wave_size(install: Install, probe: Probe) -> bool:
+    target = ("--no-default-config", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx900", "-nogpulib")
+    return "__AMDGCN_WAVEFRONT_SIZE " in probe.ask(*install.clang.command, *target, "-dM", "-E", "-x", "c", os.devnull)
+
+
+def _first_usable(host: Host, rocm: str, probe: Probe) -> tuple[str, Install]:
     rejected = []
-    for label, name in _candidates(host):
+    for label, name in _candidates(host, rocm, probe):
         path = probe.which(name) if name else None
         try:
             if path:
@@ -85,7 +116,7 @@ def _first_usable(host: Host, probe: Probe) -> tuple[str, Install]:
     raise KbakeError(f"found no usable clang{passed_over}; {_REMEDY}")
 
 
-def _candidates(host: Host) -> Iterator[tuple[str, str]]:
+def _candidates(host: Host, rocm: str, probe: Probe) -> Iterator[tuple[str, str]]:
     """Programs to try. One that the user named has a label, and is never passed over."""
     zig = next((f"{folder}/zig" for folder in host.packages["ziglang"]), "")
     if chosen := host.choices.get("clang"):
@@ -93,9 +124,8 @@ def _candidates(host: Host) -> Iterator[tuple[str, str]]:
         yield f"clang={chosen}", os.path.join(named, "clang") if os.path.isdir(named) else named
     if folder := host.variables.get("HIP_CLANG_PATH"):
         yield f"HIP_CLANG_PATH={folder}", os.path.join(folder, "clang")
-    rocm = host.variables.get("ROCM_PATH", "/opt/rocm")
-    versioned = [f"clang-{major}" for major in range(_NEWEST_LOOKED_FOR, OLDEST_CLANG - 1, -1)]
-    for name in (f"{rocm}/llvm/bin/clang", f"{rocm}/lib/llvm/bin/clang", "clang", *versioned, zig):
+    of_rocm = fitting_clangs(rocm, _MAJORS, probe.files) if rocm else ()
+    for name in (*of_rocm, "clang", *(f"clang-{major}" for major in _MAJORS), zig):
         yield "", name
 
 
@@ -129,8 +159,10 @@ def _inspect(path: str, named_linker: str, probe: Probe) -> Install:
     return Install(
         Program(clang, version[0].strip(), digest(version[0], probe.hashes(compiler_files))),
         Program(lld, linker_version[0].strip(), digest(linker_version[0], probe.hashes(linker_files))),
+        int(version[1]),
         resource_dir,
         probe.files.is_file(f"{resource_dir}/include/opencl-c-base.h"),
+        probe.files.is_file(f"{resource_dir}/include/__clang_hip_runtime_wrapper.h"),
         processors,
         tuple(dict.fromkeys([*compiler_files, *linker_files])),
         adds_options=adds_options,
@@ -162,18 +194,15 @@ def _linker(path: str, real: str, clang: tuple[str, ...], chosen: str, probe: Pr
     raise KbakeError("it has no ld.lld")
 
 
-def _device_libs(host: Host, rocm: str, resource_dir: str, probe: Probe) -> str:
-    def holding_bitcode(*bases: str) -> str:
-        folders = [base + below for base in bases for below in ("", "/amdgcn/bitcode", "/lib/amdgcn/bitcode")]
-        return next((os.path.abspath(each) for each in folders if probe.files.is_file(f"{each}/ocml.bc")), "")
-
+def _named_device_libs(host: Host, probe: Probe) -> str | None:
+    """It is empty for `device_libs=none`, and None if the user has named none."""
     named = {"device_libs": host.choices.get("device_libs", "")}
     if named["device_libs"] == "none":
         return ""
     named |= {name: host.variables.get(name, "") for name in ("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH")}
     for label, value in named.items():
-        if value and (folder := holding_bitcode(*value.split(os.pathsep))):
+        if value and (folder := bitcode_folder(value.split(os.pathsep), probe.files)):
             return folder
         if value:
             raise KbakeError(f"{label}={value}: no ocml.bc there; name the device libraries' bitcode folder")
-    return holding_bitcode(*filter(None, [rocm, resource_dir]))
+    return None

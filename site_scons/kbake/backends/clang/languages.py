@@ -1,4 +1,4 @@
-"""The flags of each of clang's languages."""
+"""The flags of OpenCL C and of assembly."""
 
 import os
 
@@ -10,29 +10,17 @@ from kbake.backends.scanning.assembler import assembler_folders
 from kbake.model.job import Job
 
 
-class Hip(Preprocessing):
-    """Device-only HIP."""
-
-    def language_flags(self, install: Install) -> list[str]:
-        return [
-            *("-x", "hip", f"--offload-arch={self.arch}", "--cuda-device-only", "--no-gpu-bundle-output"),
-            # Otherwise the driver links by itself, through any program named lld that it can find.
-            "-fhip-emit-relocatable",
-            # Otherwise a symbol is made from the source and output paths.
-            "-fuse-cuid=none",
-            f"--rocm-path={install.rocm}" if install.rocm else "-nogpuinc",
-        ]
-
-    def shares_preprocessor(self) -> bool:
-        return not self.setup.install.rocm  # with ROCm, clang includes headers by itself that could see any define
-
-
 class OpenCl(Preprocessing):
     records_type_names = True
 
     def language_flags(self, install: Install) -> list[str]:
         flags = ["-x", "cl", "--target=amdgcn-amd-amdhsa", f"-mcpu={self.arch}"]
         return flags if install.has_opencl_header else [*flags, "-cl-no-stdinc"]
+
+    def job_flags(self, job: Job) -> list[str]:
+        """ROCm's OpenCL runtime compiles at -O3. A level among the job's options comes later, and so wins."""
+        level = [] if "-cl-opt-disable" in job.options else ["-O3"]
+        return [*level, *super().job_flags(job)]
 
 
 class Assembly(Clang):

@@ -24,10 +24,6 @@ _ADVICE = {
         r"undefined (hidden |protected )?symbol",
         "No device libraries are linked. If that symbol is a built-in function, name them with device_libs=.",
     ),
-    "-nogpuinc": (
-        r"'(hip/\w+\.h|__global__|__device__|__host__|__half|threadIdx|blockIdx)'",
-        "HIP's headers were not found. Set ROCM_PATH, or pass a header that defines these with -include.",
-    ),
     "-cl-no-stdinc": (
         r"unknown type name|undeclared (identifier|function)",
         "This clang has no OpenCL header, so no built-in types or functions. Name another with clang=.",
@@ -41,7 +37,7 @@ class Preprocessing(Clang):
 
     def scan(self, job: Job, site: Site) -> Scan:
         depfile = f"{site.scratch}/kbake.d"
-        printed = site.run(self.command(job, _listing_flags(depfile, "object")))
+        printed = site.run(self.command(job, listing_flags(depfile, "object")))
         try:
             with open(depfile, "rb") as file:
                 read = parse_depfile(file.read())
@@ -49,20 +45,25 @@ class Preprocessing(Clang):
             raise KbakeError("the preprocessor reported success but wrote nothing") from None
         # An embedded file is listed by its absolute path, which may lead through the job's private folder.
         read = tuple([os.path.realpath(path) if path.startswith(site.scratch) else path for path in read])
-        return self._scan_text(job, site, Preprocessed(printed.stdout), read, parse_search_path(printed.stderr))
+        scan = self._scan_text(job, site, Preprocessed(printed.stdout), read, parse_search_path(printed.stderr))
+        return self.with_shortcut(job, site, scan, printed.stdout)
 
     def scan_together(self, jobs: Sequence[Job], site: Site) -> list[Scan | None]:
         def clang(source: str, target: str, more: Sequence[str]) -> Printed:
             bare = jobs[0]._replace(sources=(source,), defines=())
-            return site.run(self.command(bare, [*_listing_flags("-", target), *more]))
+            return site.run(self.command(bare, [*listing_flags("-", target), *more]))
 
-        if not self.shares_preprocessor() or self.effect_of(jobs[0].options) is not Effect.PLAIN:
+        if not self.shares_preprocessor(jobs[0]) or self.effect_of(jobs[0].options) is not Effect.PLAIN:
             return [None] * len(jobs)
         return shared_preprocessor.scan_together(jobs, site, clang, self._scan_text)
 
-    def shares_preprocessor(self) -> bool:
-        """Whether to try several jobs in one run of the preprocessor."""
+    def shares_preprocessor(self, job: Job) -> bool:
+        """Whether to try several jobs like this one in one run of the preprocessor."""
         return True
+
+    def with_shortcut(self, job: Job, site: Site, scan: Scan, output: bytes) -> Scan:
+        """The scan, with whatever the preprocessor's output proves that the compile may skip."""
+        return scan
 
     def advice(self, job: Job, message: str) -> list[str]:
         argv = self.command(job, ()).argv
@@ -79,6 +80,7 @@ class Preprocessing(Clang):
         scan = headers.scan(job.folder, files, use)
 
         fingerprint, suffices = text.fingerprint()
+        scan = scan._replace(observes_positions=not suffices)
         suffices = suffices and effect is Effect.PLAIN
         suffices = suffices and not (self.records_type_names and text.names_a_type_by_position())
         volatile = scan.volatile or headers.has_test_that_flags_can_change(job, options, files, scan)
@@ -88,13 +90,11 @@ class Preprocessing(Clang):
         # The driver takes a precompiled header that lies beside the one that -include names, and lists neither.
         forced = re.findall(r"^--?include[ =]?(.+)", "\n".join(groups), re.MULTILINE)
         precompiled = named_files([name + suffix for name in forced for suffix in (".pch", ".gch")], files)
-        inline = self.setup.assembler_files.of_inline_assembly(
-            files, text.code, [*searched, *assembler_folders(options)]
-        )
+        inline = self.setup.assembler_files.of_inline_assembly(files, text, [*searched, *assembler_folders(options)])
         return scan.joined(named).joined(precompiled).joined(inline)
 
 
-def _listing_flags(depfile: str, target: str) -> list[str]:
+def listing_flags(depfile: str, target: str) -> list[str]:
     """Device-only HIP ignores -MD, so the front end is asked directly. Its -v prints the search path."""
     asked = ("-dependency-file", depfile, "-MT", target, "-sys-header-deps", "-v")
     front_end = [word for each in asked for word in ("-Xclang", each)]

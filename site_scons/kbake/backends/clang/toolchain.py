@@ -4,7 +4,8 @@ from functools import cached_property
 
 from kbake.backends.clang.compiler import Clang, Setup
 from kbake.backends.clang.find import Install, find_install
-from kbake.backends.clang.languages import Assembly, Hip, OpenCl
+from kbake.backends.clang.hip import Hip
+from kbake.backends.clang.languages import Assembly, OpenCl
 from kbake.backends.host import Host
 from kbake.backends.scanning.assembler import AssemblerFiles
 from kbake.backends.scanning.headers import Headers

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from kbake.backends.compiler import MAX_INPUT_BYTES, JobFiles, Scan
 from kbake.backends.scanning.headers import tidy
+from kbake.backends.scanning.preprocessed import Preprocessed
 from kbake.model.files import Search
 
 _STRING = rb'"(?:\\.|[^"\\\n])*"'
@@ -45,13 +47,12 @@ class AssemblerFiles:
     def of_sources(self, files: JobFiles, sources: Iterable[str], folders: Sequence[str]) -> Scan:
         return self._follow(files, [_Names(frozenset(sources), frozenset(), True, False, False)], folders)
 
-    def of_inline_assembly(self, files: JobFiles, code: bytes, folders: Sequence[str]) -> Scan:
-        """`code` is preprocessed C. Any of its strings may be assembly."""
-        if b"asm" not in code:
+    def of_inline_assembly(self, files: JobFiles, source: Preprocessed, folders: Sequence[str]) -> Scan:
+        """Any string of a preprocessed source may be assembly."""
+        if b"asm" not in (code := source.code):
             return Scan(())
-        texts = [_join_literals(each[0]) for each in _C_STRINGS.finditer(code) if each[0][:1] != b"'"]
-        text = b"\n".join(each for each in texts if b"." in each or b"\\" in each)
-        names = _read_names(text)
+        texts = [text for piece in source.pieces for text in _strings_with_directives(piece)]
+        names = _read_names(b"\n".join(texts))
         if _ASM_WITHOUT_LITERAL.search(code):  # its text is computed by a constant expression
             names = names._replace(are_complete=False)
         # Each is also read alone, because another string may look like the start of a comment.
@@ -111,6 +112,13 @@ def _read_names(text: bytes) -> _Names:
             are_complete = False
     uses_altmacro = b".altmacro" in text.lower()
     return _Names(frozenset(included), frozenset(embedded), are_complete, has_one_in_a_macro, uses_altmacro)
+
+
+@lru_cache(maxsize=16)
+def _strings_with_directives(code: bytes) -> Sequence[bytes]:
+    """Jobs with large headers have most of their code in common."""
+    texts = [_join_literals(each[0]) for each in _C_STRINGS.finditer(code) if each[0][:1] != b"'"]
+    return [each for each in texts if b"." in each or b"\\" in each]
 
 
 def _join_literals(literals: bytes) -> bytes:

@@ -5,7 +5,8 @@ pragmas that are known to be harmless are listed here, and any other makes the j
 """
 
 import re
-from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from kbake.model.digest import sha256
@@ -48,6 +49,7 @@ _ECHOED_DIRECTIVES = re.compile(
 _ECHOED_INCLUDE = re.compile(rb'\n#(?:include|include_next|import|__include_macros) (?:"([^"\n]*)"|<([^>\n]*)>)')
 _RAW_STRING = re.compile(rb'R"([^\s()\\]{0,16})\(.*?\)\1"', re.DOTALL)
 _SEPARATORS = b";{}(),[]"
+_WORTH_REMEMBERING = 100_000
 
 _UNNAMED_TYPE = re.compile(rb"(\btypedef\s+)?\b(?:struct|union|enum)\b\s*(?=[{:\[]|<%|__attribute)")
 _BRACE = re.compile(rb"""[{}]|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
@@ -61,23 +63,65 @@ class Included(NamedTuple):
     angled: frozenset[str]
 
 
+class _Macro(NamedTuple):
+    body: bytes
+    pragmas_before: int
+    changes: int
+    """How often it is defined or undefined."""
+
+
+class _Section:
+    """Whole lines of a preprocessor's output."""
+
+    def __init__(self, lines: bytes) -> None:
+        self._output = output = b"\n" + lines + b"\n"
+        self.code = _joined(_ECHOED_DIRECTIVES.split(output))
+        self.includes = set(_ECHOED_INCLUDE.findall(output))
+        self.observes_positions = _observes_positions(self.code)
+        self.has_pragma = b"pragma" in self.code
+
+    @cached_property
+    def directives(self) -> tuple[list[bytes], dict[bytes, _Macro]]:
+        """Its pragmas, and the macros that it changes."""
+        pragmas, macros = list[bytes](), dict[bytes, _Macro]()
+        for pragma, name, body in _PRAGMA_OR_DEFINITION.findall(self._output):
+            if name:
+                macros[name] = _Macro(body, len(pragmas), macros[name].changes + 1 if name in macros else 1)
+            else:
+                pragmas.append(pragma)
+        return pragmas, macros
+
+
+_remembered_section = lru_cache(maxsize=4)(_Section)
+
+
 class Preprocessed:
     def __init__(self, output: bytes) -> None:
         """`output` has no line markers. Definitions and includes may be echoed in it, as by -dD and -dI."""
-        self._output = output = b"\n" + output + b"\n"
-        self.code = _without_echoes(output)
         self.has_long_raw_string = b'R"' in output and any(b"\n" in each[0] for each in _RAW_STRING.finditer(output))
-        if self.has_long_raw_string:  # a line of the string may look like a directive
-            self.code = output
+        # What lies between the first and the last system header is most of a large text, and the same in many jobs.
+        first, last = output.find(b"\n#include <"), output.rfind(b"\n#include <")
+        if last - first < _WORTH_REMEMBERING:
+            self._sections = [_Section(output)]
+        else:
+            middle = _remembered_section(output[first:last])
+            self._sections = [_Section(output[:first]), middle, _Section(output[last:])]
+        self.pieces = [section.code for section in self._sections]
+        """The code in pieces, of which none ends in a string that the next could continue."""
+        # A line of a raw string may look like a directive.
+        self.code = output if self.has_long_raw_string else _joined(self.pieces)
+        if self.has_long_raw_string or any(piece.endswith(b'"') for piece in self.pieces):
+            self.pieces = [self.code]
 
     def included(self) -> Included:
-        pairs = set(_ECHOED_INCLUDE.findall(self._output))
+        pairs = {pair for section in self._sections for pair in section.includes}
         quoted, angled = ({pair[side].decode(errors="surrogateescape") for pair in pairs} - {""} for side in (0, 1))
         return Included(frozenset(quoted), frozenset(angled))
 
     def fingerprint(self) -> tuple[str, bool]:
         """A hash of the text, and whether it is known to decide the object."""
-        macros = None if self.has_long_raw_string or _observes_positions(self.code) else self._pragma_macros()
+        observes_positions = self.has_long_raw_string or any(each.observes_positions for each in self._sections)
+        macros = None if observes_positions else self._pragma_macros()
         return sha256(self.code + b"\0" + (macros or b"")), macros is not None
 
     def names_a_type_by_position(self) -> bool:
@@ -98,29 +142,24 @@ class Preprocessed:
 
     def _pragma_macros(self) -> bytes | None:
         """The definitions that the pragmas can reach, which -E leaves unexpanded; None if that is not known."""
-        if b"pragma" not in self.code:
+        if not any(section.has_pragma for section in self._sections):
             return b""
-        directives = _PRAGMA_OR_DEFINITION.findall(self._output)
-        changes = Counter(name for _, name, _ in directives)
-        bodies: dict[bytes, bytes] = {}
-        used = []
-        for pragma, name, body in directives:
-            if name:
-                bodies[name] = body
-                continue
-            pending, seen = _WORD.findall(pragma), set()
-            while pending:
-                if _POSITIONAL_MACROS.fullmatch(word := pending.pop()) or _observes_positions(word):
+        directives = [section.directives for section in self._sections]
+        pending = _WORD.findall(b" ".join({pragma for pragmas, _ in directives for pragma in pragmas}))
+        used: dict[bytes, bytes] = {}
+        while pending:
+            if _POSITIONAL_MACROS.fullmatch(word := pending.pop()) or _observes_positions(word):
+                return None
+            found = [(number, macros[word]) for number, (_, macros) in enumerate(directives) if word in macros]
+            if found and word not in used:
+                number, macro = found[0]
+                # Pasting can make any name, and pop_macro restores a definition without printing it.
+                if b"##" in macro.body or b"%:" in macro.body or macro.changes > 1 or found[1:]:
                     return None
-                if word in bodies and word not in seen:
-                    # Pasting can make any name, and pop_macro restores a definition without printing it.
-                    if b"##" in bodies[word] or b"%:" in bodies[word] or changes[word] > 1:
-                        return None
-                    seen.add(word)
-                    used.append(word + bodies[word])
-                    pending += _WORD.findall(bodies[word])
-            used.append(b"")
-        return b"\n".join(used)
+                place = macro.pragmas_before + sum(len(pragmas) for pragmas, _ in directives[:number])
+                used[word] = b"%d %b%b" % (place, word, macro.body)
+                pending += _WORD.findall(macro.body)
+        return b"\n".join(sorted(used.values()))
 
 
 def _observes_positions(code: bytes) -> bool:
@@ -131,10 +170,10 @@ def _observes_positions(code: bytes) -> bool:
     )
 
 
-def _without_echoes(output: bytes) -> bytes:
-    """The text without its echoed directives, and without the line breaks that those leave."""
+def _joined(between_echoes: Iterable[bytes]) -> bytes:
+    """The texts between echoed directives, without the line breaks that those leave."""
     pieces: list[bytes] = []
-    for piece in _ECHOED_DIRECTIVES.split(output):
+    for piece in between_echoes:
         if not (piece := piece.strip()):
             continue
         if pieces:

@@ -1,15 +1,17 @@
-"""List an archive's targets: config, CU count, objects, registers, spills and LDS."""
+"""List an archive's targets: config, CU count, objects, entry points, registers, spills and LDS."""
 
 import argparse
 from collections.abc import Iterable
 
 from kbake.archive.listing import ListedTarget, targets
 from kbake.archive.reader import Archive
-from kbake.cli.display import PeakUse, add_json_option, pairs, peak_use, print_json, print_table
+from kbake.cli.display import PeakUse, add_json_option, entry_name, pairs, peak_use, print_json, print_table
 from kbake.export.opening import best_paths, open_file
 from kbake.export.rocm_listing import ListedEntry, entries
 from kbake.model.errors import KbakeError
 from kbake.model.object_info import EntryInfo
+
+_MOST_NAMES = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,17 +27,20 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(list(targets(file)) if isinstance(file, Archive) else entries(file))
     elif isinstance(file, Archive):
-        header = ("solver", "config", "problem", "num_cu", "objects", *PeakUse._fields)
+        header = ("solver", "config", "problem", "num_cu", "objects", "entries", *PeakUse._fields)
         print_table(header, map(_target_row, targets(file)))
     else:
         last = ["args"] if file.format == "kdb" else []
-        print_table(("name", "arch", "object", "size", *PeakUse._fields, *last), map(_entry_row, entries(file)))
+        print_table(
+            ("name", "arch", "object", "size", "entries", *PeakUse._fields, *last), map(_entry_row, entries(file))
+        )
 
 
 def _target_row(target: ListedTarget) -> list[object]:
     return [
         *(target.solver, pairs(target.config), pairs(target.problem), target.num_cu),
         ",".join(each.sha256[:12] for each in target.objects),
+        _names(symbol for each in target.objects for symbol in each.entries),
         *_figures(entry for each in target.objects for entry in each.entries.values()),
     ]
 
@@ -43,7 +48,14 @@ def _target_row(target: ListedTarget) -> list[object]:
 def _entry_row(entry: ListedEntry) -> list[object]:
     """Arguments are quoted, because a leading space is part of a key."""
     args = [] if entry.args is None else [repr(entry.args)]
-    return [entry.name, entry.arch, entry.sha256[:12], entry.size, *_figures(entry.entries.values()), *args]
+    figures = _figures(entry.entries.values())
+    return [entry.name, entry.arch, entry.sha256[:12], entry.size, _names(entry.entries), *figures, *args]
+
+
+def _names(symbols: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(symbols))
+    more = [f"+{len(distinct) - _MOST_NAMES}"] if len(distinct) > _MOST_NAMES else []
+    return ";".join([*map(entry_name, distinct[:_MOST_NAMES]), *more]) or "-"
 
 
 def _figures(entry_points: Iterable[EntryInfo]) -> list[object]:

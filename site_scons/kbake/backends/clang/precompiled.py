@@ -1,0 +1,304 @@
+"""Parses the headers with which HIP sources start once, and not once for each job.
+
+A *prelude* is the directives with which a source starts, after the headers that clang includes by itself. It is
+precompiled with a job's options, and with those of its defines that the prelude can see. The job's own command then
+loads the result, and reads a copy of the source in which those first lines are blank. That is done only where:
+
+1. The prelude is preprocessed to the same text whether each of the other defines is absent or holds a marker, so that
+   no value of theirs can matter to it, and it neither defines nor undefines one of them.
+2. The job's own preprocessed text starts with that text, and comes from the same files with the same bytes.
+3. The project's part of the prelude has nothing that a precompiled header would not keep, such as most pragmas.
+4. Each option is known to leave positions out of the object, and the source is read only once.
+5. The prelude defines no kernel, variable or function that is emitted whether or not it is used, because those come
+   out of a precompiled header in another order. HIP's own few, such as `__assert_fail`, are allowed, since the
+   optimiser drops them; an object that keeps two of them is compiled again.
+"""
+
+import os
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kbake.backends.clang.options import RULES
+from kbake.backends.clang.preprocessing import listing_flags
+from kbake.backends.clang.source_start import Start, Text, read_text, starts_of, without_start
+from kbake.backends.compiler import MAX_INPUT_BYTES, Compiled, JobFiles, Scan, Site, Step, run_steps
+from kbake.backends.scanning.headers import parse_depfile, tidy
+from kbake.backends.scanning.options import Effect
+from kbake.model.digest import sha256
+from kbake.model.errors import KbakeError
+from kbake.model.job import Job
+
+JOBS_TO_PAY_OFF = 3
+"""Precompiling costs more than one plain compile, so it waits until this many jobs have asked for it."""
+_MOST_PRELUDES = 64
+"""For one arch. Each takes about 15 MB in the scratch folder once it is precompiled."""
+_MOST_STARTS = 6
+
+_MARKER = '"kbake_marker"'
+_ECHO = b" /* clang -E -dI */\n"
+_FIRST_HEADER = b'\n#include "__clang_hip_runtime_wrapper.h"' + _ECHO
+_CHANGED_MACRO = re.compile(rb"\n#(?:define|undef) ([\w$]+)")
+_DEFINITION = re.compile(rb'^(?:define [^@\n]*@|@(?![^ ]* = external))"?([^"( ]+)', re.MULTILINE)
+_IN_EVERY_OBJECT = re.compile(rb"llvm\.|\.str|__hip_cuid_|__oclc_ABI_version")
+_ONLY_DIAGNOSES = re.compile(r"-Werror(=[\w+#-]+)?|-pedantic-errors")
+_FOLDER_OPTION = re.compile(r"(?:-I|-isystem|-iquote|-idirafter)?(/.*)")
+
+Command = Callable[[Job, Sequence[str]], Step]
+Defines = tuple[tuple[str, str], ...]
+
+
+class _Recipe(NamedTuple):
+    """What a prelude is made from."""
+
+    directives: bytes
+    options: tuple[str, ...]
+    place: tuple[str, ...]
+    """The folders in which the directives look. It is empty if they name no header in quotes."""
+    defines: Defines = ()
+
+
+class _Precompiled(NamedTuple):
+    path: str
+    symbols: Sequence[bytes]
+    """What it defines before the optimiser runs, whatever the source."""
+
+
+@dataclass(eq=False)
+class _Prelude:
+    job: Job
+    """Compiles the prelude alone."""
+    folder: str
+    """That of the job which made it, where the relative paths among `files` start."""
+    text_size: int
+    text_hash: str
+    """Of its preprocessed text."""
+    files: Mapping[str, str | None]
+    """Each header in the order of its first use, with its hash."""
+    file_times: Sequence[object]
+    ignores: dict[tuple[str, ...], bool] = field(default_factory=dict)
+    """Whether it is blind to the defines of these names."""
+    requests: int = 0
+    precompiled: _Precompiled | None = None
+    is_unusable: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class _Choice(NamedTuple):
+    prelude: _Prelude
+    start: Start
+    is_all_toolchain: bool
+
+
+class PrecompiledHeaders:
+    def __init__(self, command: Command, rocm: str) -> None:
+        self._command = command
+        self._rocm = rocm
+        self._preludes: dict[_Recipe, _Prelude | None] = {}
+        self._requests = Counter[_Recipe]()
+        self._starts: dict[str | None, list[Start]] = {}
+        self._texts: dict[str | None, Text] = {}
+        self._lock = threading.Lock()
+
+    def choose(self, job: Job, site: Site, scan: Scan, output: bytes) -> _Choice | None:
+        """The best prelude that is exact for the job. `output` is what the job's scan printed."""
+        if scan.volatile or not scan.cacheable or not (simple := _with_all_defines(job)):
+            return None
+        source, text = job.sources[0], _after_predefines(output)
+        text = text.replace(os.fsencode(f'#include "{source}"') + _ECHO, b"", len(job.sources) > 1 or bool(job.details))
+        is_read_once = not re.search(rb'%b[">] /\* clang' % re.escape(os.fsencode(os.path.basename(source))), text)
+        with self._lock:
+            if (state := site.files.state(source)) not in self._starts:
+                self._starts[state] = starts_of(site.files.read(source, MAX_INPUT_BYTES))
+            empty, *starts = self._starts[state]
+            usable = starts[-_MOST_STARTS:] if is_read_once and ";" not in source + site.scratch else []
+            choices = filter(None, (self._try(simple, site, scan, text, each) for each in (*reversed(usable), empty)))
+            if not (longest := next(choices, None)) or longest.is_all_toolchain:
+                return longest
+            # Templates that are instantiated early save more than a little more text would.
+            shorter = next((choice for choice in choices if choice.is_all_toolchain), longest)
+            return shorter if shorter.prelude.text_size > 0.9 * longest.prelude.text_size else longest
+
+    def compile(self, job: Job, site: Site, choice: object, steps: Sequence[Step]) -> Compiled | None:
+        """Runs the job's steps with its prelude precompiled. None if the job has to be compiled plainly."""
+        if not isinstance(choice, _Choice):
+            return None
+        prelude = choice.prelude
+        with prelude.lock:
+            prelude.requests += 1
+            if prelude.requests == JOBS_TO_PAY_OFF:
+                prelude.precompiled = self._precompile(choice, site)
+                prelude.is_unusable = not prelude.precompiled
+        if not prelude.precompiled:
+            return None
+        words = ["-include-pch", prelude.precompiled.path]
+        if choice.start.size:
+            with open(copy := f"{site.scratch}/without-prelude", "wb") as file:
+                file.write(without_start(site.files.read(job.sources[0], MAX_INPUT_BYTES), choice.start))
+            words += ["-remap-file", f"{job.sources[0]};{copy}"]
+        try:
+            made = run_steps([steps[0]._replace(argv=[*steps[0].argv, *_for_front_end(words)]), *steps[1:]], site)
+        except KbakeError as error:
+            if "timeout=" in str(error):
+                raise
+            return None  # only the plain command's failure counts, since that is the one that a user can repeat
+        kept = [symbol for symbol in prelude.precompiled.symbols if symbol + b"\0" in made.product.code]
+        return None if kept[1:] else made
+
+    def _try(self, job: Job, site: Site, scan: Scan, text: bytes, start: Start) -> _Choice | None:
+        own_text = read_text(start.directives)
+        if not own_text.can_be_precompiled:
+            return None
+        place = (job.folder, os.path.dirname(job.sources[0]), *job.includes) if b'"' in start.directives else ()
+        recipe = _Recipe(start.directives, job.options, place)
+        bare = self._prelude(recipe, job, site, scan)
+        headers = [path for path in (bare.files if bare else scan.read) if path not in job.sources]
+        # The toolchain's headers mention many short words without being affected by them, so those count only second.
+        for suspects in (self._of_project(job, headers), headers):
+            texts = [own_text, *(self._text(site.files, path) for path in suspects)]
+            seen = tuple(each for each in job.defines if any(_name(each[0]) in words for words, _ in texts))
+            others = tuple(name for name, value in job.defines if (name, value) not in seen)
+            prelude = self._prelude(recipe._replace(defines=seen), job, site, scan)
+            if prelude and self._fits(prelude, job, site, scan, text, others) and self._ignores(prelude, others, site):
+                return _Choice(prelude, start, not self._of_project(job, prelude.files))
+        return None
+
+    def _fits(self, prelude: _Prelude, job: Job, site: Site, scan: Scan, text: bytes, others: Sequence[str]) -> bool:
+        read = [path for path in scan.read if path not in job.sources][: len(prelude.files)]
+        if prelude.is_unusable or read != list(prelude.files) or sha256(text[: prelude.text_size]) != prelude.text_hash:
+            return False
+        if any(site.files.state(path) != state for path, state in prelude.files.items()):
+            return False
+        names, own = set(map(_name, others)), self._of_project(job, read)
+        texts = [self._text(site.files, path) for path in own]
+        if any(names & each.words or not each.can_be_precompiled for each in texts):
+            return False
+        # A precompiled header knows its files by their absolute paths, so no relative one may reach the object.
+        relative, rest = [path for path in own if path[0] != "/"], text[prelude.text_size :].replace(b'"' + _ECHO, b"")
+        is_named = any(os.fsencode(f'{os.path.basename(path)}"') in rest for path in relative)
+        return not relative or (job.folder == prelude.folder and not scan.observes_positions and not is_named)
+
+    def _ignores(self, prelude: _Prelude, names: tuple[str, ...], site: Site) -> bool:
+        if names and names not in prelude.ignores:
+            marked = prelude.job._replace(defines=(*prelude.job.defines, *((name, _MARKER) for name in names)))
+            text, read = self._preprocess(marked, site)
+            is_same = sha256(text) == prelude.text_hash and read == tuple(prelude.files)
+            prelude.ignores[names] = is_same and set(map(_name, names)).isdisjoint(_CHANGED_MACRO.findall(text))
+        return not names or prelude.ignores[names]
+
+    def _prelude(self, recipe: _Recipe, job: Job, site: Site, scan: Scan) -> _Prelude | None:
+        """None if it does not preprocess, or if too few jobs have asked for it yet."""
+        if recipe not in self._preludes:
+            self._requests[recipe] += 1
+            # A job asks up to twice for a recipe with defines, which may be its own alone.
+            is_early = bool(recipe.defines) and self._requests[recipe] < 2 * JOBS_TO_PAY_OFF - 1
+            if is_early or len(self._preludes) >= _MOST_PRELUDES:
+                return None
+            self._preludes[recipe] = self._read_prelude(recipe, job, site, scan)
+        return self._preludes[recipe]
+
+    def _read_prelude(self, recipe: _Recipe, job: Job, site: Site, scan: Scan) -> _Prelude | None:
+        os.mkdir(folder := f"{site.shared}/prelude-{os.urandom(8).hex()}")
+        with open(path := f"{folder}/prelude.hip", "wb") as file:
+            file.write(recipe.directives)
+        beside = ("-iquote", os.path.dirname(job.sources[0]) or ".") if recipe.place else ()
+        alone = job._replace(sources=(path,), defines=recipe.defines, options=beside + job.options, details=())
+        times = dict(zip(scan.read, _file_times(scan.read, site.folder), strict=True))
+        text, read = self._preprocess(alone, site)
+        if not text:
+            return None
+        files = {each: site.files.state(each) for each in read}
+        return _Prelude(alone, job.folder, len(text), sha256(text), files, [times.get(each) for each in read])
+
+    def _preprocess(self, job: Job, site: Site) -> tuple[bytes, tuple[str, ...]]:
+        """The text of a prelude, and its headers. Both are empty if the preprocessor fails."""
+        depfile = f"{site.scratch}/prelude.d"
+        try:
+            printed = site.run(self._command(job, listing_flags(depfile, "prelude")))
+        except KbakeError:
+            return b"", ()
+        with open(depfile, "rb") as file:
+            read = dict.fromkeys(map(tidy, parse_depfile(file.read())))
+        return _after_predefines(printed.stdout).rstrip(), tuple(path for path in read if path != tidy(job.sources[0]))
+
+    def _precompile(self, choice: _Choice, site: Site) -> _Precompiled | None:
+        prelude = choice.prelude
+        path = f"{os.path.dirname(prelude.job.sources[0])}/prelude.pch"
+        making = ["-S", *_for_front_end(["-emit-pch"]), "-o", path]
+        # A project may specialise its own templates further down, so only the toolchain's are instantiated early.
+        making += ["-fpch-instantiate-templates"] if choice.is_all_toolchain else []
+        # This lists what the prelude alone emits. Leaving the device libraries out is a change for clang to ignore.
+        unoptimised = _for_front_end(["-disable-llvm-passes", "-fno-validate-pch", "-include-pch", path])
+        listing = ["-S", "-emit-llvm", "-nogpulib", *unoptimised]
+        try:
+            warnings = site.run(self._command(prelude.job, making)).stderr
+            code = site.run(self._command(prelude.job._replace(sources=(os.devnull,)), [*listing, "-w", "-o", "-"]))
+        except KbakeError:
+            return None
+        symbols = [name for name in _DEFINITION.findall(code.stdout) if not _IN_EVERY_OBJECT.match(name)]
+        is_edited = _file_times(prelude.files, site.folder) != prelude.file_times
+        if warnings.strip() or is_edited or not all(symbol.startswith(b"__") for symbol in symbols):
+            return None
+        return _Precompiled(path, symbols)
+
+    def _of_project(self, job: Job, paths: Iterable[str]) -> list[str]:
+        """The headers that are neither the compiler's, the system's nor ROCm's."""
+        folders = [*job.includes, *map(os.path.dirname, job.sources), *job.options]
+        named = tuple(found[1] for found in map(_FOLDER_OPTION.fullmatch, folders) if found)
+        of_rocm = f"{self._rocm}/include/hip/"
+        return [path for path in paths if path[0] != "/" or (path.startswith(named) and not path.startswith(of_rocm))]
+
+    def _text(self, files: JobFiles, path: str) -> Text:
+        if (state := files.state(path)) not in self._texts:
+            self._texts[state] = read_text(files.read(path, MAX_INPUT_BYTES) if state else b"")
+        return self._texts[state]
+
+
+def _with_all_defines(job: Job) -> Job | None:
+    """The job with its `-D` options among its defines; None if its options rule a precompiled header out."""
+    defines, options, undefined = list(job.defines), list[str](), set[bytes]()
+    for group in RULES.grouped(job.options):
+        flag, value = group[0][:2], "".join(group)[2:]
+        if flag == "-D":
+            name, has_value, text = value.partition("=")
+            defines.append((name, text if has_value else "1"))
+        elif group[0] in ("-imacros", "-O0") or not _leaves_out_positions(group):
+            return None
+        else:
+            undefined |= {_name(value)} if flag == "-U" else set()
+            options += group
+    names = {_name(name) for name, _ in defines}
+    if len(names) < len(defines) or names & undefined:  # their order would matter
+        return None
+    return job._replace(defines=tuple(defines), options=tuple(options))
+
+
+def _leaves_out_positions(option: Sequence[str]) -> bool:
+    return RULES.effect(option) is Effect.PLAIN or bool(_ONLY_DIAGNOSES.fullmatch(option[0]))
+
+
+def _name(define: str) -> bytes:
+    return os.fsencode(define.partition("(")[0].strip())
+
+
+def _after_predefines(output: bytes) -> bytes:
+    return output.partition(_FIRST_HEADER)[2]
+
+
+def _for_front_end(words: Iterable[str]) -> list[str]:
+    return [each for word in words for each in ("-Xclang", word)]
+
+
+def _file_times(paths: Iterable[str], folder: str) -> list[object]:
+    """What changes whenever one of the files is written or replaced."""
+    times: list[object] = []
+    for path in paths:
+        try:
+            status = os.stat(os.path.join(folder, path))
+            times.append((status.st_ino, status.st_size, status.st_ctime_ns))
+        except OSError:
+            times.append(object())
+    return times
