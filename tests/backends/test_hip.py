@@ -78,7 +78,9 @@ def test_a_wrong_entry_lists_the_near_ones(project, entry, words):
 
 def test_a_template_that_the_source_leaves_alone_is_instantiated(project):
     with_entries(project, TEMPLATE, "lib::fill<lib::word, 4>", "lib::fill<_Float16, 8, 0, lib::Order::columns>")
-    project.build("audit=all")
+    project.build("audit=all", "format=kbake,kdb,kpack")
+    (kdb,) = project.root.glob("dist/**/*.kdb")
+    assert "'lib::fill<lib::word, 4> -mcpu=gfx90a'" in cli("list", kdb).stdout
     assert [kernel.entries for kernel in project.open().select("k").kernels] == [(FILL_WORD,), (FILL_HALF,)]
     project.append("kernels/k/k.hip", "// a comment\n")
     assert project.build().compiled == []

@@ -29,7 +29,7 @@ class Language(NamedTuple):
     kdb_define_flag: str = "-D"
     kdb_names_processor: bool = True
     """How MIOpen spells the arguments of this language in a kernel DB's key."""
-    kdb_key: Callable[[Job], tuple[str, str]] | None = None
+    kdb_key: Callable[[Job], tuple[str, str] | None] | None = None
     """A job's name and arguments in a kernel DB, where its source, defines and options do not tell it from others."""
     hint: str = ""
     """A further remedy, for when the language cannot be compiled for an arch."""

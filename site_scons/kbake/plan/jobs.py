@@ -101,8 +101,8 @@ class JobMaker:
 
 def _with_kdb_key(job: Job, language: Language) -> Job:
     """Gives the job its key where an export could not derive it from the source, the defines and the options."""
-    if language.kdb_key:
-        job = job._replace(key=language.kdb_key(job))
+    if language.kdb_key and (key := language.kdb_key(job)):
+        job = job._replace(key=key)
     if job.generator:
         name, args = job.key or language.plain_kdb_key(job.sources[-1], job.defines, job.options, job.arch.processor)
         job = job._replace(key=(name, f"{' '.join(job.generator.command)} {args.lstrip()}".rstrip()))

@@ -12,6 +12,7 @@ from kbake.model.errors import KbakeError
 if TYPE_CHECKING:
     from kbake.declare.kernel_text import KernelText
     from kbake.declare.template import Template
+    from kbake.model.job import Job
 
 INSTANTIATE = "instantiate"
 """The detail of a job that names the kernel template which is to be instantiated after its sources."""
@@ -34,12 +35,20 @@ def _template_to_instantiate(kernel: KernelText) -> dict[str, Template]:
     return {INSTANTIATE: kernel.template(kernel.field["entry"])}
 
 
+def _kdb_key(job: Job) -> tuple[str, str] | None:
+    """The instances of one template can have the same source, defines and options."""
+    if not job.details:
+        return None
+    name, args = HIP.plain_kdb_key(job.sources[-1], job.defines, job.options, job.arch.processor)
+    return name, f"{dict(job.details)[INSTANTIATE]} {args.lstrip()}"
+
+
 def _is_integer(value: str) -> bool:
     """An assembler's symbol can hold nothing else."""
     return bool(re.fullmatch(r"-?([0-9]+|0[xX][0-9a-fA-F]+)", value))
 
 
-HIP = Language("hip", (".hip", ".cpp"), read_details=_template_to_instantiate)
+HIP: Language = Language("hip", (".hip", ".cpp"), read_details=_template_to_instantiate, kdb_key=_kdb_key)
 OPENCL = Language("opencl", (".cl",))
 ASSEMBLY = Language("assembly", (".s",), takes_define=_is_integer, kdb_define_flag="-Wa,-defsym,")
 

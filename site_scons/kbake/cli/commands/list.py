@@ -12,6 +12,7 @@ from kbake.model.errors import KbakeError
 from kbake.model.object_info import EntryInfo
 
 _MOST_NAMES = 3
+_LONGEST_NAME = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +56,9 @@ def _entry_row(entry: ListedEntry) -> list[object]:
 def _names(symbols: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(symbols))
     more = [f"+{len(distinct) - _MOST_NAMES}"] if len(distinct) > _MOST_NAMES else []
-    return ";".join([*map(entry_name, distinct[:_MOST_NAMES]), *more]) or "-"
+    names = [entry_name(symbol) for symbol in distinct[:_MOST_NAMES]]
+    shown = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..." for name in names]
+    return ";".join([*shown, *more]) or "-"
 
 
 def _figures(entry_points: Iterable[EntryInfo]) -> list[object]:
