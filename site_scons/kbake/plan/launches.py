@@ -43,6 +43,11 @@ class Launches:
         self._objects = objects
         varying = {"num_cu", *(field.name for field in solver.problem)}
         self._has_fixed_grid = [varying.isdisjoint(reads(k.grid + k.block, solver.lets)) for k in solver.kernels]
+        self._fixed_sizes = [
+            None if reads([*k.block, k.shared_bytes], solver.lets) else _sizes(k, Scope(solver.lets, {}))
+            for k in solver.kernels
+        ]
+        """For each kernel whose block and LDS are constants, which saves evaluating them for every row."""
         self._keys: dict[tuple[int, tuple[bool, ...]], dict[_PartialKey, list[Key]]] = {}
         """For a kernel and the parts of its key that are known: the objects' keys, by those parts."""
         self._fitting: dict[tuple[_Sizes, EntryInfo], Node] = {}
@@ -54,9 +59,9 @@ class Launches:
         """
         tests = []
         for number, kernel in enumerate(self._solver.kernels):
-            sizes = _sizes(kernel, scope)
+            sizes = self._fixed_sizes[number] or _sizes(kernel, scope)
             fits = self._fits(sizes, ANY_OBJECT)
-            if (for_row or self._has_fixed_grid[number]) and self._grid_fault(kernel, sizes, scope):
+            if kernel.grid and (for_row or self._has_fixed_grid[number]) and self._grid_fault(kernel, sizes, scope):
                 fits = FALSE
             for key, entry in self.objects(number, config, scope):
                 if (object_fits := self._fits(sizes, entry)) != TRUE:
