@@ -50,13 +50,14 @@ def project(tmp_path):
     return Project(tmp_path / "project", {"arch": "gfx90a", "clang": "/nowhere"})
 
 
-def test_the_examples_cover_every_problem_and_take_their_launch_from_triton(project):
+def test_the_examples_cover_every_problem_and_take_their_launch_from_triton(project, hip_runtime):
     shutil.copytree(REPOSITORY / "examples/triton/kernels", project.root / "kernels")
     # One variant of each, since a compile takes a second.
     project.replace("kernels/attention/solver.yaml", "[64, 128]\n  causal: [false, true]", "[64]\n  causal: [true]")
     project.replace("kernels/gemm/solver.yaml", "[fp16, fp32]", "[fp16]")
     project.replace("kernels/gemm/solver.yaml", "m <= 32", "m < 0")
     project.build("arch=gfx942,sm_90")
+    hip_runtime.assert_loads("gfx942", project.archive("gfx942"))
     assert cli("verify", project.root / "dist").status == 0
     library = project.open()
     for arch, wave in (("gfx942", 64), ("sm_90", 32)):
