@@ -8,7 +8,7 @@ from harness import REPOSITORY, cli
 from unstable import unstable
 
 
-def test_plain_scons_finds_debians_rocm_and_builds_the_example():
+def test_plain_scons_finds_debians_rocm_and_builds_the_example(hip_runtime):
     with unstable() as system:
         example = shutil.copytree(REPOSITORY / "examples/hip", system.folder / "hip")
         run = system.run(example, "scons", "-Q", "arch=gfx90a", "audit=all")
@@ -25,3 +25,4 @@ def test_plain_scons_finds_debians_rocm_and_builds_the_example():
         objects = [each for target in cli("list", example / "dist", "--json").json for each in target["objects"]]
         assert {entry["scratch_bytes"] for each in objects for entry in each["entries"].values()} == {0}
         assert cli("verify", example / "dist").status == 0
+        hip_runtime.assert_loads("gfx90a", *(example / "dist").glob("*.kbake"))
