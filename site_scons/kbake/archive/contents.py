@@ -58,6 +58,7 @@ class Contents:
                 for each, info in zip(self.objects, infos, strict=True)
             ],
             "prebuilt": [number for number, info in enumerate(infos) if info.prebuilt],
+            "other_target": [number for number, info in enumerate(infos) if info.other_target],
             "resources_version": INFO_VERSION,
             "resource_numbers": resource_numbers,
             # These stay packed until they are asked for. Selection needs only the first.

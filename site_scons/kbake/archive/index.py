@@ -111,6 +111,7 @@ class _Parts(NamedTuple):
     jobs: bytes
     # Format 1 has none of these.
     prebuilt: tuple[int, ...] = ()
+    other_target: tuple[int, ...] = ()
     resources_version: int = 1
     resource_numbers: tuple[int, ...] | None = None
 
@@ -127,6 +128,7 @@ class Index:
         self.counts = parts.num_cu
         self.object_count = len(parts.objects)
         self._prebuilt = frozenset(parts.prebuilt)
+        self._other_target = frozenset(parts.other_target)
         self._entries: dict[int, Mapping[str, EntryInfo]] = {}
         """Those of the `resources` that have been decoded, by their number."""
 
@@ -149,7 +151,8 @@ class Index:
             resources = number if numbers is None else numbers[number]
             if resources not in self._entries:
                 self._entries[resources] = self._resources[resources]
-        return ObjectInfo(self._entries[resources], self._parts.resources_version, number in self._prebuilt)
+        entries, version = self._entries[resources], self._parts.resources_version
+        return ObjectInfo(entries, version, number in self._prebuilt, number in self._other_target)
 
     @lazy_property
     def object_infos(self) -> list[ObjectInfo]:

@@ -42,7 +42,10 @@ def _verify_solver(archive: Archive, solver: str) -> list[StoredObject]:
         raise KbakeError("its index does not have the number of prebuilt objects that the manifest gives")
     for stored, listed in zip(objects, index.object_infos, strict=True):
         code, target = archive.code(stored), archive.arch.target
-        found = check_prebuilt(code, target) if listed.prebuilt else check_object(code, target, version, exact=False)
+        if listed.prebuilt:
+            found = check_prebuilt(code, target)
+        else:
+            found = check_object(code, target, version, exact=not listed.other_target)
         if not found.agrees_with(listed) or tuple(found.entries) != stored.entries:
             raise KbakeError(f"the object {stored.sha256} has other entry points than its index gives")
     for number, entry in index.variants.values():
