@@ -6,6 +6,7 @@ import importlib.util
 import io
 import linecache
 import os
+import re
 import site
 import stat
 import sys
@@ -27,7 +28,7 @@ _POSITIONAL = {
     *("lineno", "f_lineno", "tb_lineno", "co_firstlineno", "co_lines", "co_positions", "__firstlineno__"),
     *("extract_stack", "format_stack", "src", "raw_src", "cache_key", "starting_line_number", "def_file_line_number"),
 }
-_NOT_FILES = ("/proc/", "/sys/", "/dev/")
+_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")  # a project may well lie in /dev/shm
 
 
 class Importer:
@@ -154,7 +155,7 @@ class Importer:
 
     def _is_tracked(self, path: str) -> bool:
         """Triton and the standard library belong to the toolchain."""
-        if f"{path}/".startswith((self._triton, f"{tempfile.gettempdir()}/", *_NOT_FILES)):
+        if f"{path}/".startswith((self._triton, f"{tempfile.gettempdir()}/")) or _NOT_FILES.match(f"{path}/"):
             return False
         return f"{path}/".startswith(self._installed) or not f"{path}/".startswith(self._standard)
 
