@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import SCons.Node
 import SCons.Node.FS
 
 from kbake.backends.registry import LANGUAGES
+from kbake.store.snapshot import Snapshot
 from kbake.tool.nodes import Environment, Node, Task
 
 # A folder of headers may also hold the host's objects and programs, which the kernels must not wait for.
@@ -28,6 +30,8 @@ class PackageInputs:
         self._own = own
         self._searched = searched
         self._nodes: list[Node] | None = None
+        self._makers = WeakKeyDictionary[Snapshot, dict[str, Node | None]]()
+        """The node that each path leads to, if any. Every arch of a build asks about nearly the same paths."""
 
     def nodes(self) -> list[Node]:
         if self._nodes is None:
@@ -41,17 +45,17 @@ class PackageInputs:
     def were_out_of_date(self) -> bool:
         return any(node.get_state() == SCons.Node.executed and not isinstance(node, Task) for node in self.nodes())
 
-    def undeclared_among(self, paths: Callable[[], Iterable[str]]) -> dict[str, Node]:
-        """Those of the paths that another builder makes, and that are not among the inputs."""
+    def undeclared_among(self, snapshot: Snapshot) -> dict[str, Node]:
+        """Those of the files read so far that another builder makes, and that are not among the inputs."""
         if not (made := self._undeclared):
             return {}
-        root, found = self._env.Dir("#").abspath, {}
-        for path in paths():
-            real = Path(os.path.realpath(os.path.join(root, path)))
-            if node := next(filter(None, map(made.get, (real, *real.parents))), None):
-                found[path] = node
+        makers = self._makers.setdefault(snapshot, {})
+        for path in snapshot.known_files():
+            if path not in makers:
+                real = Path(os.path.realpath(os.path.join(snapshot.root, path)))
+                makers[path] = next(filter(None, map(made.get, (real, *real.parents))), None)
         known: dict[Node, bool] = dict.fromkeys(self.products, True)
-        return {path: node for path, node in found.items() if not _leads_to(node, known)}
+        return {path: node for path, node in makers.items() if node and not _leads_to(node, known)}
 
     def undeclared_named_in(self, message: str) -> Node | None:
         """A file that a compiler's message quotes, that another builder has yet to make, and that is not an input."""
