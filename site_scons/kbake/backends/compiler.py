@@ -42,8 +42,8 @@ class JobFiles(HashedFiles, Protocol):
         """Equal for two paths to one file."""
 
 
-class Site(NamedTuple):
-    """Where one job is scanned and compiled."""
+class JobContext(NamedTuple):
+    """The files and folders with which one job is scanned and compiled, and the means to run its programs."""
 
     files: JobFiles
     folder: str
@@ -124,9 +124,9 @@ class Compiler(ABC):
     """Whether a scan is worth its cost to a worker, which has no other use for one."""
 
     @abstractmethod
-    def scan(self, job: Job, site: Site) -> Scan: ...
+    def scan(self, job: Job, context: JobContext) -> Scan: ...
 
-    def scan_together(self, jobs: Sequence[Job], site: Site) -> list[Scan | None]:
+    def scan_together(self, jobs: Sequence[Job], context: JobContext) -> list[Scan | None]:
         """What `scan` would give for jobs that differ only in their defines, but sooner; None where it cannot."""
         return [None] * len(jobs)
 
@@ -138,15 +138,15 @@ class Compiler(ABC):
     def recipe(self, job: Job) -> list[Step]:
         """The same commands with no path of this machine in them."""
 
-    def compile(self, job: Job, site: Site, scan: Scan | None) -> Compiled:
+    def compile(self, job: Job, context: JobContext, scan: Scan | None) -> Compiled:
         """Makes the object. Without `scan`, it must take no shortcut."""
-        return run_steps(self.steps(job, site.prefix), site)
+        return run_steps(self.steps(job, context.prefix), context)
 
     @abstractmethod
     def inspect(self, product: Product) -> ObjectInfo:
         """Raises unless the object is whole, and for this arch."""
 
-    def symbol_of(self, name: str, symbols: Collection[str], job: Job, site: Site) -> str | None:
+    def symbol_of(self, name: str, symbols: Collection[str], job: Job, context: JobContext) -> str | None:
         """The symbol for which a name stands at the end of the job's sources. `symbols` are the object's."""
         return None
 
@@ -169,9 +169,9 @@ class Toolchain(Protocol):
         """Whether `arch=all` includes the arch."""
 
 
-def run_steps(steps: Sequence[Step], site: Site) -> Compiled:
-    diagnostics = "".join([site.run(step).stderr for step in steps]).strip()
-    return Compiled(Product(read_object_file(f"{site.output_folder}/{OBJECT}"), {}), diagnostics)
+def run_steps(steps: Sequence[Step], context: JobContext) -> Compiled:
+    diagnostics = "".join([context.run(step).stderr for step in steps]).strip()
+    return Compiled(Product(read_object_file(f"{context.output_folder}/{OBJECT}"), {}), diagnostics)
 
 
 def read_object_file(path: str) -> bytes:

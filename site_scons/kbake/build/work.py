@@ -13,30 +13,30 @@ T = TypeVar("T")
 
 
 class Work:
-    """Calls functions on several threads. A lane is the share of the threads that one job slot stands for."""
+    """Calls functions on several threads, which are divided among some of SCons's job slots."""
 
-    def __init__(self, calls: Iterable[Callable[[], None]], lanes: int = 1, threads_a_lane: int = 1) -> None:
-        self.lanes = lanes
+    def __init__(self, calls: Iterable[Callable[[], None]], slots: int = 1, threads_per_slot: int = 1) -> None:
+        self.slots = slots
         self._calls = iter(calls)
-        self._threads_a_lane = threads_a_lane
+        self._threads_per_slot = threads_per_slot
         self._running: dict[int, int] = {}
-        """The number of threads that each lane has left, once it has started."""
+        """The number of threads that each slot has left, once it has started."""
         self._lent: set[int] = set()
         self._stopped = False
         self._error: BaseException | None = None
         self._changed = threading.Condition()
 
-    def run_lane(self, lane: int, seconds: float) -> bool:
-        """Lets the lane's threads begin calls for that long. Tells whether the lane has finished."""
+    def run_slot(self, slot: int, seconds: float) -> bool:
+        """Lets the slot's threads begin calls for that long. Tells whether they have finished."""
         with self._changed:
-            if lane not in self._running:
-                self._running[lane] = self._threads_a_lane
-                for _ in range(self._threads_a_lane):
-                    threading.Thread(target=self._serve, args=(lane,), daemon=True).start()
-            self._lent.add(lane)
+            if slot not in self._running:
+                self._running[slot] = self._threads_per_slot
+                for _ in range(self._threads_per_slot):
+                    threading.Thread(target=self._serve, args=(slot,), daemon=True).start()
+            self._lent.add(slot)
             self._changed.notify_all()
-            finished = self._changed.wait_for(lambda: not self._running[lane], seconds)
-            self._lent.remove(lane)
+            finished = self._changed.wait_for(lambda: not self._running[slot], seconds)
+            self._lent.remove(slot)
             return finished
 
     def stop(self, wait_seconds: float = 0) -> None:
@@ -51,21 +51,21 @@ class Work:
         if self._error:
             raise self._error
 
-    def _serve(self, lane: int) -> None:
+    def _serve(self, slot: int) -> None:
         try:
-            while call := self._next_call(lane):
+            while call := self._next_call(slot):
                 call()
         except BaseException as error:
             self._error = self._error or error
             self._stopped = True
         finally:
             with self._changed:
-                self._running[lane] -= 1
+                self._running[slot] -= 1
                 self._changed.notify_all()
 
-    def _next_call(self, lane: int) -> Callable[[], None] | None:
+    def _next_call(self, slot: int) -> Callable[[], None] | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._stopped or lane in self._lent)
+            self._changed.wait_for(lambda: self._stopped or slot in self._lent)
             return None if self._stopped else next(self._calls, None)
 
 
@@ -83,5 +83,5 @@ def in_background(function: Callable[[], T]) -> Steps[T]:
 def work_on(function: Callable[[T], None], items: list[T], slots: int, threads: int) -> Work:
     """Work that calls the function for each item, on about that many threads in all."""
     threads = min(threads, len(items))
-    lanes = max(1, min(slots, threads))
-    return Work((partial(function, item) for item in items), lanes, max(1, -(-threads // lanes)))
+    slots = max(1, min(slots, threads))
+    return Work((partial(function, item) for item in items), slots, max(1, -(-threads // slots)))

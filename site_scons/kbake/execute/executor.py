@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from kbake.backends.compiler import Compiled, Compiler, Product, Site, Step
+from kbake.backends.compiler import Compiled, Compiler, JobContext, Product, Step
 from kbake.backends.toolbox import Toolbox
 from kbake.execute.entry_points import find_symbol
 from kbake.execute.generators import Generators, printing_step
@@ -84,15 +84,17 @@ class Executor:
         self._workers = workers
         self.scan_ahead = ScanAhead(self._scan_early)
         self._busy: set[str] = set()
-        self._turns = threading.Condition()
+        self._busy_changed = threading.Condition()
 
     def look_up(self, job: Job, entries: Collection[str]) -> JobResult | None:
         """The job's result, if nothing has to be compiled for it."""
         try:
-            with self._attempt(job) as (ready, compiler, site):
-                scanned = self.scan_ahead.take(job) or self._machine.scan(ready, compiler, site)
+            with self._attempt(job) as (ready, compiler, context):
+                scanned = self.scan_ahead.take(job) or self._machine.scan(ready, compiler, context)
                 product = self._fetch(scanned, compiler)
-                return product and self._tracked(job, _checked_result(ready, site, scanned, product, compiler, entries))
+                return product and self._tracked(
+                    job, _checked_result(ready, context, scanned, product, compiler, entries)
+                )
         except JobFailed:
             return None
 
@@ -101,8 +103,8 @@ class Executor:
         snapshot = self._machine.snapshot
         for _ in range(_ATTEMPTS):
             scans: list[Scanned] = []
-            with self._attempt(job, scans) as (ready, compiler, site):
-                scans.append(scanned := self.scan_ahead.take(job) or self._machine.scan(ready, compiler, site))
+            with self._attempt(job, scans) as (ready, compiler, context):
+                scans.append(scanned := self.scan_ahead.take(job) or self._machine.scan(ready, compiler, context))
                 is_steady = partial(snapshot.steady_since, moment_ns=scanned.started_ns)
                 if not is_steady(scanned.inputs.files):
                     continue
@@ -111,10 +113,10 @@ class Executor:
                     compiled = product is None
                     if product is None:
                         tools = Inputs({path: snapshot.state(path) for path in compiler.programs})
-                        product, diagnostics = self._compile(ready, compiler, site, scanned)
+                        product, diagnostics = self._compile(ready, compiler, context, scanned)
                         if not (is_steady(scanned.inputs.files) and is_steady(tools)):
                             continue
-                    result = _checked_result(ready, site, scanned, product, compiler, entries)
+                    result = _checked_result(ready, context, scanned, product, compiler, entries)
                     if compiled:
                         self._store.put(scanned.key, product)
                     if self._cache and scanned.scan.cacheable:
@@ -125,21 +127,21 @@ class Executor:
 
     def compile_plainly(self, job: Job) -> bytes:
         """The object of the job's own commands, run here with no shortcut, and neither looked up nor stored."""
-        with self._attempt(job, afresh=True) as (ready, compiler, site):
-            return self._machine.compile(ready, compiler, site._replace(ask=site.run), None).product.code
+        with self._attempt(job, afresh=True) as (ready, compiler, context):
+            return self._machine.compile(ready, compiler, context._replace(ask=context.run), None).product.code
 
     def _tracked(self, job: Job, result: JobResult) -> JobResult:
         return result._replace(inputs=self._generators.tracked(job, result.inputs)) if job.generator else result
 
-    def _compile(self, job: Job, compiler: Compiler, site: Site, scanned: Scanned) -> Compiled:
+    def _compile(self, job: Job, compiler: Compiler, context: JobContext, scanned: Scanned) -> Compiled:
         workers = self._workers if scanned.scan.cacheable and compiler.is_worth_a_worker else None
         made = workers.compile(job, scanned, self._machine.snapshot) if workers else None
-        return made or self._machine.compile(job, compiler, site, scanned.scan)
+        return made or self._machine.compile(job, compiler, context, scanned.scan)
 
     @contextmanager
     def _attempt(
         self, job: Job, scans: Sequence[Scanned] = (), *, afresh: bool = False
-    ) -> Iterator[tuple[Job, Compiler, Site]]:
+    ) -> Iterator[tuple[Job, Compiler, JobContext]]:
         """Gives the job as its compiler is to see it: with the file that its generator has printed.
 
         If the block fails, `scans` has the job's scan, provided that it got so far.
@@ -147,8 +149,8 @@ class Executor:
         compiler = self._toolbox.compiler(job.language, job.arch)
         try:
             ready = self._generators.with_source(job, afresh=afresh)
-            with self._machine.site(ready, compiler) as site:
-                yield ready, compiler, site
+            with self._machine.context(ready, compiler) as context:
+                yield ready, compiler, context
         except (Cancelled, WriteError, NoWorkers):
             raise
         except KbakeError as error:
@@ -168,23 +170,25 @@ class Executor:
     @contextmanager
     def _alone(self, key: str) -> Iterator[None]:
         """Of two jobs that come to the same key, one compiles, at any job count."""
-        with self._turns:
-            self._turns.wait_for(lambda: key not in self._busy)
+        with self._busy_changed:
+            self._busy_changed.wait_for(lambda: key not in self._busy)
             self._busy.add(key)
         try:
             yield
         finally:
-            with self._turns:
+            with self._busy_changed:
                 self._busy.remove(key)
-                self._turns.notify_all()
+                self._busy_changed.notify_all()
 
     def _scan_early(self, jobs: Sequence[Job]) -> Sequence[Scanned | None]:
         try:
-            with self._attempt(jobs[0]) as (ready, compiler, site):
+            with self._attempt(jobs[0]) as (ready, compiler, context):
                 if jobs[1:]:
-                    found = self._machine.scan_together(list(map(self._generators.with_source, jobs)), compiler, site)
+                    found = self._machine.scan_together(
+                        list(map(self._generators.with_source, jobs)), compiler, context
+                    )
                 else:
-                    found = [self._machine.scan(ready, compiler, site)]
+                    found = [self._machine.scan(ready, compiler, context)]
         except KbakeError:
             return [None] * len(jobs)  # the one to blame fails again in its turn
         for scanned in found:
@@ -200,10 +204,10 @@ class Executor:
 
 
 def _checked_result(
-    job: Job, site: Site, scanned: Scanned, product: Product, compiler: Compiler, entries: Collection[str]
+    job: Job, context: JobContext, scanned: Scanned, product: Product, compiler: Compiler, entries: Collection[str]
 ) -> JobResult:
     info, code = compiler.inspect(product), product.code
-    ask_compiler = partial(compiler.symbol_of, symbols=info.entries, job=job, site=site)
+    ask_compiler = partial(compiler.symbol_of, symbols=info.entries, job=job, context=context)
     written = dict.fromkeys(entry for entry in entries if entry not in info.entries)
     symbols = tuple([(entry, find_symbol(entry, info.entries, ask_compiler)) for entry in written])
     return JobResult(scanned.key, sha256(code), len(code), info, scanned.inputs, bool(product.side_files), symbols)

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from kbake.backends.compiler import Compiled, Compiler, Scan, Site
+from kbake.backends.compiler import Compiled, Compiler, JobContext, Scan
 from kbake.backends.portable import external_folders, portable_path
 from kbake.execute.private_folder import make_private_folder, side_files
 from kbake.execute.processes import Cancelled, Processes
@@ -47,7 +47,7 @@ class Machine:
         return os.path.join(self.snapshot.root, job.folder)
 
     @contextmanager
-    def site(self, job: Job, compiler: Compiler) -> Iterator[Site]:
+    def context(self, job: Job, compiler: Compiler) -> Iterator[JobContext]:
         """A place to scan and compile the job in. A failure there that comes from a full disk is reported as that."""
         folder, scratch = self.folder(job), ""
         try:
@@ -59,7 +59,7 @@ class Machine:
             run, ask = (
                 partial(each, folder=cwd, scratch=scratch) for each in (self._processes.run, self._processes.ask)
             )
-            yield Site(files, folder, scratch, prefix, outputs, run, ask)
+            yield JobContext(files, folder, scratch, prefix, outputs, run, ask)
         except OSError as error:
             raise WriteError(self._scratch, error) from None
         except (Cancelled, WriteError):
@@ -71,20 +71,20 @@ class Machine:
             if scratch:
                 shutil.rmtree(scratch, ignore_errors=True)
 
-    def scan(self, job: Job, compiler: Compiler, site: Site) -> Scanned:
+    def scan(self, job: Job, compiler: Compiler, context: JobContext) -> Scanned:
         started = time.time_ns()
-        return self._with_key(job, compiler, compiler.scan(job, site), started)
+        return self._with_key(job, compiler, compiler.scan(job, context), started)
 
-    def scan_together(self, jobs: Sequence[Job], compiler: Compiler, site: Site) -> list[Scanned | None]:
+    def scan_together(self, jobs: Sequence[Job], compiler: Compiler, context: JobContext) -> list[Scanned | None]:
         started = time.time_ns()
-        scans = zip(jobs, compiler.scan_together(jobs, site), strict=True)
+        scans = zip(jobs, compiler.scan_together(jobs, context), strict=True)
         return [scan and self._with_key(job, compiler, scan, started) for job, scan in scans]
 
-    def compile(self, job: Job, compiler: Compiler, site: Site, scan: Scan | None) -> Compiled:
+    def compile(self, job: Job, compiler: Compiler, context: JobContext, scan: Scan | None) -> Compiled:
         """The object is not yet checked. Without `scan`, the job's plain commands make it."""
-        product, diagnostics = compiler.compile(job, site, scan)
-        if not site.prefix:
-            product = product._replace(side_files=side_files(site.output_folder))
+        product, diagnostics = compiler.compile(job, context, scan)
+        if not context.prefix:
+            product = product._replace(side_files=side_files(context.output_folder))
         return Compiled(product, diagnostics)
 
     def _make_scratch(self, job: Job) -> str:

@@ -33,13 +33,13 @@ class Cluster:
 
     def compile(self, job: Job, scanned: Scanned, snapshot: Snapshot) -> Compiled | None:
         """None if the job has to be compiled here."""
-        # Jobs that are alike in these find the same files, so a worker's view is checked once for them all.
+        # Jobs that are alike in these find the same files, so a worker is checked once for them all.
         flags = tuple(option for option in job.options if not option.startswith("-D"))
-        view = (id(scanned.inputs), job.language, job.arch, job.includes, flags)
+        job_kind = (id(scanned.inputs), job.language, job.arch, job.includes, flags)
         losses = 0
-        while worker := self._pool.reserve(view):
+        while worker := self._pool.reserve(job_kind):
             try:
-                reply = self._compile_on(worker, job, scanned, snapshot, view)
+                reply = self._compile_on(worker, job, scanned, snapshot, job_kind)
             except WorkerLost:
                 if (losses := losses + (not worker.refused)) == _MOST_WORKERS_LOST:
                     raise StepFailed(f"{losses} workers died while they ran it; it may need more memory") from None
@@ -53,7 +53,7 @@ class Cluster:
                 if not worker.unfit:
                     source = os.path.normpath(job.path(job.sources[-1]))
                     self._warn(f"worker {worker.name} is refused for jobs such as {source}: {reply.mismatch}")
-                worker.unfit.add(view)
+                worker.unfit.add(job_kind)
             elif made := unseal(scanned.key, reply.sealed):
                 return decode(Compiled, made)
             else:
@@ -64,15 +64,15 @@ class Cluster:
         self._pool.stop()
         self._scheduler.close()
 
-    def _compile_on(self, worker: Worker, job: Job, scanned: Scanned, snapshot: Snapshot, view: object) -> Reply:
+    def _compile_on(self, worker: Worker, job: Job, scanned: Scanned, snapshot: Snapshot, job_kind: object) -> Reply:
         files = None
         # A worker has copies where the driver has links, and `#pragma once` can tell them apart in any job.
-        if view not in worker.fit or scanned.inputs.volatile or scanned.inputs.files.same_files:
+        if job_kind not in worker.fit or scanned.inputs.volatile or scanned.inputs.files.same_files:
             files = {path: state for path, state in scanned.inputs.files.states.items() if state}
             self._send(worker, job, files, snapshot)
         reply = cast(Reply, self._pool.call(worker, "compile_job", job, scanned.key, files))
         if not reply.mismatch:
-            worker.fit.add(view)
+            worker.fit.add(job_kind)
         return reply
 
     def _send(self, worker: Worker, job: Job, files: Mapping[str, str], snapshot: Snapshot) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kbake.backends.compiler import Compiler, Site
+from kbake.backends.compiler import Compiler, JobContext
 from kbake.backends.registry import COMPILER_VARIABLES
 from kbake.backends.toolbox import Toolbox
 from kbake.execute.machine import Machine
@@ -145,11 +145,11 @@ class _Mirror:
         os.makedirs(self._machine.folder(job), exist_ok=True)  # none of its files need lie there
         started, tools = time.time_ns(), Inputs({path: self._snapshot.state(path) for path in compiler.programs})
         try:
-            with self._machine.site(job, compiler) as site:
-                if files is not None and (mismatch := self._mismatch(job, compiler, site, key, files)):
+            with self._machine.context(job, compiler) as context:
+                if files is not None and (mismatch := self._mismatch(job, compiler, context, key, files)):
                     return Reply(mismatch=mismatch)
-                scan = compiler.scan(job, site) if compiler.compiles_sooner_after_scan else None
-                product, diagnostics = self._machine.compile(job, compiler, site, scan)
+                scan = compiler.scan(job, context) if compiler.compiles_sooner_after_scan else None
+                product, diagnostics = self._machine.compile(job, compiler, context, scan)
         except (Cancelled, WriteError):
             raise
         except KbakeError as error:
@@ -165,9 +165,9 @@ class _Mirror:
     def _moved(self, path: str) -> str:
         return self._root + path if path.startswith("/") else path
 
-    def _mismatch(self, job: Job, compiler: Compiler, site: Site, key: str, files: Mapping[str, str]) -> str:
+    def _mismatch(self, job: Job, compiler: Compiler, context: JobContext, key: str, files: Mapping[str, str]) -> str:
         try:
-            scanned = self._machine.scan(job, compiler, site)
+            scanned = self._machine.scan(job, compiler, context)
         except KbakeError as error:
             lines = str(error).replace(self._root, "").splitlines()
             return next((line for line in lines if "error" in line), lines[0])

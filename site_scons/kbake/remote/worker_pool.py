@@ -68,7 +68,7 @@ class WorkerPool:
             workers = self._scheduler.workers()
         return sum(workers.values())
 
-    def reserve(self, view: object) -> Worker | None:
+    def reserve(self, job_kind: object) -> Worker | None:
         """Waits for a thread on an accepted worker. None if they all see other files than the driver does."""
         with self._changed:
             if self._started is None:
@@ -83,7 +83,7 @@ class WorkerPool:
                 accepted = [worker for worker in present if worker.accepted]
                 # The first workers are all heard out, so that even a short build names those that are refused.
                 if accepted and (accepted == present or time.monotonic() > self._started + _SLOW_START_SECONDS):
-                    if not (suitable := [worker for worker in accepted if view not in worker.unfit]):
+                    if not (suitable := [worker for worker in accepted if job_kind not in worker.unfit]):
                         return None
                     if (worker := max(suitable, key=lambda worker: worker.free)).free:
                         worker.free -= 1

@@ -1,8 +1,8 @@
 """The SCons nodes that stand for kbake's stages.
 
 What a stage has to do is known only once the nodes before it are built, so these nodes gain children as they go. A
-`Stage` has one `Marker` for each piece of `Work`. That marker waits for a `_Lane` for each job slot that the work can
-use, and a lane is a series of `_Turn`s, each of which takes a slot for a moment. Finished nodes are dropped.
+`Stage` has one `Marker` for each piece of `Work`. That marker waits for a `_Slot` for each job slot that the work can
+use. A `_Slot` is a series of `_TimeSlice`s, each of which occupies a job slot for a moment. Finished nodes are dropped.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from kbake.model.errors import KbakeError
 Node = Any
 Environment = Any
 
-_TURN_SECONDS = 0.25
+_SLICE_SECONDS = 0.25
 
 
 class Context(Protocol):
@@ -158,31 +158,31 @@ class Stage(Task):
         except (KbakeError, OSError) as error:
             self._error = error
         else:
-            lanes = [_Lane(self._nodes, str(self), work, number) for number in range(work.lanes)]
-            self._current = [Marker(self._nodes, str(self), lambda: self._advance(steps), lambda: lanes)]
+            slots = [_Slot(self._nodes, str(self), work, number) for number in range(work.slots)]
+            self._current = [Marker(self._nodes, str(self), lambda: self._advance(steps), lambda: slots)]
 
 
-class _Lane(Task):
+class _Slot(Task):
     def __init__(self, nodes: Nodes, name: str, work: Work, number: int) -> None:
-        super().__init__(nodes, name, lambda: self._turns)
+        super().__init__(nodes, name, lambda: self._slices)
 
-        def take_turn() -> None:
-            finished = work.run_lane(number, _TURN_SECONDS)
-            self._turns = [] if finished else [_Turn(nodes, name, take_turn)]
+        def run_slice() -> None:
+            finished = work.run_slot(number, _SLICE_SECONDS)
+            self._slices = [] if finished else [_TimeSlice(nodes, name, run_slice)]
 
-        self._turns = [_Turn(nodes, name, take_turn)]
+        self._slices = [_TimeSlice(nodes, name, run_slice)]
 
 
-class _Turn(Task):
-    def __init__(self, nodes: Nodes, name: str, take: Callable[[], None]) -> None:
+class _TimeSlice(Task):
+    def __init__(self, nodes: Nodes, name: str, run: Callable[[], None]) -> None:
         super().__init__(nodes, name)
-        self._take = take
+        self._run = run
         self._is_dry = nodes.context.is_dry
 
     def is_up_to_date(self) -> bool:
         if self._is_dry:  # no action will run
-            self._take()
+            self._run()
         return self._is_dry
 
     def act(self) -> None:
-        self._take()
+        self._run()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kbake.backends.clang.find import Install
 from kbake.backends.clang.options import HIDES_LOOKUPS, RECORDS_COMMAND, RULES
-from kbake.backends.compiler import OBJECT, Compiler, Product, Scan, Site, Step
+from kbake.backends.compiler import OBJECT, Compiler, JobContext, Product, Scan, Step
 from kbake.backends.host import Identity
 from kbake.backends.objects import check_object
 from kbake.backends.portable import external_folders, portable_job
@@ -98,27 +98,27 @@ class Clang(Compiler):
             names.append(rf"(?!({own})$){stem}(-hip-.*|(\.tmp)?\.(bc|i|cli|s|o))")
         return re.compile("|".join(names))
 
-    def scan_options(self, job: Job, site: Site) -> tuple[list[str], Scan]:
+    def scan_options(self, job: Job, context: JobContext) -> tuple[list[str], Scan]:
         """The job's options with those of its response files, and the files that unknown options make clang read.
 
         The driver is asked for the commands that it would run, because it finds some of those files by itself.
         """
         if self.effect_of(job.options) is not Effect.UNKNOWN:
             return list(job.options), Scan(())
-        options, scan = RULES.expanded(job.options, site.files)
-        command = self.steps(job, site.prefix)[0]
-        listing = site.run(command._replace(argv=[*command.argv, "-###"])).stderr
+        options, scan = RULES.expanded(job.options, context.files)
+        command = self.steps(job, context.prefix)[0]
+        listing = context.run(command._replace(argv=[*command.argv, "-###"])).stderr
         words = [word for line in listing.splitlines() if line.startswith(' "') for word in shlex.split(line)[1:]]
         words += re.findall(r"^Configuration file: (.*)", listing, re.MULTILINE)
         written = self.side_files(job)
         paths = [
             path
             for path in paths_in([*options, *words])
-            if not path.startswith(site.scratch)
+            if not path.startswith(context.scratch)
             and path not in self.programs
             and not (written and written.fullmatch(path))
         ]
-        scan = scan.joined(named_files(paths, site.files))
+        scan = scan.joined(named_files(paths, context.files))
         recorded = digest(command) if any(map(RECORDS_COMMAND.match, options)) else ""
         return options, scan._replace(text=recorded, volatile=any(map(HIDES_LOOKUPS.match, [*options, *words])))
 

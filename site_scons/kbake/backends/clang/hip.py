@@ -8,7 +8,7 @@ from kbake.backends.clang.compiler import Setup
 from kbake.backends.clang.find import Install
 from kbake.backends.clang.precompiled import PrecompiledHeaders
 from kbake.backends.clang.preprocessing import Preprocessing
-from kbake.backends.compiler import Compiled, Scan, Site, run_steps
+from kbake.backends.compiler import Compiled, JobContext, Scan, run_steps
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
 
@@ -53,8 +53,8 @@ class Hip(Preprocessing):
         name = dict(job.details).get(INSTANTIATE)
         return f"{_ENTRY_LINE}inline void kbake_instantiate() {{ (void)&{name}; }}\n" if name else ""
 
-    def scan_options(self, job: Job, site: Site) -> tuple[list[str], Scan]:
-        options, scan = super().scan_options(job, site)
+    def scan_options(self, job: Job, context: JobContext) -> tuple[list[str], Scan]:
+        options, scan = super().scan_options(job, context)
         if self._lacks_wave_size(job) and self._wave_size(options) != self._wave_size(job.options):
             raise KbakeError("a file of options sets the wave size, which HIP's headers need; move that to `options`")
         return options, scan
@@ -63,22 +63,22 @@ class Hip(Preprocessing):
         # With ROCm, clang includes headers by itself that could see any define.
         return not self.setup.install.rocm and not job.details
 
-    def with_shortcut(self, job: Job, site: Site, scan: Scan, output: bytes) -> Scan:
+    def with_shortcut(self, job: Job, context: JobContext, scan: Scan, output: bytes) -> Scan:
         if not self.compiles_sooner_after_scan:
             return scan
-        return scan._replace(shortcut=self._precompiled.choose(job, site, scan, output))
+        return scan._replace(shortcut=self._precompiled.choose(job, context, scan, output))
 
-    def compile(self, job: Job, site: Site, scan: Scan | None) -> Compiled:
-        steps = self.steps(job, site.prefix)
-        return (scan and self._precompiled.compile(job, site, scan.shortcut, steps)) or run_steps(steps, site)
+    def compile(self, job: Job, context: JobContext, scan: Scan | None) -> Compiled:
+        steps = self.steps(job, context.prefix)
+        return (scan and self._precompiled.compile(job, context, scan.shortcut, steps)) or run_steps(steps, context)
 
-    def symbol_of(self, name: str, symbols: Collection[str], job: Job, site: Site) -> str | None:
+    def symbol_of(self, name: str, symbols: Collection[str], job: Job, context: JobContext) -> str | None:
         if name == dict(job.details).get(INSTANTIATE) and len(symbols) == 1:
             return next(iter(symbols))
         listing = ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-w", "-o", "-"]
         pointer = f'extern "C" {{ __attribute__((device, used)) void *kbake_entry = (void *)&{name}; }}\n'
         try:
-            printed = site.run(self.command(job, listing, pointer))
+            printed = context.run(self.command(job, listing, pointer))
         except KbakeError as error:
             if "error:" not in str(error):
                 raise

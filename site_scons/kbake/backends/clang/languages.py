@@ -5,7 +5,7 @@ import os
 from kbake.backends.clang.compiler import Clang
 from kbake.backends.clang.find import Install
 from kbake.backends.clang.preprocessing import Preprocessing
-from kbake.backends.compiler import Scan, Site
+from kbake.backends.compiler import JobContext, Scan
 from kbake.backends.scanning.assembler import assembler_folders
 from kbake.model.job import Job
 
@@ -35,10 +35,10 @@ class Assembly(Clang):
         folders = [f"-I{folder}" for folder in (*_source_folders(job), *job.includes)]
         return [*folders, *(f"-Wa,-defsym,{name}={value}" for name, value in job.defines)]
 
-    def scan(self, job: Job, site: Site) -> Scan:
-        options, named = self.scan_options(job, site)
+    def scan(self, job: Job, context: JobContext) -> Scan:
+        options, named = self.scan_options(job, context)
         folders = [*_source_folders(job), *job.includes, *assembler_folders(options)]
-        scan = self.setup.assembler_files.of_sources(site.files, job.sources, folders).joined(named)
+        scan = self.setup.assembler_files.of_sources(context.files, job.sources, folders).joined(named)
         changes_language = any(option.startswith(("-x", "--language")) for option in options)
         return scan._replace(text=named.text, cacheable=scan.cacheable and not changes_language)
 

@@ -25,7 +25,7 @@ from typing import NamedTuple
 from kbake.backends.clang.options import RULES
 from kbake.backends.clang.preprocessing import listing_flags
 from kbake.backends.clang.source_start import Start, Text, read_text, starts_of, without_start
-from kbake.backends.compiler import MAX_INPUT_BYTES, Compiled, JobFiles, Scan, Site, Step, run_steps
+from kbake.backends.compiler import MAX_INPUT_BYTES, Compiled, JobContext, JobFiles, Scan, Step, run_steps
 from kbake.backends.scanning.headers import parse_depfile, tidy
 from kbake.backends.scanning.options import Effect
 from kbake.model.digest import sha256
@@ -103,7 +103,7 @@ class PrecompiledHeaders:
         self._texts: dict[str | None, Text] = {}
         self._lock = threading.Lock()
 
-    def choose(self, job: Job, site: Site, scan: Scan, output: bytes) -> _Choice | None:
+    def choose(self, job: Job, context: JobContext, scan: Scan, output: bytes) -> _Choice | None:
         """The best prelude that is exact for the job. `output` is what the job's scan printed."""
         if scan.volatile or not scan.cacheable or not (simple := _with_all_defines(job)):
             return None
@@ -111,18 +111,20 @@ class PrecompiledHeaders:
         text = text.replace(os.fsencode(f'#include "{source}"') + _ECHO, b"", len(job.sources) > 1 or bool(job.details))
         is_read_once = not re.search(rb'%b[">] /\* clang' % re.escape(os.fsencode(os.path.basename(source))), text)
         with self._lock:
-            if (state := site.files.state(source)) not in self._starts:
-                self._starts[state] = starts_of(site.files.read(source, MAX_INPUT_BYTES))
+            if (state := context.files.state(source)) not in self._starts:
+                self._starts[state] = starts_of(context.files.read(source, MAX_INPUT_BYTES))
             empty, *starts = self._starts[state]
-            usable = starts[-_MOST_STARTS:] if is_read_once and ";" not in source + site.scratch else []
-            choices = filter(None, (self._try(simple, site, scan, text, each) for each in (*reversed(usable), empty)))
+            usable = starts[-_MOST_STARTS:] if is_read_once and ";" not in source + context.scratch else []
+            choices = filter(
+                None, (self._try(simple, context, scan, text, each) for each in (*reversed(usable), empty))
+            )
             if not (longest := next(choices, None)) or longest.is_all_toolchain:
                 return longest
             # Templates that are instantiated early save more than a little more text would.
             shorter = next((choice for choice in choices if choice.is_all_toolchain), longest)
             return shorter if shorter.prelude.text_size > 0.9 * longest.prelude.text_size else longest
 
-    def compile(self, job: Job, site: Site, choice: object, steps: Sequence[Step]) -> Compiled | None:
+    def compile(self, job: Job, context: JobContext, choice: object, steps: Sequence[Step]) -> Compiled | None:
         """Runs the job's steps with its prelude precompiled. None if the job has to be compiled plainly."""
         if not isinstance(choice, _Choice):
             return None
@@ -130,17 +132,17 @@ class PrecompiledHeaders:
         with prelude.lock:
             prelude.requests += 1
             if prelude.requests == JOBS_TO_PAY_OFF:
-                prelude.precompiled = self._precompile(choice, site)
+                prelude.precompiled = self._precompile(choice, context)
                 prelude.is_unusable = not prelude.precompiled
         if not prelude.precompiled:
             return None
         words = ["-include-pch", prelude.precompiled.path]
         if choice.start.size:
-            with open(copy := f"{site.scratch}/without-prelude", "wb") as file:
-                file.write(without_start(site.files.read(job.sources[0], MAX_INPUT_BYTES), choice.start))
+            with open(copy := f"{context.scratch}/without-prelude", "wb") as file:
+                file.write(without_start(context.files.read(job.sources[0], MAX_INPUT_BYTES), choice.start))
             words += ["-remap-file", f"{job.sources[0]};{copy}"]
         try:
-            made = run_steps([steps[0]._replace(argv=[*steps[0].argv, *_for_front_end(words)]), *steps[1:]], site)
+            made = run_steps([steps[0]._replace(argv=[*steps[0].argv, *_for_front_end(words)]), *steps[1:]], context)
         except KbakeError as error:
             if "timeout=" in str(error):
                 raise
@@ -148,32 +150,38 @@ class PrecompiledHeaders:
         kept = [symbol for symbol in prelude.precompiled.symbols if symbol + b"\0" in made.product.code]
         return None if kept[1:] else made
 
-    def _try(self, job: Job, site: Site, scan: Scan, text: bytes, start: Start) -> _Choice | None:
+    def _try(self, job: Job, context: JobContext, scan: Scan, text: bytes, start: Start) -> _Choice | None:
         own_text = read_text(start.directives)
         if not own_text.can_be_precompiled:
             return None
         place = (job.folder, os.path.dirname(job.sources[0]), *job.includes) if b'"' in start.directives else ()
         recipe = _Recipe(start.directives, job.options, place)
-        bare = self._prelude(recipe, job, site, scan)
+        bare = self._prelude(recipe, job, context, scan)
         headers = [path for path in (bare.files if bare else scan.read) if path not in job.sources]
         # The toolchain's headers mention many short words without being affected by them, so those count only second.
         for suspects in (self._of_project(job, headers), headers):
-            texts = [own_text, *(self._text(site.files, path) for path in suspects)]
+            texts = [own_text, *(self._text(context.files, path) for path in suspects)]
             seen = tuple(each for each in job.defines if any(_name(each[0]) in words for words, _ in texts))
             others = tuple(name for name, value in job.defines if (name, value) not in seen)
-            prelude = self._prelude(recipe._replace(defines=seen), job, site, scan)
-            if prelude and self._fits(prelude, job, site, scan, text, others) and self._ignores(prelude, others, site):
+            prelude = self._prelude(recipe._replace(defines=seen), job, context, scan)
+            if (
+                prelude
+                and self._fits(prelude, job, context, scan, text, others)
+                and self._ignores(prelude, others, context)
+            ):
                 return _Choice(prelude, start, not self._of_project(job, prelude.files))
         return None
 
-    def _fits(self, prelude: _Prelude, job: Job, site: Site, scan: Scan, text: bytes, others: Sequence[str]) -> bool:
+    def _fits(
+        self, prelude: _Prelude, job: Job, context: JobContext, scan: Scan, text: bytes, others: Sequence[str]
+    ) -> bool:
         read = [path for path in scan.read if path not in job.sources][: len(prelude.files)]
         if prelude.is_unusable or read != list(prelude.files) or sha256(text[: prelude.text_size]) != prelude.text_hash:
             return False
-        if any(site.files.state(path) != state for path, state in prelude.files.items()):
+        if any(context.files.state(path) != state for path, state in prelude.files.items()):
             return False
         names, own = set(map(_name, others)), self._of_project(job, read)
-        texts = [self._text(site.files, path) for path in own]
+        texts = [self._text(context.files, path) for path in own]
         if any(names & each.words or not each.can_be_precompiled for each in texts):
             return False
         # A precompiled header knows its files by their absolute paths, so no relative one may reach the object.
@@ -181,15 +189,15 @@ class PrecompiledHeaders:
         is_named = any(os.fsencode(f'{os.path.basename(path)}"') in rest for path in relative)
         return not relative or (job.folder == prelude.folder and not scan.observes_positions and not is_named)
 
-    def _ignores(self, prelude: _Prelude, names: tuple[str, ...], site: Site) -> bool:
+    def _ignores(self, prelude: _Prelude, names: tuple[str, ...], context: JobContext) -> bool:
         if names and names not in prelude.ignores:
             marked = prelude.job._replace(defines=(*prelude.job.defines, *((name, _MARKER) for name in names)))
-            text, read = self._preprocess(marked, site)
+            text, read = self._preprocess(marked, context)
             is_same = sha256(text) == prelude.text_hash and read == tuple(prelude.files)
             prelude.ignores[names] = is_same and set(map(_name, names)).isdisjoint(_CHANGED_MACRO.findall(text))
         return not names or prelude.ignores[names]
 
-    def _prelude(self, recipe: _Recipe, job: Job, site: Site, scan: Scan) -> _Prelude | None:
+    def _prelude(self, recipe: _Recipe, job: Job, context: JobContext, scan: Scan) -> _Prelude | None:
         """None if it does not preprocess, or if too few jobs have asked for it yet."""
         if recipe not in self._preludes:
             self._requests[recipe] += 1
@@ -197,34 +205,34 @@ class PrecompiledHeaders:
             is_early = bool(recipe.defines) and self._requests[recipe] < 2 * JOBS_TO_PAY_OFF - 1
             if is_early or len(self._preludes) >= _MOST_PRELUDES:
                 return None
-            self._preludes[recipe] = self._read_prelude(recipe, job, site, scan)
+            self._preludes[recipe] = self._read_prelude(recipe, job, context, scan)
         return self._preludes[recipe]
 
-    def _read_prelude(self, recipe: _Recipe, job: Job, site: Site, scan: Scan) -> _Prelude | None:
-        os.mkdir(folder := f"{site.shared}/prelude-{os.urandom(8).hex()}")
+    def _read_prelude(self, recipe: _Recipe, job: Job, context: JobContext, scan: Scan) -> _Prelude | None:
+        os.mkdir(folder := f"{context.shared}/prelude-{os.urandom(8).hex()}")
         with open(path := f"{folder}/prelude.hip", "wb") as file:
             file.write(recipe.directives)
         beside = ("-iquote", os.path.dirname(job.sources[0]) or ".") if recipe.place else ()
         alone = job._replace(sources=(path,), defines=recipe.defines, options=beside + job.options, details=())
-        times = dict(zip(scan.read, _file_times(scan.read, site.folder), strict=True))
-        text, read = self._preprocess(alone, site)
+        times = dict(zip(scan.read, _file_times(scan.read, context.folder), strict=True))
+        text, read = self._preprocess(alone, context)
         if not text:
             return None
-        files = {each: site.files.state(each) for each in read}
+        files = {each: context.files.state(each) for each in read}
         return _Prelude(alone, job.folder, len(text), sha256(text), files, [times.get(each) for each in read])
 
-    def _preprocess(self, job: Job, site: Site) -> tuple[bytes, tuple[str, ...]]:
+    def _preprocess(self, job: Job, context: JobContext) -> tuple[bytes, tuple[str, ...]]:
         """The text of a prelude, and its headers. Both are empty if the preprocessor fails."""
-        depfile = f"{site.scratch}/prelude.d"
+        depfile = f"{context.scratch}/prelude.d"
         try:
-            printed = site.run(self._command(job, listing_flags(depfile, "prelude")))
+            printed = context.run(self._command(job, listing_flags(depfile, "prelude")))
         except KbakeError:
             return b"", ()
         with open(depfile, "rb") as file:
             read = dict.fromkeys(map(tidy, parse_depfile(file.read())))
         return _after_predefines(printed.stdout).rstrip(), tuple(path for path in read if path != tidy(job.sources[0]))
 
-    def _precompile(self, choice: _Choice, site: Site) -> _Precompiled | None:
+    def _precompile(self, choice: _Choice, context: JobContext) -> _Precompiled | None:
         prelude = choice.prelude
         path = f"{os.path.dirname(prelude.job.sources[0])}/prelude.pch"
         making = ["-S", *_for_front_end(["-emit-pch"]), "-o", path]
@@ -234,12 +242,12 @@ class PrecompiledHeaders:
         unoptimised = _for_front_end(["-disable-llvm-passes", "-fno-validate-pch", "-include-pch", path])
         listing = ["-S", "-emit-llvm", "-nogpulib", *unoptimised]
         try:
-            warnings = site.run(self._command(prelude.job, making)).stderr
-            code = site.run(self._command(prelude.job._replace(sources=(os.devnull,)), [*listing, "-w", "-o", "-"]))
+            warnings = context.run(self._command(prelude.job, making)).stderr
+            code = context.run(self._command(prelude.job._replace(sources=(os.devnull,)), [*listing, "-w", "-o", "-"]))
         except KbakeError:
             return None
         symbols = [name for name in _DEFINITION.findall(code.stdout) if not _IN_EVERY_OBJECT.match(name)]
-        is_edited = _file_times(prelude.files, site.folder) != prelude.file_times
+        is_edited = _file_times(prelude.files, context.folder) != prelude.file_times
         if warnings.strip() or is_edited or not all(symbol.startswith(b"__") for symbol in symbols):
             return None
         return _Precompiled(path, symbols)

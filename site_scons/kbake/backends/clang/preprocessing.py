@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kbake.backends.clang import shared_preprocessor
 from kbake.backends.clang.compiler import Clang
 from kbake.backends.clang.options import RULES
-from kbake.backends.compiler import Printed, Scan, Site
+from kbake.backends.compiler import JobContext, Printed, Scan
 from kbake.backends.scanning.assembler import assembler_folders
 from kbake.backends.scanning.headers import HeaderUse, parse_depfile, parse_search_path
 from kbake.backends.scanning.options import Effect, named_files
@@ -35,33 +35,33 @@ class Preprocessing(Clang):
     records_type_names = False
     """Whether an object holds the names of its kernels' argument types."""
 
-    def scan(self, job: Job, site: Site) -> Scan:
-        depfile = f"{site.scratch}/kbake.d"
-        printed = site.run(self.command(job, listing_flags(depfile, "object")))
+    def scan(self, job: Job, context: JobContext) -> Scan:
+        depfile = f"{context.scratch}/kbake.d"
+        printed = context.run(self.command(job, listing_flags(depfile, "object")))
         try:
             with open(depfile, "rb") as file:
                 read = parse_depfile(file.read())
         except FileNotFoundError:
             raise KbakeError("the preprocessor reported success but wrote nothing") from None
         # An embedded file is listed by its absolute path, which may lead through the job's private folder.
-        read = tuple([os.path.realpath(path) if path.startswith(site.scratch) else path for path in read])
-        scan = self._scan_text(job, site, Preprocessed(printed.stdout), read, parse_search_path(printed.stderr))
-        return self.with_shortcut(job, site, scan, printed.stdout)
+        read = tuple([os.path.realpath(path) if path.startswith(context.scratch) else path for path in read])
+        scan = self._scan_text(job, context, Preprocessed(printed.stdout), read, parse_search_path(printed.stderr))
+        return self.with_shortcut(job, context, scan, printed.stdout)
 
-    def scan_together(self, jobs: Sequence[Job], site: Site) -> list[Scan | None]:
+    def scan_together(self, jobs: Sequence[Job], context: JobContext) -> list[Scan | None]:
         def clang(source: str, target: str, more: Sequence[str]) -> Printed:
             bare = jobs[0]._replace(sources=(source,), defines=())
-            return site.run(self.command(bare, [*listing_flags("-", target), *more]))
+            return context.run(self.command(bare, [*listing_flags("-", target), *more]))
 
         if not self.shares_preprocessor(jobs[0]) or self.effect_of(jobs[0].options) is not Effect.PLAIN:
             return [None] * len(jobs)
-        return shared_preprocessor.scan_together(jobs, site, clang, self._scan_text)
+        return shared_preprocessor.scan_together(jobs, context, clang, self._scan_text)
 
     def shares_preprocessor(self, job: Job) -> bool:
         """Whether to try several jobs like this one in one run of the preprocessor."""
         return True
 
-    def with_shortcut(self, job: Job, site: Site, scan: Scan, output: bytes) -> Scan:
+    def with_shortcut(self, job: Job, context: JobContext, scan: Scan, output: bytes) -> Scan:
         """The scan, with whatever the preprocessor's output proves that the compile may skip."""
         return scan
 
@@ -70,10 +70,10 @@ class Preprocessing(Clang):
         return [remedy for flag, (words, remedy) in _ADVICE.items() if flag in argv and re.search(words, message)]
 
     def _scan_text(
-        self, job: Job, site: Site, text: Preprocessed, read: tuple[str, ...], searched: tuple[str, ...]
+        self, job: Job, context: JobContext, text: Preprocessed, read: tuple[str, ...], searched: tuple[str, ...]
     ) -> Scan:
-        files, headers, effect = site.files, self.setup.headers, self.effect_of(job.options)
-        options, named = self.scan_options(job, site)
+        files, headers, effect = context.files, self.setup.headers, self.effect_of(job.options)
+        options, named = self.scan_options(job, context)
         groups = [" ".join(group) for group in RULES.grouped(options)]
         searched += tuple(re.findall(r"^--embed-dir=(.*)", "\n".join(options), re.MULTILINE))
         use = HeaderUse((*job.sources, *read), searched, text.included(), effect is Effect.UNKNOWN)

@@ -14,14 +14,14 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from kbake.backends.compiler import MAX_INPUT_BYTES, JobFiles, Printed, Scan, Site
+from kbake.backends.compiler import MAX_INPUT_BYTES, JobContext, JobFiles, Printed, Scan
 from kbake.backends.scanning.headers import candidates, parse_depfile, parse_search_path, tidy
 from kbake.backends.scanning.preprocessed import Included, Preprocessed
 from kbake.model.job import Job
 
 RunClang = Callable[[str, str, Sequence[str]], Printed]
 """Preprocesses a source, without the job's defines. It is given the source, the make rule's target, and more flags."""
-ScanText = Callable[[Job, Site, Preprocessed, tuple[str, ...], tuple[str, ...]], Scan]
+ScanText = Callable[[Job, JobContext, Preprocessed, tuple[str, ...], tuple[str, ...]], Scan]
 
 _HERE = "/proc/self/cwd/"
 _MARK = "kbake_batch_mark"
@@ -32,12 +32,12 @@ _ORDERED_OPTION = re.compile(r"-[DU]|-include|-imacros")
 _PLAIN_TEXT = re.compile(r"""(?:[\w .,:;<>=!&|^~+*%()\[\]{}-]|"[\w .,:+-]*"|/(?![/*]))*""", re.ASCII)
 
 
-def scan_together(jobs: Sequence[Job], site: Site, clang: RunClang, scan_text: ScanText) -> list[Scan | None]:
+def scan_together(jobs: Sequence[Job], context: JobContext, clang: RunClang, scan_text: ScanText) -> list[Scan | None]:
     nothing: list[Scan | None] = [None] * len(jobs)
-    files, source = site.files, jobs[0].sources[0]
+    files, source = context.files, jobs[0].sources[0]
     if not all(map(_is_simple, jobs)) or b"include_next" in _spliced(files, source):
         return nothing
-    stubs = [f"{site.scratch}/{number}" for number in range(len(jobs))]
+    stubs = [f"{context.scratch}/{number}" for number in range(len(jobs))]
     inclusion = f'#include "{os.path.join(_HERE, source)}"'
     for stub, job in zip(stubs, jobs, strict=True):
         with open(stub, "wb") as file:
@@ -56,7 +56,7 @@ def scan_together(jobs: Sequence[Job], site: Site, clang: RunClang, scan_text: S
             return nothing
         if any(_could_see_defines(job, files, path) for path in read[: read.index(source)]):
             return nothing
-        scans.append(scan_text(job, site, text, tuple(read), searched))
+        scans.append(scan_text(job, context, text, tuple(read), searched))
     if any(scan.volatile for scan in scans) or not _each_file_has_one_name(files, tidy(source), scans):
         return nothing
     if any(b"embed" in _spliced(files, path) for path in {path for scan in scans for path in scan.read}):

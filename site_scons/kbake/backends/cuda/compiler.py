@@ -4,7 +4,7 @@ import os
 import re
 from abc import abstractmethod
 
-from kbake.backends.compiler import OBJECT, Compiler, Product, Scan, Site, Step
+from kbake.backends.compiler import OBJECT, Compiler, JobContext, Product, Scan, Step
 from kbake.backends.cuda.find import Toolkit
 from kbake.backends.cuda.options import NAMES_A_FOLDER, RECORDS_FOLDER, RULES
 from kbake.backends.host import Host, Identity
@@ -36,19 +36,19 @@ class Cuda(Compiler):
     def command(self, toolkit: Toolkit, job: Job, hip_headers: str, output: str) -> Step: ...
 
     @abstractmethod
-    def preprocess(self, job: Job, site: Site) -> tuple[Preprocessed, HeaderUse]: ...
+    def preprocess(self, job: Job, context: JobContext) -> tuple[Preprocessed, HeaderUse]: ...
 
-    def scan(self, job: Job, site: Site) -> Scan:
-        files, effect = site.files, max(self._least_effect, RULES.effect(job.options))
+    def scan(self, job: Job, context: JobContext) -> Scan:
+        files, effect = context.files, max(self._least_effect, RULES.effect(job.options))
         options, named = RULES.expanded(job.options, files)
         if effect is Effect.UNKNOWN:
             written = RULES.written_names(job.options)
             named = named.joined(named_files([path for path in paths_in(options) if path not in written], files))
-        text, use = self.preprocess(job, site)
+        text, use = self.preprocess(job, context)
         scan = self._headers.scan(job.folder, files, use._replace(read=(*job.sources, *use.read)))
         fingerprint, suffices = text.fingerprint()
         if any(map(RECORDS_FOLDER.match, options)):
-            fingerprint = digest(fingerprint, site.folder)
+            fingerprint = digest(fingerprint, context.folder)
         volatile = scan.volatile or self._headers.has_test_that_flags_can_change(job, options, files, scan)
         scan = scan._replace(text=fingerprint, text_suffices=suffices and effect is Effect.PLAIN, volatile=volatile)
         return scan.joined(named)

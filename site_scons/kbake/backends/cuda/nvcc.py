@@ -5,7 +5,7 @@ import re
 import shlex
 from itertools import pairwise
 
-from kbake.backends.compiler import Site, Step
+from kbake.backends.compiler import JobContext, Step
 from kbake.backends.cuda.compiler import Cuda, without_layout
 from kbake.backends.cuda.find import Toolkit
 from kbake.backends.portable import external_folders
@@ -35,20 +35,20 @@ class Nvcc(Cuda):
             ]
         )
 
-    def preprocess(self, job: Job, site: Site) -> tuple[Preprocessed, HeaderUse]:
+    def preprocess(self, job: Job, context: JobContext) -> tuple[Preprocessed, HeaderUse]:
         """Runs the compile's own first command: `nvcc -E` lacks some of its macros, such as sm_90a's."""
-        _refuse_shell_syntax(job, site.scratch)
-        (step,) = self.steps(job, site.prefix)
-        plan = site.run(Step([*step.argv, "--dryrun"])).stderr
+        _refuse_shell_syntax(job, context.scratch)
+        (step,) = self.steps(job, context.prefix)
+        plan = context.run(Step([*step.argv, "--dryrun"])).stderr
         line = re.search(r"^#\$ (\S+ .* -E .*) -o \"[^\"]*\" *$", plan, re.MULTILINE)
         if not line:
             raise KbakeError("with these options nvcc does not preprocess the source; remove the one that stops it")
         # Unlike a shell, shlex keeps the backslash before these two characters.
         argv = shlex.split(re.sub(r"\\([$`])|(\\.)", r"\1\2", line[1]))
-        depfile = f"{site.scratch}/kbake.d"
+        depfile = f"{context.scratch}/kbake.d"
         listing = ["-P", "-dI", "-Wp,-v", "-fno-canonical-system-headers", "-MD", "-MT", "object", "-MF", depfile]
         is_clang = "clang" in os.path.basename(argv[0])
-        printed = site.run(Step([*argv, *(flag for flag in listing if not (is_clang and "canonical" in flag))]))
+        printed = context.run(Step([*argv, *(flag for flag in listing if not (is_clang and "canonical" in flag))]))
         with open(depfile, "rb") as file:
             read = parse_depfile(file.read())
         text = without_layout(printed.stdout)

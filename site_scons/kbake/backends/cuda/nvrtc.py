@@ -4,7 +4,7 @@ import os
 import re
 from itertools import pairwise
 
-from kbake.backends.compiler import MAX_INPUT_BYTES, Site, Step
+from kbake.backends.compiler import MAX_INPUT_BYTES, JobContext, Step
 from kbake.backends.cuda.compiler import HIP_HEADERS, Cuda, without_layout
 from kbake.backends.cuda.find import Toolkit
 from kbake.backends.scanning.headers import HeaderUse
@@ -21,15 +21,15 @@ class Nvrtc(Cuda):
     def command(self, toolkit: Toolkit, job: Job, hip_headers: str, output: str) -> Step:
         return self._step(toolkit, job, hip_headers, "compile", output)
 
-    def preprocess(self, job: Job, site: Site) -> tuple[Preprocessed, HeaderUse]:
-        listing = f"{site.scratch}/headers"
+    def preprocess(self, job: Job, context: JobContext) -> tuple[Preprocessed, HeaderUse]:
+        listing = f"{context.scratch}/headers"
         step = self._step(self.toolkit, job, HIP_HEADERS, "preprocess", listing)
-        text = without_layout(site.run(step).stdout)
+        text = without_layout(context.run(step).stdout)
         with open(listing, "rb") as file:
             lines = map(bytes.lstrip, file.read().splitlines())
             read = tuple(os.fsdecode(line) for line in lines if line and not line.startswith(b"__nv_"))
         if _TIME_OR_DATE.search(text.code):  # NVRTC lets nothing set these macros
-            texts = [site.files.read(path, MAX_INPUT_BYTES) for path in (*job.sources, *read)]
+            texts = [context.files.read(path, MAX_INPUT_BYTES) for path in (*job.sources, *read)]
             if any(map(_TIME_MACRO.search, [*texts, *map(os.fsencode, step.argv)])):
                 raise KbakeError("the source uses the date or time of the build; remove __DATE__ and __TIME__")
         searched = [

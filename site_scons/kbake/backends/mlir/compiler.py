@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kbake.backends.clang.compiler import Setup
 from kbake.backends.clang.languages import Assembly
-from kbake.backends.compiler import MAX_INPUT_BYTES, Compiler, Product, Scan, Site, Step
+from kbake.backends.compiler import MAX_INPUT_BYTES, Compiler, JobContext, Product, Scan, Step
 from kbake.backends.host import Identity
 from kbake.backends.mlir.declaration import PIPELINE
 from kbake.backends.portable import portable_job
@@ -61,19 +61,19 @@ class Mlir(Compiler):
             facts["the device libraries"] = setup.install.device_libs_fingerprint
         self.identity = Identity(facts, tools)
 
-    def scan(self, job: Job, site: Site) -> Scan:
-        options, named = _RULES.expanded(job.options, site.files)
+    def scan(self, job: Job, context: JobContext) -> Scan:
+        options, named = _RULES.expanded(job.options, context.files)
         written = _RULES.written_names(job.options)
         paths = [path for path in paths_in([*options, dict(job.details)[PIPELINE]]) if path not in written]
-        scan = Scan(job.sources).joined(named).joined(named_files(paths, site.files))
-        if any(map(site.files.names, paths)):  # a pass may read any file in a folder that it is given
+        scan = Scan(job.sources).joined(named).joined(named_files(paths, context.files))
+        if any(map(context.files.names, paths)):  # a pass may read any file in a folder that it is given
             scan = scan._replace(cacheable=False)
         for source in job.sources:  # it may hold inline assembly, or name bitcode to link
-            text = site.files.read(source, MAX_INPUT_BYTES)
+            text = context.files.read(source, MAX_INPUT_BYTES)
             for placeholder, value in job.details:
                 text = text if placeholder == PIPELINE else text.replace(placeholder.encode(), value.encode())
             strings = [os.fsdecode(each) for each in re.findall(rb'"([^"\n\\\0]+\.(?:bc|ll|mlir))"', text)]
-            scan = scan.joined(named_files(strings, site.files))
+            scan = scan.joined(named_files(strings, context.files))
             scan = scan._replace(cacheable=scan.cacheable and not re.search(rb"(?i)\.inc(lude|bin)\b", text))
         return scan
 

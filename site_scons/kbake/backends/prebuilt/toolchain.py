@@ -2,7 +2,7 @@
 
 import sys
 
-from kbake.backends.compiler import MAX_OBJECT_BYTES, OBJECT, Compiled, Compiler, Product, Scan, Site, Step
+from kbake.backends.compiler import MAX_OBJECT_BYTES, OBJECT, Compiled, Compiler, JobContext, Product, Scan, Step
 from kbake.backends.host import Host, Identity
 from kbake.backends.objects import check_prebuilt
 from kbake.backends.portable import portable_job
@@ -23,7 +23,7 @@ class Prebuilt(Compiler):
         self._newest_version = newest_version
         self.identity = Identity({"the code object version": str(newest_version)}, {})
 
-    def scan(self, job: Job, site: Site) -> Scan:
+    def scan(self, job: Job, context: JobContext) -> Scan:
         if len(job.sources) > 1:
             raise KbakeError("prebuilt objects cannot be joined; give each a kernel of its own")
         return Scan(job.sources)
@@ -34,8 +34,8 @@ class Prebuilt(Compiler):
     def recipe(self, job: Job) -> list[Step]:
         return [Step(["python", *step.argv[1:]]) for step in self.steps(portable_job(job), "")]
 
-    def compile(self, job: Job, site: Site, scan: Scan | None) -> Compiled:
-        data = site.files.read(job.sources[-1], MAX_OBJECT_BYTES)
+    def compile(self, job: Job, context: JobContext, scan: Scan | None) -> Compiled:
+        data = context.files.read(job.sources[-1], MAX_OBJECT_BYTES)
         return Compiled(Product(bundle.object_for(data, self._arch), {}), "")
 
     def inspect(self, product: Product) -> ObjectInfo:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kbake.backends.compiler import OBJECT, Compiled, Compiler, Product, Scan, Site, Step, read_object_file
+from kbake.backends.compiler import OBJECT, Compiled, Compiler, JobContext, Product, Scan, Step, read_object_file
 from kbake.backends.host import Identity
 from kbake.backends.objects import check_object
 from kbake.backends.portable import portable_job
@@ -77,8 +77,8 @@ class Triton(Compiler):
         tool = ToolVersion(f"Triton {install.triton.version}", install.fingerprint, None if arch.capability else 5)
         self.identity = Identity(facts, {"triton": tool})
 
-    def scan(self, job: Job, site: Site) -> Scan:
-        source = self._source(job, site)
+    def scan(self, job: Job, context: JobContext) -> Scan:
+        source = self._source(job, context)
         options_are_known = all(option.partition("=")[0].strip() in _LAYOUT_FREE_OPTIONS for option in job.options)
         if options_are_known and self._variables_are_known and not source.sees_positions:
             return source.scan._replace(text=digest(source.scan.text, job.defines), text_suffices=True)
@@ -91,13 +91,13 @@ class Triton(Compiler):
     def recipe(self, job: Job) -> list[Step]:
         return [self._step(_PORTABLE_WORKER, portable_job(job), Request("", _kernel(job)))]
 
-    def compile(self, job: Job, site: Site, scan: Scan | None) -> Compiled:
-        (step,) = self.steps(job, site.prefix)
-        diagnostics = site.ask(step).stderr.strip()
-        launch = from_json(Launch, Path(site.output_folder, REPLY).read_text())
-        _check_unchanged(launch.files, job, site)
+    def compile(self, job: Job, context: JobContext, scan: Scan | None) -> Compiled:
+        (step,) = self.steps(job, context.prefix)
+        diagnostics = context.ask(step).stderr.strip()
+        launch = from_json(Launch, Path(context.output_folder, REPLY).read_text())
+        _check_unchanged(launch.files, job, context)
         facts = {"threads": launch.threads, "shared_bytes": launch.shared_bytes}
-        return Compiled(Product(read_object_file(f"{site.output_folder}/{OBJECT}"), {}, facts), diagnostics)
+        return Compiled(Product(read_object_file(f"{context.output_folder}/{OBJECT}"), {}, facts), diagnostics)
 
     def inspect(self, product: Product) -> ObjectInfo:
         info = check_object(product.code, self._arch, None if self._arch.capability else 5, exact=False)
@@ -110,15 +110,15 @@ class Triton(Compiler):
     def _step(self, worker: Sequence[str], job: Job, request: Request) -> Step:
         return Step([*worker, self._arch.processor, job.sources[0], *job.includes], to_json(request) + "\n")
 
-    def _source(self, job: Job, site: Site) -> _Source:
-        key = (site.folder, job.sources, job.includes)
+    def _source(self, job: Job, context: JobContext) -> _Source:
+        key = (context.folder, job.sources, job.includes)
         with self._lock:
             known = self._sources.get(key)
-            if not known or any(site.files.state(path) != state for path, state in known.states.items()):
-                site.ask(self._step(self._worker, job, Request(site.prefix, None)))
-                imports = from_json(Imports, Path(site.output_folder, REPLY).read_text())
-                _check_unchanged(imports.files, job, site)
-                known = self._sources[key] = _read_imports(imports, job, site)
+            if not known or any(context.files.state(path) != state for path, state in known.states.items()):
+                context.ask(self._step(self._worker, job, Request(context.prefix, None)))
+                imports = from_json(Imports, Path(context.output_folder, REPLY).read_text())
+                _check_unchanged(imports.files, job, context)
+                known = self._sources[key] = _read_imports(imports, job, context)
             return known
 
 
@@ -136,29 +136,29 @@ def _kernel(job: Job) -> Kernel:
     )
 
 
-def _read_imports(imports: Imports, job: Job, site: Site) -> _Source:
-    read = _as_the_job_sees([file.path for file in imports.files], job, site)
-    missing = _as_the_job_sees(imports.missing, job, site)
+def _read_imports(imports: Imports, job: Job, context: JobContext) -> _Source:
+    read = _as_the_job_sees([file.path for file in imports.files], job, context)
+    missing = _as_the_job_sees(imports.missing, job, context)
     searches = tuple(
-        Search(_as_the_job_sees([os.path.join(folder, "") for folder in each.folders], job, site), each.names)
+        Search(_as_the_job_sees([os.path.join(folder, "") for folder in each.folders], job, context), each.names)
         for each in imports.look_ups
     )
-    states = {path: site.files.state(path) for path in read + missing}
+    states = {path: context.files.state(path) for path in read + missing}
     text = digest([(file.name, file.syntax or states[path]) for file, path in zip(imports.files, read, strict=True)])
     return _Source(Scan(tuple(dict.fromkeys(read)), missing, searches, text), states, imports.sees_positions)
 
 
-def _check_unchanged(files: Sequence[ReadFile], job: Job, site: Site) -> None:
+def _check_unchanged(files: Sequence[ReadFile], job: Job, context: JobContext) -> None:
     """A worker keeps what it has imported, so it may have read a file before the job began."""
-    for file, path in zip(files, _as_the_job_sees([file.path for file in files], job, site), strict=True):
-        if file.sha256 and site.files.state(path) != file.sha256:
+    for file, path in zip(files, _as_the_job_sees([file.path for file in files], job, context), strict=True):
+        if file.sha256 and context.files.state(path) != file.sha256:
             raise KbakeError(f"{os.path.normpath(job.path(path))} changed during the build; build again")
 
 
-def _as_the_job_sees(paths: Iterable[str], job: Job, site: Site) -> tuple[str, ...]:
+def _as_the_job_sees(paths: Iterable[str], job: Job, context: JobContext) -> tuple[str, ...]:
     """A path inside the project is made relative to the job's folder, so that the checkout can move."""
-    folder = os.path.join(os.path.realpath(site.folder), "")
-    project = os.path.join(os.path.realpath(site.folder.removesuffix(job.folder) or folder), "")
+    folder = os.path.join(os.path.realpath(context.folder), "")
+    project = os.path.join(os.path.realpath(context.folder.removesuffix(job.folder) or folder), "")
     up = os.path.join(os.path.relpath(project, folder), "")
     return tuple(
         path.removeprefix(folder) if path.startswith(folder) else path.replace(project, up, path.startswith(project))
