@@ -1,15 +1,44 @@
-"""Asks a program about itself, and fingerprints it."""
+"""Chooses among programs, asks one about itself, and fingerprints it."""
 
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from kbake.model.errors import KbakeError
 from kbake.model.files import HashedFiles
 
 PROBE_SECONDS = 60
+
+T = TypeVar("T")
+
+
+class Candidate(NamedTuple):
+    """A program to try."""
+
+    name: str
+    named_by: str = ""
+    """The variable and value with which the user chose it. Such a program is never passed over."""
+    if_absent: str = "there is no such program"
+
+
+def first_usable(candidates: Iterable[Candidate], inspect: Callable[[str], T | None], kind: str, remedy: str) -> T:
+    """`inspect` gives None for a program that is not there, and raises for one that cannot be used."""
+    rejected = []
+    for candidate in candidates:
+        try:
+            if found := inspect(candidate.name):
+                return found
+            if candidate.named_by:
+                raise KbakeError(candidate.if_absent)
+        except KbakeError as error:
+            if candidate.named_by:
+                raise KbakeError(f"{candidate.named_by}: {error}; {remedy}") from None
+            rejected.append(f"{candidate.name}: {error}")
+    passed_over = f" ({'; '.join(rejected)})" if rejected else ""
+    raise KbakeError(f"found no usable {kind}{passed_over}; {remedy}")
 
 
 class Probe:

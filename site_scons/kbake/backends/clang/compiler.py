@@ -34,6 +34,8 @@ class Setup(NamedTuple):
     install: Install
     arch: TargetId
     code_object_version: int
+    has_unseen_options: bool
+    """Whether clang can get options that kbake does not see, from a wrapper or from a variable."""
     environment_facts: Mapping[str, str]
     headers: Headers
     assembler_files: AssemblerFiles
@@ -46,7 +48,7 @@ class Clang(Compiler):
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.arch = setup.arch
-        least = Effect.POSITIONAL if setup.install.adds_options else Effect.PLAIN  # one of them may be -g
+        least = Effect.POSITIONAL if setup.has_unseen_options else Effect.PLAIN  # one of them may be -g
         self.effect_of = lru_cache(maxsize=1024)(lambda options: max(least, RULES.effect(options)))
         install, version = setup.install, setup.code_object_version
         self._portable = install.portable()

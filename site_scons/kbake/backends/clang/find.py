@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from kbake.backends.clang.rocm import (
@@ -16,7 +17,7 @@ from kbake.backends.clang.rocm import (
     rocm_around,
 )
 from kbake.backends.host import Host
-from kbake.backends.programs import Probe
+from kbake.backends.programs import Candidate, Probe, first_usable
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 
@@ -52,8 +53,8 @@ class Install(NamedTuple):
     """Whether those headers need a macro for the wave size that this clang does not define."""
     device_libs: str = ""
     device_libs_fingerprint: str = ""
-    adds_options: bool = False
-    """Whether it can get options that kbake does not see, from a wrapper or from a variable."""
+    wrapper_adds_options: bool = False
+    """Whether it is a wrapper that gives the real clang options of its own."""
 
     @property
     def version(self) -> str:
@@ -74,9 +75,10 @@ def find_install(host: Host, probe: Probe) -> Install:
     files = probe.files
     named = named_rocm(host, files)
     rocm = installed_rocm(files) if named is None else named
-    path, install = _first_usable(host, rocm, probe)
+    inspect = partial(_inspect, named_linker=host.choices.get("lld", ""), probe=probe)
+    install = first_usable(_candidates(host, rocm, probe), inspect, "clang", _REMEDY)
     if named is None:  # a clang that could not use an installation's headers is left without it, unless it is named
-        rocm = rocm_around(path, files) or (rocm if install.has_hip_wrappers else "")
+        rocm = rocm_around(install.clang.command[0], files) or (rocm if install.has_hip_wrappers else "")
     readable = range(install.major, OLDEST_CLANG - 1, -1)  # LLVM reads the bitcode of its earlier versions
     libraries = _named_device_libs(host, probe)
     if libraries is None:
@@ -99,37 +101,22 @@ def _defines_wave_size(install: Install, probe: Probe) -> bool:
     return "__AMDGCN_WAVEFRONT_SIZE " in probe.ask(*install.clang.command, *target, "-dM", "-E", "-x", "c", os.devnull)
 
 
-def _first_usable(host: Host, rocm: str, probe: Probe) -> tuple[str, Install]:
-    rejected = []
-    for label, name in _candidates(host, rocm, probe):
-        path = probe.which(name) if name else None
-        try:
-            if path:
-                return path, _inspect(path, host.choices.get("lld", ""), probe)
-            if label:
-                raise KbakeError("there is no such program" if name else "ziglang is not installed")
-        except KbakeError as error:
-            if label:
-                raise KbakeError(f"{label}: {error}; {_REMEDY}") from None
-            rejected.append(f"{path}: {error}")
-    passed_over = f" ({'; '.join(rejected)})" if rejected else ""
-    raise KbakeError(f"found no usable clang{passed_over}; {_REMEDY}")
-
-
-def _candidates(host: Host, rocm: str, probe: Probe) -> Iterator[tuple[str, str]]:
-    """Programs to try. One that the user named has a label, and is never passed over."""
+def _candidates(host: Host, rocm: str, probe: Probe) -> Iterator[Candidate]:
     zig = next((f"{folder}/zig" for folder in host.packages["ziglang"]), "")
-    if chosen := host.choices.get("clang"):
-        named = zig if chosen in ("zig", "ziglang") else chosen
-        yield f"clang={chosen}", os.path.join(named, "clang") if os.path.isdir(named) else named
+    if (chosen := host.choices.get("clang")) in ("zig", "ziglang"):
+        yield Candidate(zig, f"clang={chosen}", "ziglang is not installed")
+    elif chosen:
+        yield Candidate(os.path.join(chosen, "clang") if os.path.isdir(chosen) else chosen, f"clang={chosen}")
     if folder := host.variables.get("HIP_CLANG_PATH"):
-        yield f"HIP_CLANG_PATH={folder}", os.path.join(folder, "clang")
+        yield Candidate(os.path.join(folder, "clang"), f"HIP_CLANG_PATH={folder}")
     of_rocm = fitting_clangs(rocm, _MAJORS, probe.files) if rocm else ()
-    for name in (*of_rocm, "clang", *(f"clang-{major}" for major in _MAJORS), zig):
-        yield "", name
+    names = filter(None, (*of_rocm, "clang", *(f"clang-{major}" for major in _MAJORS), zig))
+    yield from map(Candidate, filter(None, map(probe.which, names)))
 
 
-def _inspect(path: str, named_linker: str, probe: Probe) -> Install:
+def _inspect(name: str, named_linker: str, probe: Probe) -> Install | None:
+    if not (path := name and probe.which(name)):
+        return None
     clang: tuple[str, ...] = (path, "clang") if os.path.basename(path) == "zig" else (path,)
     version = re.search(r"^.*clang version (\d+).*", probe.ask(*clang, "--version"), re.MULTILINE)
     if not version:
@@ -165,7 +152,7 @@ def _inspect(path: str, named_linker: str, probe: Probe) -> Install:
         probe.files.is_file(f"{resource_dir}/include/__clang_hip_runtime_wrapper.h"),
         processors,
         tuple(dict.fromkeys([*compiler_files, *linker_files])),
-        adds_options=adds_options,
+        wrapper_adds_options=adds_options,
     )
 
 

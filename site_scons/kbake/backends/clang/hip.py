@@ -24,7 +24,7 @@ class Hip(Preprocessing):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._precompiled = PrecompiledHeaders(self.command, setup.install.rocm)
-        self.compiles_sooner_after_scan = bool(setup.install.rocm) and not setup.install.adds_options
+        self.compiles_sooner_after_scan = bool(setup.install.rocm) and not setup.has_unseen_options
 
     def language_flags(self, install: Install) -> list[str]:
         headers = [f"--rocm-path={install.rocm}"] if install.rocm else ["-nogpuinc"]

@@ -34,10 +34,9 @@ class ClangToolchain:
         if objection := self._objection(arch):
             raise KbakeError(f"arch={arch}: {objection}")
         version = self._version or (6 if arch.is_generic else 5)
-        install = self._install
-        if self._host.environment.may_add_options:
-            install = install._replace(adds_options=True)
-        return Setup(install, arch, version, self._host.environment_facts, self._headers, self._assembler_files)
+        install, host = self._install, self._host
+        unseen = install.wrapper_adds_options or host.environment.may_add_options
+        return Setup(install, arch, version, unseen, host.environment_facts, self._headers, self._assembler_files)
 
     def _objection(self, arch: TargetId) -> str | None:
         if arch.processor not in self._install.processors:

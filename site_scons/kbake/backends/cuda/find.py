@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kbake.backends.host import Host
-from kbake.backends.programs import Probe
+from kbake.backends.programs import Candidate, Probe, first_usable
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 
@@ -30,31 +30,21 @@ class Toolkit(NamedTuple):
 
 
 def find_toolkit(host: Host, probe: Probe) -> Toolkit:
-    """A compiler that the user named is never passed over."""
-    chosen, rejected = host.choices.get("nvcc", ""), []
-    for name in _candidates(host, chosen):
-        try:
-            if found := _nvrtc(host, probe) if name == "nvrtc" else _nvcc(name, probe):
-                return found
-            if chosen:
-                raise KbakeError("NVRTC is not installed" if name == "nvrtc" else "there is no such program")
-        except KbakeError as error:
-            if chosen:
-                raise KbakeError(f"nvcc={chosen}: {error}; {_REMEDY}") from None
-            rejected.append(f"{name}: {error}")
-    passed_over = f" ({'; '.join(rejected)})" if rejected else ""
-    raise KbakeError(f"found no usable compiler for NVIDIA GPUs{passed_over}; {_REMEDY}")
+    def inspect(name: str) -> Toolkit | None:
+        return _nvrtc(host, probe) if name == "nvrtc" else _nvcc(name, probe)
+
+    return first_usable(_candidates(host), inspect, "compiler for NVIDIA GPUs", _REMEDY)
 
 
-def _candidates(host: Host, chosen: str) -> Iterator[str]:
-    if not chosen:
+def _candidates(host: Host) -> Iterator[Candidate]:
+    if not (chosen := host.choices.get("nvcc")):
         homes = filter(None, map(host.variables.get, ("CUDA_HOME", "CUDA_PATH")))
-        yield from (*(f"{home}/bin/nvcc" for home in homes), "nvcc", "nvrtc")
-    elif chosen != "nvrtc" and os.path.isdir(chosen):
-        below = "bin/nvcc" if os.path.isdir(f"{chosen}/bin") else "nvcc"
-        yield os.path.join(chosen, below)
+        yield from map(Candidate, (*(f"{home}/bin/nvcc" for home in homes), "nvcc", "nvrtc"))
+    elif chosen == "nvrtc":
+        yield Candidate(chosen, "nvcc=nvrtc", "NVRTC is not installed")
     else:
-        yield chosen
+        below = "bin/nvcc" if os.path.isdir(f"{chosen}/bin") else "nvcc"
+        yield Candidate(os.path.join(chosen, below) if os.path.isdir(chosen) else chosen, f"nvcc={chosen}")
 
 
 def _nvrtc(host: Host, probe: Probe) -> Toolkit | None:
