@@ -1,7 +1,6 @@
 """kbake as a user gets it: from its wheel or its source distribution, in projects outside the repository."""
 
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -9,9 +8,11 @@ import sys
 import sysconfig
 import tarfile
 import zipfile
+from functools import partial
 
 import pytest
 
+import guides
 import kbake
 import needs
 from harness import REPOSITORY, Project, cli, environment
@@ -75,15 +76,7 @@ def test_the_readmes_commands_work_in_an_unpacked_source_distribution(distributi
 
 
 def test_the_tutorial(installed, tmp_path):
-    """Runs each `sh` block but the installation, and looks for the lines of each `text` block in its output."""
-    blocks = re.findall(r"```(sh|text)\n(.*?)```", (REPOSITORY / "docs/tutorial.md").read_text(), re.DOTALL)
-    assert "pip install" in blocks[0][1]
-    assert [kind for kind, _ in blocks].count("text") >= 4
-    for kind, text in blocks[1:]:
-        if kind == "sh":
-            output = subprocess.check_output(["sh", "-ec", text], cwd=tmp_path, env=environment(installed), text=True)
-        else:
-            assert all(line in output for line in text.splitlines()), output
+    guides.follow("docs/tutorial.md", tmp_path, partial(guides.on_this_machine, env=installed))
 
 
 def test_darktables_programs(installed, hip_runtime, tmp_path):
