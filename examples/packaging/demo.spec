@@ -13,12 +13,7 @@ BuildArch:      noarch
 
 BuildRequires:  clang >= 17
 BuildRequires:  lld
-BuildRequires:  python3dist(jsonschema)
-BuildRequires:  python3dist(msgpack)
-BuildRequires:  python3dist(pyyaml)
-BuildRequires:  python3dist(rich)
-BuildRequires:  python3dist(scons) >= 4.9
-BuildRequires:  python3dist(zstandard)
+BuildRequires:  python3dist(kbake)
 
 Requires:       %{name}-gfx90a = %{version}-%{release}
 Requires:       %{name}-gfx1100 = %{version}-%{release}
