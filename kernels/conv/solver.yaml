@@ -24,9 +24,11 @@ let:
 valid:
   - filters % filters_per_item == 0
 default: {block: 64, filters_per_item: 1}
+arguments: [input, weights, output]
 kernels:
   - source: conv.cl
     entry: conv
+    args: [input, weights, output]
     include: [../include]
     options: [-cl-std=CL1.2]
     defines:

@@ -6,9 +6,11 @@ problem:
 params:
   words_per_item: [1, 2, 4, 8]
 default: {words_per_item: 1}
+arguments: [out, value: int]
 kernels:
   - source: fill.s
     entry: fill
+    args: [out, value, count]
     defines:
       WORDS_PER_ITEM: ${words_per_item}
     block: [256]

@@ -22,9 +22,11 @@ default:
     config: {tile_m: 32, tile_n: 64, split_k: 1}
   - config: {tile_m: 64, tile_n: 64, split_k: 1}
 workspace: 0 if splits == 1 else 4 * m * n * splits
+arguments: [a, b, c]
 kernels:
   - source: gemm.hip
     entry: gemm
+    args: [a, b, c, workspace, m, n, k, splits]
     include: [../include]
     options: [-O3]
     defines:
@@ -35,6 +37,7 @@ kernels:
     grid: [tiles, splits]
   - source: reduce.hip
     entry: reduce
+    args: [workspace, c, m, n, splits]
     when: splits > 1
     include: [../include]
     options: [-O3]

@@ -11,9 +11,11 @@ let:
   group_size: 256 if block is None else block
   item_size: 4 if values_per_item is None else values_per_item
 default: compiler
+arguments: [alpha: float, x, y]
 kernels:
   - source: saxpy.cl
     entry: saxpy
+    args: [alpha, x, y, count]
     include: [../include]
     options: [-cl-std=CL1.2]
     defines:

@@ -4,9 +4,11 @@ applies: arch.vendor == 'amd' and min(rows, cols) > 0
 problem:
   rows: int
   cols: int
+arguments: [input, output]
 kernels:
   - source: transpose.cl
     entry: transpose
+    args: [input, output, rows, cols, 0]  # 0 points a __local pointer at the dynamic LDS
     include: [../include]
     options: [-cl-std=CL1.2]
     block: [16, 16]

@@ -40,7 +40,7 @@ def test_an_archive_of_format_2_opens_whole():
         solutions = [library.select("scale", problem={"n": n}) for n in (1024, 65)]
     assert [(each.origin, each.config["factor"]) for each in solutions] == [("tuned", 2), ("nearest", 2)]
     entry = cli("list", FORMAT_2, "--json").json[0]["objects"][0]["entries"]["scale"]
-    assert (entry["max_threads"], entry["args"]) == (1024, [{"offset": 0, "size": 8}])
+    assert (entry["max_threads"], [(arg["offset"], arg["size"]) for arg in entry["args"]]) == (1024, [(0, 8)])
 
 
 def test_an_arch_or_version_that_is_not_text_is_refused_as_such():

@@ -29,7 +29,10 @@ def add_to_index(index):
     for each in (index, solver, *solver["problem"], *solver["params"], *solver["kernels"], *figures):
         each |= EXTRA
     lists = [each for part in ("rows", "variants", "objects", "places", "targets", "jobs") for each in index[part]]
-    lists += [*solver["defaults"], solver["nearest"], *(arg for entry in figures for arg in entry.get("args", ()))]
+    args = [arg for entry in figures for arg in entry.get("args", ())]
+    for arg in args:
+        arg += ["", 0, ""][len(arg) - 2 :]  # its type, divisor and name are optional
+    lists += [*solver["defaults"], solver["nearest"], *args]
     for _, _, _, defines, _, commands, key in index["jobs"]:
         lists += [*defines, *commands, key]
     for each in filter(None, lists):

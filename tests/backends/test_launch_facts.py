@@ -24,7 +24,10 @@ MIXED = layout(ctypes.c_char, ctypes.c_void_p, ctypes.c_short, Pair, ctypes.c_in
 
 
 def entries(project, arch):
-    return cli("list", project.archive(arch), "--json").json[0]["objects"][0]["entries"]
+    found = cli("list", project.archive(arch), "--json").json[0]["objects"][0]["entries"]
+    for entry in found.values():
+        entry["args"] = [{"offset": each["offset"], "size": each["size"]} for each in entry["args"]]
+    return found
 
 
 def test_an_amd_object_gives_its_explicit_arguments_and_its_block(project):

@@ -69,6 +69,11 @@ def test_the_examples_cover_every_problem_and_take_their_launch_from_triton(proj
         for kernel in kernels:
             assert (kernel.grid, kernel.block) == ((2,), (4 * wave,))
             assert 4096 <= kernel.shared_bytes <= 65536
+        pointers = [(name, "pointer", 8 * n, 16, None) for n, name in enumerate("abc")]
+        sizes = [("m", "signed", 24, 1, 65), ("n", "signed", 28, 16, 64), ("k", "signed", 32, 16, 32)]
+        scratch = [("0", "pointer", offset, 1, 0) for offset in (40, 48)]
+        found = [(arg.name, arg.type, arg.offset, arg.divisor, arg.value) for arg in kernels[0].args]
+        assert found == pointers + sizes + scratch
 
 
 def test_an_object_is_what_triton_itself_makes(project, tmp_path):

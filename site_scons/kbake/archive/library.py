@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Self, TypeVar
 
-from kbake.archive import layout
+from kbake.archive import layout, miss_log
 from kbake.archive.answers import Answers
 from kbake.archive.installed import archive_names, find_installed, installed_folders, means_installed
 from kbake.archive.reader import Archive
-from kbake.archive.select import Request
+from kbake.archive.select import Request, checked_problem
 from kbake.model.errors import ArchiveError, KbakeError, NoKernel, NotApplicable, brief, suggest
 from kbake.model.solution import Solution
 from kbake.model.target import TargetId
@@ -97,7 +98,14 @@ class Library:
         def answer(request: Request) -> Solution:
             return request.best() if config is None else request.with_config(config)
 
-        solution = self._first(solver, arch, num_cu, problem, answer)
+        try:
+            solution = self._first(solver, arch, num_cu, problem, answer)
+        except NoKernel:
+            if config is None:
+                self._note_miss(solver, arch, num_cu, problem, "none")
+            raise
+        if config is None and solution.origin in ("default", "nearest"):
+            self._note_miss(solver, arch, num_cu, problem, solution.origin)
         if question:
             self._answers.put(question, values, solution)
         return solution
@@ -169,6 +177,21 @@ class Library:
             raise NoKernel(f"{solver} was excluded from {self._path}; build it without exclude={solver}")
         known = sorted({name for archive in ranks for name in archive.solvers})
         raise NoKernel(f"{self._path} has no solver {brief(solver)} for {device}; {suggest(solver, known)}")
+
+    def _note_miss(
+        self, solver: str, arch: str | None, num_cu: int | None, problem: Mapping[str, object], origin: str
+    ) -> None:
+        """Nothing is noted for a solver that no archive has, or for a problem that does not have its fields."""
+        if not (path := os.environ.get(miss_log.VARIABLE)):
+            return
+        device = self._device(arch)
+        holders = [each for each in self._archives if solver in each.solvers]
+        # One that serves the device has most likely had its index read already.
+        for archive in sorted(holders, key=lambda each: each.arch.rank(device) is None)[:1]:
+            with suppress(KbakeError):
+                values = checked_problem(archive.index(solver).solver, problem)
+                count = num_cu and int(num_cu)
+                miss_log.note_miss(path, miss_log.Miss(self.name, solver, str(device), count, origin, values))
 
     def _device(self, arch: str | None) -> TargetId:
         _require_text(arch=arch)

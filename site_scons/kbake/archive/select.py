@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from kbake.archive.index import StoredObject
 from kbake.archive.reader import Archive
+from kbake.model.arguments import PairedArg, divisor_fault, pair_args, size_fault
 from kbake.model.domain import Domain
 from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
-from kbake.model.expression import Expression, Scope, Value
+from kbake.model.expression import Expression, ExpressionError, Scope, Value
 from kbake.model.launch_limits import ANY_OBJECT, LaunchLimits
 from kbake.model.object_info import NVIDIA_RESERVED_LDS, EntryInfo
-from kbake.model.solution import Kernel, Solution
-from kbake.model.solver import Config, Launch
+from kbake.model.solution import Kernel, KernelArgument, Solution
+from kbake.model.solver import Config, Launch, Solver
 from kbake.model.target import TargetId
 from kbake.model.tuning import Tuned, count_distance
 
@@ -30,11 +31,13 @@ class _SizedLaunch(NamedTuple):
     grid: tuple[int, ...]
     block: tuple[int, ...]
     shared_bytes: int
+    args: tuple[KernelArgument, ...] | None
 
 
 class _Fault(NamedTuple):
     words: str
-    is_of_grid: bool
+    is_of_size: bool
+    """Whether a grid or an argument has overflowed, as any does for a large enough problem."""
 
 
 class Request:
@@ -61,7 +64,7 @@ class Request:
         self._num_cu = num_cu or arch.num_cu[0]
         if self._solver.compiles_num_cu:
             self._num_cu = max((count for count in counts if count <= self._num_cu), default=counts[0])
-        self._problem = _checked(f"{solver}: problem field", self._solver.problem, problem)
+        self._problem = checked_problem(self._solver, problem)
         self._known = {**arch.values, **self._problem, "num_cu": self._num_cu}
         if not self._solver.applies.holds(Scope(self._solver.lets, self._known)):
             raise NotApplicable(
@@ -75,8 +78,8 @@ class Request:
                 return solution
         if not self._faults:
             raise self._nothing("no packaged config")
-        # Any grid overflows for a large enough problem, so that is a limit of the solver and no gap in the package.
-        too_large = [fault for fault in self._faults.values() if fault.is_of_grid]
+        # An overflow is a limit of the solver, and no gap in the package.
+        too_large = [fault for fault in self._faults.values() if fault.is_of_size]
         kind, remedy = (NotApplicable, "split the problem") if too_large else (NoKernel, "add a default that fits")
         fault = (too_large or list(self._faults.values()))[-1]
         raise kind(f"{self._solver.name}: no config can launch for {brief(self._problem)}: {fault.words}; {remedy}")
@@ -154,6 +157,7 @@ class Request:
                     grid=each.grid or None,
                     block=each.block or None,
                     shared_bytes=each.shared_bytes,
+                    args=each.args,
                 )
             )
         return Solution(
@@ -164,13 +168,15 @@ class Request:
             arch=str(self._archive.arch.target),
             num_cu=self._num_cu,
             kernels=tuple(kernels),
+            arguments=tuple(solver.arguments),
         )
 
     def _launch(self, launch: Launch, variant: tuple[int, tuple[str, ...]], scope: Scope) -> _SizedLaunch:
         with self._archive.container.damage(f"the index of {self._solver.name}"):
             number, symbol = self._index.variants[variant]
             stored, info = self._index.object(number), self._index.object_info(number)
-        entry = info.entry(symbol) or ANY_OBJECT
+            entry = info.entry(symbol) or ANY_OBJECT
+            args = None if launch.args is None else pair_args(launch.args, entry.args, self._solver.arguments)
         if info.version == 1 and self._limits.is_nvidia:  # it may count the reserved bytes
             entry = entry._replace(lds_bytes=max(0, entry.lds_bytes - NVIDIA_RESERVED_LDS))
         return _SizedLaunch(
@@ -181,13 +187,24 @@ class Request:
             grid=_sizes(launch.grid, scope),
             block=_sizes(launch.block, scope) or entry.block,
             shared_bytes=max(launch.shared_bytes.size(scope), entry.shared_bytes),
+            args=None if args is None else tuple([_argument(each, scope) for each in args]),
         )
 
     def _fault(self, launch: _SizedLaunch) -> _Fault | None:
         limits = self._limits
-        words = limits.lds_fault(launch.shared_bytes, launch.entry) or limits.block_fault(launch.block, launch.entry)
-        of_grid = limits.grid_fault(launch.grid, launch.block)
-        return _Fault(f"kernel {launch.kernel + 1} {words or of_grid}", not words) if words or of_grid else None
+        subject = f"kernel {launch.kernel + 1}"
+        if words := limits.lds_fault(launch.shared_bytes, launch.entry) or limits.block_fault(
+            launch.block, launch.entry
+        ):
+            return _Fault(f"{subject} {words}", False)
+        if words := limits.grid_fault(launch.grid, launch.block):
+            return _Fault(f"{subject} {words}", True)
+        for arg in launch.args or ():
+            if arg.value is not None:
+                of_size = size_fault(arg.value, arg.type, arg.size)
+                if words := of_size or divisor_fault(arg.value, arg.divisor):
+                    return _Fault(f"{subject} takes {brief(arg.name)}, which {words}", bool(of_size))
+        return None
 
     def _nothing(self, what: str) -> NoKernel:
         reason = self._archive.solvers[self._solver.name].reason
@@ -195,6 +212,21 @@ class Request:
             f"{self._solver.name}: {what} in {self._archive.path} serves {brief(self._problem)}"
             f"{f' ({reason})' if reason else ''}; add a tuning row or a default for it, and build again"
         )
+
+
+def checked_problem(solver: Solver, problem: Mapping[str, object]) -> dict[str, Value]:
+    """The problem's values, in declared order."""
+    return _checked(f"{solver.name}: problem field", solver.problem, problem)
+
+
+def _argument(paired: PairedArg, scope: Scope) -> KernelArgument:
+    declared, slot, number = paired.declared, paired.slot, None
+    if declared.expression:
+        if not isinstance(value := declared.expression.value(scope), int):
+            raise ExpressionError(f"{brief(declared.text)} gives {brief(value)}; an argument is an integer")
+        number = int(value)
+    divisor = max(slot.divisor, 1)
+    return KernelArgument(declared.text, declared.source, paired.type, slot.offset, slot.size, divisor, number)
 
 
 def _sizes(expressions: Sequence[Expression], scope: Scope) -> tuple[int, ...]:

@@ -103,8 +103,8 @@ class Product(NamedTuple):
     code: bytes
     side_files: Mapping[str, bytes]
     """What the job's options asked for besides the object, by relative path."""
-    facts: Mapping[str, int] = {}
-    """Numbers that the compiler reported beside the code, which `Compiler.inspect` cannot read from it."""
+    facts: Mapping[str, int | str] = {}
+    """What the compiler reported beside the code, which `Compiler.inspect` cannot read from it."""
 
 
 class Compiled(NamedTuple):

@@ -33,6 +33,11 @@ _RESOURCES = {
     "max_threads": ".max_flat_workgroup_size",
     "kernarg_bytes": ".kernarg_segment_size",
 }
+_OPENCL_TYPES = {
+    **dict.fromkeys(("char", "short", "int", "long"), "signed"),
+    **dict.fromkeys(("uchar", "ushort", "uint", "ulong"), "unsigned"),
+    **dict.fromkeys(("half", "float", "double"), "float"),
+}
 
 
 class CodeObject(NamedTuple):
@@ -80,9 +85,16 @@ def _entry_info(fields: dict[str, Any]) -> EntryInfo:
     explicit = [each for each in fields.get(".args", ()) if not each[".value_kind"].startswith("hidden_")]
     return EntryInfo(
         block=tuple(map(int, fields.get(".reqd_workgroup_size", ()))),
-        args=tuple([Argument(int(each[".offset"]), int(each[".size"])) for each in explicit]),
+        args=tuple([Argument(int(each[".offset"]), int(each[".size"]), _argument_type(each)) for each in explicit]),
         **{name: int(fields.get(key, 0)) for name, key in _RESOURCES.items()},
     )
+
+
+def _argument_type(fields: dict[str, Any]) -> str:
+    """Only OpenCL C records the type of a value."""
+    if fields[".value_kind"] == "global_buffer":
+        return "pointer"
+    return _OPENCL_TYPES.get(fields.get(".type_name", ""), "")
 
 
 def _notes(section: bytes) -> Iterator[bytes]:

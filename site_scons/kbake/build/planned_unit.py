@@ -18,6 +18,7 @@ from kbake.execute.result import JobInputs, JobResult
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
+from kbake.plan.arguments import check_args
 from kbake.plan.findings import Findings
 from kbake.plan.plan import Plan
 
@@ -115,6 +116,9 @@ class PlannedUnit:
 
     def inputs(self) -> list[JobInputs]:
         return list({id(result.inputs): result.inputs for result in self.all_results()}.values())
+
+    def check_args(self) -> None:
+        check_args(self.plan, [result.info for result in self.all_results()], self._symbol)
 
     def contents(self) -> Contents:
         return Contents(self.plan, self.all_results(), self._recipe)

@@ -140,6 +140,7 @@ class Rebuild:
         """Takes stock of a unit whose jobs all have their results, and remembers it."""
         planned = self.units[unit]
         with without_cycle_collection():
+            planned.check_args()
             contents = self._contents[unit] = planned.contents()
             stamp, inputs = planned.stamp(contents), planned.deciding_inputs()
             self.save_ledgers([unit])

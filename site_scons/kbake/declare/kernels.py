@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from kbake.declare.arguments import Arguments
 from kbake.declare.document import Field
 from kbake.declare.kernel_text import KernelText
 from kbake.declare.language import Language, Languages
@@ -50,7 +51,9 @@ class KernelSource(NamedTuple):
     generator: GeneratorText | None
 
 
-def load_kernel(field: Field, names: Names, files: Files, languages: Languages) -> tuple[Launch, KernelSource]:
+def load_kernel(
+    field: Field, names: Names, arguments: Arguments, files: Files, languages: Languages
+) -> tuple[Launch, KernelSource]:
     def sizes(key: str) -> tuple[Expression, ...]:
         return tuple(names.guarded(item.value(), item.keys) for item in field[key])
 
@@ -65,7 +68,9 @@ def load_kernel(field: Field, names: Names, files: Files, languages: Languages) 
     untuned = _without_params(flags, names)
 
     named = languages.by_name.get(field["language"].text())
-    details = _details(kernel, named or languages.guess(kernel.sources[-1].text), languages)
+    language = named or languages.guess(kernel.sources[-1].text)
+    details = _details(kernel, language, languages)
+    parameters = language.read_parameters(kernel) if language and language.read_parameters else None
     generator = _generator(kernel)
     generating = [("generator", each) for each in (*generator.command, *generator.inputs)] if generator else []
     always: list[Expression] = []
@@ -85,6 +90,7 @@ def load_kernel(field: Field, names: Names, files: Files, languages: Languages) 
         sizes("grid"),
         sizes("block"),
         names.guarded(field["shared_bytes"].value(0), field["shared_bytes"].keys),
+        arguments.read_args(field, parameters),
     )
     includes, place = field["include"].texts(), field["source"].place
     return launch, KernelSource(kernel.sources, entry, named, includes, flags, untuned, details, place, generator)

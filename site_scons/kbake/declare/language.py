@@ -35,6 +35,8 @@ class Language(NamedTuple):
     """A further remedy, for when the language cannot be compiled for an arch."""
     vendors_without_tools: Mapping[str, str] = MappingProxyType({})
     """If its sources need no toolchain: the vendor that each extension stands for under `arch=all`."""
+    read_parameters: Callable[[KernelText], Mapping[str, bool]] | None = None
+    """If the declaration names the parameters that are passed at launch: each name, and whether it is a pointer."""
 
     def plain_kdb_key(
         self, source: str, defines: Iterable[tuple[str, str]], options: Iterable[str], processor: str

@@ -27,8 +27,8 @@ class Names:
         self.compiler_chooses = document.top["default"].data == "compiler"
         self._check_distinct()
         texts = {name: field.text() for name, field in document.top["let"].pairs().items()}
-        self._known = [*(field.name for field in problem), *self._params, *texts, "num_cu"]
-        self._known += [f"arch.{attribute}" for attribute in ATTRIBUTES]
+        self.known = [*(field.name for field in problem), *self._params, *texts, "num_cu"]
+        self.known += [f"arch.{attribute}" for attribute in ATTRIBUTES]
         self.lets: dict[str, Expression] = {}
         self.lets = {name: self.expression(text, ("let", name)) for name, text in texts.items()}
         for name, let in self.lets.items():
@@ -81,8 +81,8 @@ class Names:
 
     def _parse(self, text: str) -> Expression:
         expression = Expression(text.strip())
-        for name in sorted(expression.names.difference(self._known)):
-            raise KbakeError(f"unknown name {name!r} in {brief(text)}; {suggest(name, self._known)}")
+        for name in sorted(expression.names.difference(self.known)):
+            raise KbakeError(f"unknown name {name!r} in {brief(text)}; {suggest(name, self.known)}")
         check_cost(expression, self.lets)
         return expression
 

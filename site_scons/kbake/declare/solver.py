@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from kbake.declare.arguments import Arguments
 from kbake.declare.document import Document, Field
 from kbake.declare.instances import load_instances
 from kbake.declare.kernels import KernelSource, load_kernel
@@ -75,7 +76,10 @@ def _read_solver(
     mistakes.check()
     problem, params = tuple(domains["problem"]), tuple(domains["params"])
     names = Names(document, problem, params, mistakes)
-    kernels = [load_kernel(field, names, files, languages) for field in top["kernels"]]
+    arguments = Arguments(names, problem + params)
+    kernels = [load_kernel(field, names, arguments, files, languages) for field in top["kernels"]]
+    if not mistakes:
+        arguments.check_all_used()
     solver = Solver(
         os.path.basename(os.path.dirname(document.path)),
         problem,
@@ -87,6 +91,7 @@ def _read_solver(
         names.guarded(top["workspace"].value(0), ("workspace",)),
         tuple(launch for launch, _ in kernels),
         _nearest(top["nearest"], problem, names) if top["nearest"] else None,
+        arguments.types,
     )
     mistakes.check()
     return solver, tuple(source for _, source in kernels)

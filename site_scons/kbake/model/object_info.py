@@ -8,10 +8,15 @@ NVIDIA_RESERVED_LDS = 1024
 
 
 class Argument(NamedTuple):
-    """Where one argument lies in a kernel's argument buffer, in bytes."""
+    """Where one argument lies in a kernel's argument buffer, in bytes, and what else the compiler said of it."""
 
     offset: int
     size: int
+    type: str = ""
+    """A type of `model/arguments.py`; "null" for a pointer that is always null; empty if it is not known."""
+    divisor: int = 0
+    """What the code takes the value to divide by; 0 if it takes nothing for granted."""
+    name: str = ""
 
 
 class EntryInfo(NamedTuple):
@@ -90,6 +95,8 @@ def _confirms(name: str, found: EntryInfo, listed: EntryInfo, listed_version: in
         return True
     if name == "block":  # a compiler may report a block that it does not write into the code
         return not found.block or in_three_dimensions(found.block) == in_three_dimensions(listed.block)
+    if name == "args":
+        return [(each.offset, each.size) for each in found.args] == [(each.offset, each.size) for each in listed.args]
     if name == "lds_bytes" and listed_version == 1:  # that version counted the reserved bytes
         return listed.lds_bytes - found.lds_bytes in (0, NVIDIA_RESERVED_LDS)
     return bool(getattr(found, name) == getattr(listed, name))

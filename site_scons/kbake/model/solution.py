@@ -1,6 +1,24 @@
 """What selection returns."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class KernelArgument(NamedTuple):
+    """One argument of a kernel: where its value comes from, and where it lies in the argument buffer."""
+
+    name: str
+    """The caller's name for it, "workspace", or the text of its expression."""
+    source: str
+    """Who gives the value: the "caller", the solution's "workspace", or an "expression"."""
+    type: str
+    """One of "pointer", "int", "signed", "unsigned", "float", "bfloat" and "bytes"."""
+    offset: int
+    size: int
+    divisor: int
+    """What the value must divide by; 1 if any will do."""
+    value: int | None
+    """An expression's value."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +36,8 @@ class Kernel:
     """Work-items of one workgroup."""
     shared_bytes: int
     """Dynamic LDS."""
+    args: tuple[KernelArgument, ...] | None = None
+    """In the kernel's order. None where the declaration does not say what the kernel takes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,3 +54,5 @@ class Solution:
     num_cu: int
     """The CU count that the expressions saw."""
     kernels: tuple[Kernel, ...]
+    arguments: tuple[str, ...] = ()
+    """The names of the solver's `arguments`."""

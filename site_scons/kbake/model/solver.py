@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kbake.model.arguments import DeclaredArg
 from kbake.model.domain import Domain
 from kbake.model.expression import Expression, Scope, Value, spell_values, values_of
 from kbake.model.lazy import lazy_property
 from kbake.model.lets import check_cost, passed_on, reads
 from kbake.model.nearest import Nearest
 from kbake.model.record import decode
-from kbake.model.stored_solver import StoredDomain, StoredLaunch, StoredSolver
+from kbake.model.stored_solver import StoredArg, StoredDomain, StoredLaunch, StoredSolver
 from kbake.model.syntax import Datum
 
 Config = tuple[Value, ...]
@@ -38,6 +39,7 @@ class Launch(NamedTuple):
     grid: tuple[Expression, ...]
     block: tuple[Expression, ...]
     shared_bytes: Expression
+    args: tuple[DeclaredArg, ...] | None = None
 
     def placeholders(self, config: Config) -> tuple[Expression, ...]:
         return self.variant + self.tuned_variant if config else self.variant
@@ -60,6 +62,8 @@ class Solver:
     workspace: Expression
     kernels: tuple[Launch, ...]
     nearest: Nearest | None = None
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    """What the caller supplies: each name, with its type if the declaration states one."""
 
     def scope(self, known: Mapping[str, Datum], config: Config) -> Scope:
         """The known values, with those of the config."""
@@ -111,11 +115,11 @@ class Solver:
         return {name: value for name, value in zip(self._field_names, pattern, strict=True) if value is not None}
 
     def _open_among(self, names: frozenset[str]) -> tuple[str, ...]:
-        return tuple(field.name for field in self.problem if field.is_open and field.name in names)
+        return tuple(each.name for each in self.problem if each.is_open and each.name in names)
 
     @lazy_property
     def _field_names(self) -> list[str]:
-        return [field.name for field in self.problem]
+        return [each.name for each in self.problem]
 
     @lazy_property
     def _param_names(self) -> list[str]:
@@ -140,12 +144,17 @@ class Solver:
         for kernel in self.kernels:
             yield from (kernel.when, *kernel.variant, *kernel.tuned_variant)
             yield from (*kernel.grid, *kernel.block, kernel.shared_bytes)
+            yield from (arg.expression for arg in kernel.args or () if arg.expression)
 
     def to_index(self) -> dict[str, object]:
         """The plain data that `StoredSolver` describes."""
 
         def plain(part: Expression | Sequence[Expression]) -> str | list[str]:
             return part.text if isinstance(part, Expression) else [each.text for each in part]
+
+        def launch(kernel: Launch) -> dict[str, object]:
+            parts = {name: plain(part) for name, part in kernel._asdict().items() if name != "args"}
+            return {**parts, "args": kernel.args and [(arg.parameter, arg.source, arg.text) for arg in kernel.args]}
 
         def domain(each: Domain) -> dict[str, object]:
             cells = [list(row.values()) for row in each.instances.values()]
@@ -162,7 +171,8 @@ class Solver:
             "defaults": [(rule.when.text, rule.config) for rule in self.defaults],
             "workspace": self.workspace.text,
             "nearest": self.nearest,
-            "kernels": [{name: plain(part) for name, part in k._asdict().items()} for k in self.kernels],
+            "kernels": [launch(each) for each in self.kernels],
+            "arguments": list(self.arguments.items()),
         }
 
     @classmethod
@@ -180,6 +190,7 @@ class Solver:
             Expression(stored.workspace),
             tuple(map(_launch, stored.kernels)),
             stored.nearest,
+            dict(stored.arguments),
         )
         for expression in solver._expressions():
             check_cost(expression, solver.lets)
@@ -204,4 +215,11 @@ def _launch(stored: StoredLaunch) -> Launch:
         grid=_parsed(stored.grid),
         block=_parsed(stored.block),
         shared_bytes=Expression(stored.shared_bytes),
+        args=None if stored.args is None else tuple(map(_arg, stored.args)),
     )
+
+
+def _arg(stored: StoredArg) -> DeclaredArg:
+    if stored.source not in ("caller", "workspace", "expression"):
+        raise ValueError("an argument has an unknown source")
+    return DeclaredArg(*stored, Expression(stored.text) if stored.source == "expression" else None)

@@ -21,6 +21,12 @@ class StoredRule(NamedTuple):
     config: tuple[Value, ...]
 
 
+class StoredArg(NamedTuple):
+    parameter: str
+    source: str
+    text: str
+
+
 class StoredLaunch(NamedTuple):
     when: str
     variant: tuple[str, ...]
@@ -28,6 +34,7 @@ class StoredLaunch(NamedTuple):
     grid: tuple[str, ...]
     block: tuple[str, ...]
     shared_bytes: str
+    args: tuple[StoredArg, ...] | None = None
 
 
 class StoredSolver(NamedTuple):
@@ -41,3 +48,4 @@ class StoredSolver(NamedTuple):
     workspace: str
     nearest: Nearest | None
     kernels: tuple[StoredLaunch, ...]
+    arguments: tuple[tuple[str, str], ...] = ()

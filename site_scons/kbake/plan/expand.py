@@ -40,6 +40,7 @@ def expand(
     description = document.top["description"].text().strip()
     plan = Plan(solver, description, arch, Coverage("complete"), tuple(sorted(own_counts.union(arch.num_cu))))
     plan.warnings += declaration.warnings
+    plan.args_places = [kernel["args"].place for kernel in document.top["kernels"]]
     # Where the compiler never sees the CU count, None stands for every count at once.
     counts: Sequence[int | None] = plan.counts if solver.compiles_num_cu else [None]
     conditions = Conditions(solver, arch, findings.objects)

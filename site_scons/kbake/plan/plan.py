@@ -49,6 +49,8 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     optional_jobs: range = range(0)
     """The jobs that may fail, because only candidates need them and the solver allows it."""
+    args_places: list[str] = field(default_factory=list)
+    """Where each kernel's `args` stand, for messages."""
 
     @property
     def target_count(self) -> int:

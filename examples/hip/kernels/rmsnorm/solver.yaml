@@ -10,10 +10,12 @@ params:
 default: {block: 256, unroll: 1}
 let:
   element: "'float' if dtype == 'f32' else '__half' if dtype == 'f16' else '__hip_bfloat16'"
+arguments: [y, x, weights, epsilon: float]
 kernels:
   # The source instantiates nothing, so kbake instantiates the entry.
   - source: rmsnorm.hip
     entry: rmsnorm<${element}, ${block}, ${unroll}>
+    args: [y, x, weights, columns, epsilon]
     include: [../include]
     block: [block]
     grid: [rows]

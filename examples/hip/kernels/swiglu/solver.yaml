@@ -5,9 +5,11 @@ problem:
 params:
   block: [128, 256, 512]
 default: {block: 256}
+arguments: [y, gate, up]
 kernels:
   - source: swiglu.hip
     entry: swiglu
+    args: [y, gate, up, pairs]
     defines:
       BLOCK: ${block}
     block: [block]

@@ -9,6 +9,7 @@ params:
   bm: [64, 128]
   bn: [32, 64]
 default: {bm: 64, bn: 32}
+arguments: [q, k, v, out, scale]
 kernels:
   - source: attention.py
     entry: attention

@@ -19,6 +19,7 @@ default:
 let:
   # Rows that all start at a multiple of 16 elements can be read with wide loads. Both variants are built.
   promise: "':16' if n % 16 == 0 and k % 16 == 0 else ''"
+arguments: [a, b, c]
 kernels:
   - source: gemm.py
     entry: gemm

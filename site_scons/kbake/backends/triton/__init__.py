@@ -28,6 +28,10 @@ def _read_details(kernel: KernelText) -> dict[str, Template]:
     return read_details(kernel)
 
 
+def _read_parameters(kernel: KernelText) -> dict[str, bool]:
+    return {name: item.text().lstrip().startswith("*") for name, item in kernel.field["signature"].pairs().items()}
+
+
 def _kdb_key(job: Job) -> tuple[str, str]:
     """One source has many objects with the same defines, so the entry point and the signature are part of the key."""
     details = [f"{name}={value}" for name, value in job.details if name != OWN_DEFINES]
@@ -58,7 +62,7 @@ _OTHER_VARIABLES = (
     "PTXAS_OPTIONS",
 )
 
-TRITON = Language("triton", (".py",), _KEYS, _read_details, kdb_key=_kdb_key)
+TRITON = Language("triton", (".py",), _KEYS, _read_details, kdb_key=_kdb_key, read_parameters=_read_parameters)
 
 BACK_END = BackEnd(
     module="kbake.backends.triton.toolchain",

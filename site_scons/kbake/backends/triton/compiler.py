@@ -23,11 +23,13 @@ from kbake.backends.triton.messages import (
     from_json,
     to_json,
 )
+from kbake.backends.triton.spellings import parse_type
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.files import Search
 from kbake.model.job import Job
-from kbake.model.object_info import ObjectInfo
+from kbake.model.object_info import Argument, ObjectInfo
+from kbake.model.record import decode
 from kbake.model.target import TargetId
 from kbake.model.tool_version import ToolVersion
 
@@ -46,6 +48,15 @@ class Install(NamedTuple):
     fingerprint: str
     worker_fingerprint: str
     programs: tuple[str, ...]
+
+
+class _Facts(NamedTuple):
+    """What a product holds beside its code."""
+
+    threads: int
+    shared_bytes: int
+    signature: str
+    """As a JSON object, in the function's order."""
 
 
 class _Source(NamedTuple):
@@ -96,15 +107,24 @@ class Triton(Compiler):
         diagnostics = context.ask(step).stderr.strip()
         launch = from_json(Launch, Path(context.output_folder, REPLY).read_text())
         _check_unchanged(launch.files, job, context)
-        facts = {"threads": launch.threads, "shared_bytes": launch.shared_bytes}
+        types = _kernel(job).signature
+        signature = json.dumps({name: types[name] for name in launch.parameters})
+        facts = _Facts(launch.threads, launch.shared_bytes, signature)._asdict()
         return Compiled(Product(read_object_file(f"{context.output_folder}/{OBJECT}"), {}, facts), diagnostics)
 
     def inspect(self, product: Product) -> ObjectInfo:
         info = check_object(product.code, self._arch, None if self._arch.capability else 5, exact=False)
-        if not {"threads", "shared_bytes"} <= product.facts.keys():
-            raise KbakeError("the object came without the block and the shared memory that Triton decided")
-        block, shared = (product.facts["threads"],), product.facts["shared_bytes"]
-        entries = {name: entry._replace(block=block, shared_bytes=shared) for name, entry in info.entries.items()}
+        try:
+            facts = decode(_Facts, dict(product.facts))
+            signature = decode(dict[str, str], json.loads(facts.signature))
+        except ValueError:
+            raise KbakeError("the object came without the launch that Triton decided") from None
+        entries = {
+            name: entry._replace(
+                block=(facts.threads,), shared_bytes=facts.shared_bytes, args=_described(entry.args, signature)
+            )
+            for name, entry in info.entries.items()
+        }
         return info._replace(entries=entries)
 
     def _step(self, worker: Sequence[str], job: Job, request: Request) -> Step:
@@ -134,6 +154,15 @@ def _kernel(job: Job) -> Kernel:
         {name: value for name, value in job.defines if name not in own},
         job.options,
     )
+
+
+def _described(args: Sequence[Argument], signature: Mapping[str, str]) -> tuple[Argument, ...]:
+    """The signature's parameters come first. The rest are Triton's scratch pointers, which no kernel here uses."""
+    own = [
+        arg._replace(name=name, type=spelt.argument_type, divisor=spelt.divisor or 0)
+        for arg, name, spelt in zip(args, signature, map(parse_type, signature.values()), strict=False)
+    ]
+    return (*own, *(arg._replace(type="null") for arg in args[len(own) :]))
 
 
 def _read_imports(imports: Imports, job: Job, context: JobContext) -> _Source:

@@ -69,6 +69,8 @@ class Launch(NamedTuple):
 
     threads: int
     shared_bytes: int
+    parameters: tuple[str, ...]
+    """The names of the signature, in the function's order."""
     files: tuple[ReadFile, ...]
     """The project's files that it was made of."""
 

@@ -27,6 +27,14 @@ class ParameterType(NamedTuple):
     divisor: int | None
     """What the value is promised to divide by."""
 
+    @property
+    def argument_type(self) -> str:
+        """As `model/arguments.py` names it."""
+        if self.name.startswith("fp8"):
+            return "bytes"
+        kinds = {"*": "pointer", "i": "signed", "u": "unsigned", "f": "float", "b": "bfloat"}
+        return kinds[self.name[0]]
+
 
 def parse_type(text: str) -> ParameterType:
     spelt, colon, divisor = "".join(text.lower().split()).partition(":")

@@ -8,6 +8,7 @@ from kbake.archive.library import Library
 from kbake.archive.select import Text
 from kbake.cli.display import add_json_option, entry_name, pairs, print_json, print_table
 from kbake.model.errors import KbakeError, brief
+from kbake.model.solution import Kernel
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,9 +42,9 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"arch       {solution.arch}, num_cu {solution.num_cu}")
     print(f"workspace  {solution.workspace_bytes} bytes")
     print_table(
-        ("entry", "grid", "block", "shared", "sha256"),
+        ("entry", "grid", "block", "shared", "sha256", "args"),
         (
-            (entry_name(k.entry or "-"), _sizes(k.grid), _sizes(k.block), k.shared_bytes, k.sha256)
+            (entry_name(k.entry or "-"), _sizes(k.grid), _sizes(k.block), k.shared_bytes, k.sha256, _args(k))
             for k in solution.kernels
         ),
     )
@@ -57,6 +58,10 @@ def _values(words: Sequence[str]) -> dict[str, Text]:
             raise KbakeError(f"cannot use {brief(word)}; give each name once, as in m=1024")
         values[name] = Text(text)
     return values
+
+
+def _args(kernel: Kernel) -> str:
+    return ", ".join(arg.name if arg.value is None else str(arg.value) for arg in kernel.args or ()) or "-"
 
 
 def _sizes(sizes: Sequence[int] | None) -> str:

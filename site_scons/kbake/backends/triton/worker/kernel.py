@@ -23,6 +23,7 @@ class Binary(NamedTuple):
     code: bytes
     threads: int
     shared_bytes: int
+    parameters: tuple[str, ...]
 
 
 def compile_kernel(module: ModuleType, kernel: Kernel) -> Binary:
@@ -34,7 +35,8 @@ def compile_kernel(module: ModuleType, kernel: Kernel) -> Binary:
     compiled = triton.compile(_specialised(function, kernel), target=target, options=options)
     metadata = compiled.metadata
     _refuse_special_launch(metadata)
-    return Binary(compiled.kernel, metadata.num_warps * target.warp_size, metadata.shared)
+    parameters = tuple(each.name for each in function.params if each.name in kernel.signature)
+    return Binary(compiled.kernel, metadata.num_warps * target.warp_size, metadata.shared, parameters)
 
 
 def records_positions(module: ModuleType) -> bool:

@@ -63,10 +63,10 @@ def _compile_in_a_fork(importer: Importer, module: ModuleType, kernel: Kernel, p
         os.close(answers)
         with _reported(importer):
             with importer.no_further_reads():
-                code, threads, shared_bytes = compile_kernel(module, kernel)
+                code, threads, shared_bytes, parameters = compile_kernel(module, kernel)
             Path(prefix + OBJECT).write_bytes(code)
             files = tuple(file for file in importer.imports().files if file.sha256)
-            Path(prefix + REPLY).write_text(to_json(Launch(threads, shared_bytes, files)))
+            Path(prefix + REPLY).write_text(to_json(Launch(threads, shared_bytes, parameters, files)))
         _exit(0)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if status < 0:

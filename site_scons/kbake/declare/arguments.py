@@ -1,0 +1,96 @@
+"""A solver's `arguments`, which its caller supplies, and each kernel's `args`."""
+
+from collections.abc import Mapping, Sequence
+
+from kbake.declare.document import Field
+from kbake.declare.names import Names
+from kbake.model.arguments import WORKSPACE, DeclaredArg
+from kbake.model.domain import Domain
+from kbake.model.errors import brief, suggest
+
+_LAUNCH_KEYWORDS = ("stream", WORKSPACE)
+
+
+class Arguments:
+    def __init__(self, names: Names, domains: Sequence[Domain]) -> None:
+        self._names = names
+        self._field = names.document.top["arguments"]
+        self._texts = {each.name for each in domains if each.kind == "str" or str in map(type, each.values)}
+        self._used: set[str] = set()
+        self._places: dict[str, Field] = {}
+        self.types: dict[str, str] = {}
+        """By name, in declared order. An argument whose type is not stated has an empty one."""
+        for item in self._field:
+            for name in item.pairs() or [item.text()]:
+                self._add(name, item[name].text(), item)
+
+    def read_args(self, kernel: Field, parameters: Mapping[str, bool] | None) -> tuple[DeclaredArg, ...] | None:
+        """`parameters` tells which are pointers, where the kernel's language has them declared by name."""
+        field = kernel["args"]
+        if isinstance(field.data, list):
+            return tuple(self._item("", item.text(), item) for item in field)
+        if parameters is not None:
+            return self._by_name(kernel, parameters)
+        if field:
+            self._names.refuse(field.keys, "this kernel's parameters have no names; write a list, in their order")
+        elif self._field:
+            self._names.refuse(kernel.keys, "the solver has `arguments`, so this kernel needs `args`; add them")
+        return None
+
+    def check_all_used(self) -> None:
+        for name, place in self._places.items():
+            if name not in self._used:
+                self._names.refuse(place.keys, f"no kernel takes {name!r}; add it to a kernel's `args`, or remove it")
+
+    def _add(self, name: str, stated: str, item: Field) -> None:
+        if name in _LAUNCH_KEYWORDS:
+            self._names.refuse(item.keys, f"{name!r} is a keyword of launch(), and no name for an argument; remove it")
+        elif name in self.types:
+            self._names.refuse(item.keys, f"{name!r} is listed twice; remove one")
+        elif name in self._names.known:
+            remedy = "its value is known, so leave it out of `arguments`, or rename one"
+            self._names.refuse(item.keys, f"expressions have the name {name!r} too; {remedy}")
+        else:
+            self.types[name], self._places[name] = stated, item
+
+    def _by_name(self, kernel: Field, parameters: Mapping[str, bool]) -> tuple[DeclaredArg, ...]:
+        """A parameter that `args` leaves out stands for its own name."""
+        given = kernel["args"].pairs()
+        for name in given:
+            if name not in parameters:
+                self._names.refuse(
+                    given[name].keys, f"{brief(name)} is not passed at launch; {suggest(name, parameters)}"
+                )
+        args = []
+        for name, is_pointer in parameters.items():
+            if name in given:
+                args.append(self._item(name, given[name].text(), given[name]))
+                continue
+            is_free = name not in _LAUNCH_KEYWORDS and (is_pointer or name not in self._names.known)
+            if is_free and not self._field:
+                self.types.setdefault(name, "")
+            if name == WORKSPACE or name in self.types or name in self._names.known:
+                args.append(self._item(name, name, kernel))
+            else:
+                remedy = f"list it in `arguments`, or give its value as in `args: {{{name}: ...}}`"
+                self._names.refuse(kernel.keys, f"nothing gives the parameter {name!r} a value; {remedy}")
+        return tuple(args)
+
+    def _item(self, parameter: str, text: str, place: Field) -> DeclaredArg:
+        text = text.strip()
+        if text == WORKSPACE:
+            if not self._names.document.top[WORKSPACE]:
+                self._names.refuse(place.keys, "the solver declares no `workspace`; give its size in bytes")
+            return DeclaredArg(parameter, "workspace", text, None)
+        # Only a pointer that is named after its parameter can share a name with a field, as `k` does in attention.
+        if text in self.types and (text == parameter or text not in self._names.known):
+            self._used.add(text)
+            return DeclaredArg(parameter, "caller", text, None)
+        if text.isidentifier() and text not in (*self._names.known, "true", "false", "True", "False"):
+            known = suggest(text, [*self.types, WORKSPACE, *self._names.known])
+            self._names.refuse(place.keys, f"{brief(text)} is neither in `arguments` nor known to expressions; {known}")
+            text = "0"
+        elif text in self._texts:
+            self._names.refuse(place.keys, f"{text!r} can be text, and an argument is an integer; compare it with ==")
+        expression = self._names.guarded(text, place.keys)
+        return DeclaredArg(parameter, "expression", expression.text, expression)
