@@ -1,8 +1,11 @@
 """Precompiled headers are made unasked, and never change an object."""
 
+from contextlib import closing
+
 import pytest
 
 import needs
+from kbake.archive.reader import Archive
 from kbake.backends.clang.source_start import read_text, starts_of, without_start
 
 SOLVER = """
@@ -32,6 +35,10 @@ class Watched:
         lines = self.log.read_text().splitlines()
         self.compiles = [line for line in lines if "kernel.o" in line]
         return sum("-emit-pch" in line for line in lines), sum("-include-pch" in line for line in self.compiles)
+
+    def objects(self):
+        with closing(Archive(str(self.project.archive()))) as archive:
+            return [code for _, code in archive.objects()]
 
 
 @pytest.fixture
@@ -67,7 +74,7 @@ def test_a_define_that_hips_headers_test_is_precompiled_with_them(watched):
     source = f"{RUNTIME}#include <hip/hip_fp16.h>\n{check}" + KERNEL.format("N")
     watched.declare(6, "defines: {N: '${n}', __HIP_NO_HALF_CONVERSIONS__: 1}", k_hip=source)
     made, used = watched.build()
-    assert made == 1 and used >= 1
+    assert made == 1 and used >= 1 and "-fpch-instantiate-templates" in watched.log.read_text()
     # A compile that fails with a precompiled header is run again without, so count those too.
     assert len(watched.compiles) == 6
 
@@ -76,7 +83,31 @@ def test_a_header_whose_kernels_would_change_places_is_not_precompiled(watched):
     header = "namespace a { __global__ void one(int *x) { *x = 1; } }\n__global__ void two(int *x) { *x = 2; }\n"
     source = '#include "k.h"\n__global__ void k(int *x) { *x = N; }\n'
     watched.declare(3, "defines: {N: '${n}'}", k_hip=source, k_h=RUNTIME + header)
-    assert watched.build() == (1, 0)
+    assert watched.build() == (0, 0)
+
+
+def test_a_variable_that_a_headers_host_code_uses_is_not_taken_for_a_constant(watched):
+    header = "static __device__ int scale = 3;\ninline void *address() { return &scale; }\n"
+    source = '#include "k.h"\n__attribute__((global)) void k(int *x) { *x = scale + N; }\n'
+    watched.declare(3, "defines: {N: '${n}'}", k_hip=source, k_h=header)
+    watched.build()
+    assert [b"_ZL5scale" in code for code in watched.objects()] == [True] * 3
+
+
+def test_the_tables_of_a_library_among_rocms_headers_keep_their_order(watched):
+    library = """\
+        constexpr int first[] = {1, 7, 3, 9}, second[] = {4, 4, 8, 2, 11};
+        template <class T> __device__ T one(T x) { return first[x]; }
+        __device__ inline int two(int x) { return second[x]; }
+        __device__ inline int user(int x) { return one(x); }
+        """
+    project = watched.project
+    project.link("../rocm/include/hip", project.variables["rocm"] / "include/hip")
+    project.variables["rocm"] = project.write("../rocm/include/tables.h", library).resolve().parent.parent
+    project.variables["device_libs"] = "none"
+    source = "#include <tables.h>\n__attribute__((global)) void k(int *x) { *x = one(*x) + N; x[1] = two(x[1]); }\n"
+    watched.declare(3, "defines: {N: '${n}'}", k_hip=source)
+    assert watched.build("audit=all") == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ class _JobFiles:
         self._folder = os.path.join(folder, "")
 
     def state(self, path: str) -> str | None:
-        return self._snapshot.state(os.path.join(self._folder, path))
+        return self._snapshot.state(path if path.startswith("/") else self._folder + path)
 
     def is_file(self, path: str) -> bool:
         return bool(path) and not path.endswith("/") and self.state(path) is not None

@@ -12,6 +12,8 @@ loads the result, and reads a copy of the source in which those first lines are 
 5. The prelude defines no kernel, variable or function that is emitted whether or not it is used, because those come
    out of a precompiled header in another order. HIP's own few, such as `__assert_fail`, are allowed, since the
    optimiser drops them; an object that keeps two of them is compiled again.
+6. The prelude emits the same plainly and precompiled. A precompiled header forgets which device variables its host code
+   uses, so the optimiser would take those for constants.
 """
 
 import os
@@ -33,7 +35,7 @@ from kbake.model.errors import KbakeError
 from kbake.model.job import Job
 
 JOBS_TO_PAY_OFF = 3
-"""Precompiling costs more than one plain compile, so it waits until this many jobs have asked for it."""
+"""Precompiling costs about two plain compiles, so it waits until this many jobs have asked for it."""
 _MOST_PRELUDES = 64
 """For one arch. Each takes about 15 MB in the scratch folder once it is precompiled."""
 _MOST_STARTS = 6
@@ -45,6 +47,7 @@ _CHANGED_MACRO = re.compile(rb"\n#(?:define|undef) ([\w$]+)")
 _DEFINITION = re.compile(rb'^(?:define [^@\n]*@|@(?![^ ]* = external))"?([^"( ]+)', re.MULTILINE)
 _IN_EVERY_OBJECT = re.compile(rb"llvm\.|\.str|__hip_cuid_|__oclc_ABI_version")
 _ONLY_DIAGNOSES = re.compile(r"-Werror(=[\w+#-]+)?|-pedantic-errors")
+_OF_TOOLCHAIN = re.compile(r"/include/hip/|/clang/\d|/c\+\+/|/include/math\.h$")
 _FOLDER_OPTION = re.compile(r"(?:-I|-isystem|-iquote|-idirafter)?(/.*)")
 
 Command = Callable[[Job, Sequence[str]], Step]
@@ -63,7 +66,7 @@ class _Recipe(NamedTuple):
 
 class _Precompiled(NamedTuple):
     path: str
-    symbols: Sequence[bytes]
+    symbols: frozenset[bytes]
     """What it defines before the optimiser runs, whatever the source."""
 
 
@@ -79,6 +82,8 @@ class _Prelude:
     files: Mapping[str, str | None]
     """Each header in the order of its first use, with its hash."""
     file_times: Sequence[object]
+    is_all_toolchain: bool
+    """Whether it has no header of the project, and no templates but those of HIP, clang and the standard library."""
     ignores: dict[tuple[str, ...], bool] = field(default_factory=dict)
     """Whether it is blind to the defines of these names."""
     requests: int = 0
@@ -90,7 +95,6 @@ class _Prelude:
 class _Choice(NamedTuple):
     prelude: _Prelude
     start: Start
-    is_all_toolchain: bool
 
 
 class PrecompiledHeaders:
@@ -118,10 +122,10 @@ class PrecompiledHeaders:
             choices = filter(
                 None, (self._try(simple, context, scan, text, each) for each in (*reversed(usable), empty))
             )
-            if not (longest := next(choices, None)) or longest.is_all_toolchain:
+            if not (longest := next(choices, None)) or longest.prelude.is_all_toolchain:
                 return longest
             # Templates that are instantiated early save more than a little more text would.
-            shorter = next((choice for choice in choices if choice.is_all_toolchain), longest)
+            shorter = next((choice for choice in choices if choice.prelude.is_all_toolchain), longest)
             return shorter if shorter.prelude.text_size > 0.9 * longest.prelude.text_size else longest
 
     def compile(self, job: Job, context: JobContext, choice: object, steps: Sequence[Step]) -> Compiled | None:
@@ -132,7 +136,7 @@ class PrecompiledHeaders:
         with prelude.lock:
             prelude.requests += 1
             if prelude.requests == JOBS_TO_PAY_OFF:
-                prelude.precompiled = self._precompile(choice, context)
+                prelude.precompiled = self._precompile(prelude, context)
                 prelude.is_unusable = not prelude.precompiled
         if not prelude.precompiled:
             return None
@@ -169,7 +173,7 @@ class PrecompiledHeaders:
                 and self._fits(prelude, job, context, scan, text, others)
                 and self._ignores(prelude, others, context)
             ):
-                return _Choice(prelude, start, not self._of_project(job, prelude.files))
+                return _Choice(prelude, start)
         return None
 
     def _fits(
@@ -219,7 +223,9 @@ class PrecompiledHeaders:
         if not text:
             return None
         files = {each: context.files.state(each) for each in read}
-        return _Prelude(alone, job.folder, len(text), sha256(text), files, [times.get(each) for each in read])
+        others = (self._text(context.files, each) for each in read if not _OF_TOOLCHAIN.search(each))
+        is_all_toolchain = not self._of_project(job, read) and not any(b"template" in each.words for each in others)
+        return _Prelude(alone, job.folder, len(text), sha256(text), files, list(map(times.get, read)), is_all_toolchain)
 
     def _preprocess(self, job: Job, context: JobContext) -> tuple[bytes, tuple[str, ...]]:
         """The text of a prelude, and its headers. Both are empty if the preprocessor fails."""
@@ -232,25 +238,30 @@ class PrecompiledHeaders:
             read = dict.fromkeys(map(tidy, parse_depfile(file.read())))
         return _after_predefines(printed.stdout).rstrip(), tuple(path for path in read if path != tidy(job.sources[0]))
 
-    def _precompile(self, choice: _Choice, context: JobContext) -> _Precompiled | None:
-        prelude = choice.prelude
+    def _precompile(self, prelude: _Prelude, context: JobContext) -> _Precompiled | None:
         path = f"{os.path.dirname(prelude.job.sources[0])}/prelude.pch"
         making = ["-S", *_for_front_end(["-emit-pch"]), "-o", path]
-        # A project may specialise its own templates further down, so only the toolchain's are instantiated early.
-        making += ["-fpch-instantiate-templates"] if choice.is_all_toolchain else []
-        # This lists what the prelude alone emits. Leaving the device libraries out is a change for clang to ignore.
-        unoptimised = _for_front_end(["-disable-llvm-passes", "-fno-validate-pch", "-include-pch", path])
-        listing = ["-S", "-emit-llvm", "-nogpulib", *unoptimised]
+        # Only the toolchain's templates are instantiated early. Others may be specialised further down, or may use
+        # tables, which would then change places in the object.
+        making += ["-fpch-instantiate-templates"] if prelude.is_all_toolchain else []
+        # Leaving the device libraries out of a listing is a change for clang to ignore.
+        loading = _for_front_end(["-fno-validate-pch", "-include-pch", path])
         try:
+            symbols = self._emitted(prelude.job, [], context)
+            if not all(symbol.startswith(b"__") for symbol in symbols):
+                return None
             warnings = context.run(self._command(prelude.job, making)).stderr
-            code = context.run(self._command(prelude.job._replace(sources=(os.devnull,)), [*listing, "-w", "-o", "-"]))
+            is_whole = self._emitted(prelude.job._replace(sources=(os.devnull,)), loading, context) == symbols
         except KbakeError:
             return None
-        symbols = [name for name in _DEFINITION.findall(code.stdout) if not _IN_EVERY_OBJECT.match(name)]
         is_edited = _file_times(prelude.files, context.folder) != prelude.file_times
-        if warnings.strip() or is_edited or not all(symbol.startswith(b"__") for symbol in symbols):
-            return None
-        return _Precompiled(path, symbols)
+        return _Precompiled(path, symbols) if is_whole and not is_edited and not warnings.strip() else None
+
+    def _emitted(self, job: Job, more: Sequence[str], context: JobContext) -> frozenset[bytes]:
+        """What the job's source defines before the optimiser runs."""
+        listing = ["-S", "-emit-llvm", "-nogpulib", *_for_front_end(["-disable-llvm-passes"]), *more, "-w", "-o", "-"]
+        code = context.run(self._command(job, listing)).stdout
+        return frozenset(name for name in _DEFINITION.findall(code) if not _IN_EVERY_OBJECT.match(name))
 
     def _of_project(self, job: Job, paths: Iterable[str]) -> list[str]:
         """The headers that are neither the compiler's, the system's nor ROCm's."""

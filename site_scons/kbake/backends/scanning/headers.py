@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from kbake.backends.compiler import MAX_INPUT_BYTES, JobFiles, Scan
@@ -104,6 +105,7 @@ def candidates(files: JobFiles, scan: Scan) -> set[str]:
     return found.union(filter(files.is_file, scan.probed))
 
 
+@lru_cache(maxsize=8)  # the jobs of one source mostly have the same
 def parse_depfile(rules: bytes) -> tuple[str, ...]:
     """The files of the first make rule."""
     rule = rules.replace(b"\\\n", b" ").partition(b"\n")[0].partition(b": ")[2]
