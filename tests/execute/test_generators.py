@@ -108,6 +108,18 @@ def test_the_program_and_its_interpreter_are_tracked_wherever_path_finds_them(pr
     assert (run.compiled, run.reasons) == (["k default"], {"PATH or another variable that its generator gets changed"})
 
 
+def test_a_file_that_an_argument_names_may_appear_later_and_standard_output_is_no_input(project, tmp_path):
+    command = """[sh, -c, 'cat "$0" k.in > "$1"; true', local.inc, /dev/stdout]"""
+    printing(project, command, k_in=assembly("k"))
+    for _ in range(2):
+        with open(tmp_path / "log", "a") as log:
+            run = project.build(stdout=log)
+    assert run.report["ran"] == []
+    project.write("kernels/k/local.inc", ".text\ns_nop 5\n")
+    run = project.build()
+    assert (run.compiled, run.reasons) == (["k default"], {"kernels/k/local.inc appeared"})
+
+
 def test_a_library_of_the_program_is_tracked(project):
     def library(value):
         source = f'#include <stdio.h>\nvoid say(void) {{ puts("{opencl("k", value).strip()}"); }}\n'
@@ -142,6 +154,17 @@ def test_mlir_and_cuda_can_be_printed(project):
     assert cli("verify", project.root / "dist").status == 0
 
 
+@pytest.mark.parametrize("source", ["k.cu", "[first.cu, k.cu]"])
+def test_nvrtc_keeps_the_folder_of_a_printed_source_out_of_the_object(project, source):
+    files = {"k_in": hip("k", "__FILE__[*out] + __LINE__"), "first_cu": "struct Unused;\n"}
+    printing(for_nvidia(project), "[cat, k.in]", source, **files).build()
+    code = project.open().select("k", problem={}).kernels[0].code
+    assert b"k.cu" in code and b"scratch/" not in code
+    if "first" in source:
+        project.write("kernels/k/first.cu", "#error seen\n")
+        project.scons().refused("seen")
+
+
 def test_triton_can_be_printed(project):
     needs.module("triton")
     source = "import triton\nimport triton.language as tl\nfrom bias import BIAS\n\n@triton.jit\ndef k(out):\n"
@@ -172,7 +195,8 @@ def test_shards_and_a_cache_share_objects_whatever_printed_them(gemm, tmp_path):
 
 
 def test_each_output_has_its_own_entry_in_a_kernel_db_and_a_kpack(gemm):
-    gemm.build(ALL, "format=kbake,kdb,kpack")
+    gemm.replace("SConstruct", '"MIT"', '"MIT", maintainer="Kernel team <kernels@example.org>"')
+    gemm.build(ALL, "format=kbake,kdb,kpack,wheel,deb,rpm")
     (kdb,) = gemm.root.glob("dist/*/*.kdb")
     with closing(sqlite3.connect(kdb)) as database:
         keys = database.execute("SELECT kernel_name, kernel_args FROM kern_db ORDER BY 2").fetchall()

@@ -19,6 +19,8 @@ from kbake.store.snapshot import Inputs, Snapshot, Watch
 
 MAX_PATHS = 100_000
 _MOST_INTERPRETERS = 5  # Linux follows no more `#!` lines
+_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
+_LIKE_A_FILE = re.compile(r"[^\s=]*\.[A-Za-z]\w*")
 
 
 class Dependencies(NamedTuple):
@@ -51,7 +53,7 @@ class GeneratorFiles:
         except OSError as error:
             raise KbakeError(f"cannot read {error.filename}: {error.strerror}; check its permissions") from None
         words = [each for word in generator.command[1:] for each in (word, word.partition("=")[2]) if each]
-        named = [word for word in words if os.path.isfile(os.path.join(absolute, word))]
+        named = [word for word in words if _may_name_input(word, absolute)]
 
         def gather() -> Dependencies:
             probe = Probe(files, self._variables)
@@ -72,6 +74,13 @@ class GeneratorFiles:
         for path in sorted(set(present).symmetric_difference(dependencies.matched)):
             raise InputChanged(os.path.join(folder, path))
         return self._snapshot.steady_since(dependencies.files, moment_ns)
+
+
+def _may_name_input(word: str, folder: str) -> bool:
+    """Whether it names a file, or is spelt like one that may yet appear. `/dev/stdout` and its like are no inputs."""
+    if _NOT_FILES.match(word):
+        return False
+    return bool(_LIKE_A_FILE.fullmatch(word)) or os.path.isfile(os.path.join(folder, word))
 
 
 class _FolderFiles:

@@ -41,8 +41,10 @@ class Nvrtc(Cuda):
         return text, HeaderUse(read, (*searched, *filter(None, map(os.path.dirname, job.sources))), None)
 
     def _step(self, toolkit: Toolkit, job: Job, hip_headers: str, action: str, output: str) -> Step:
+        # The last source may be a generated one, whose folder the driver keeps out of the object.
+        is_joined = len(job.sources) > 1 and not job.sources[-1].startswith("/")
         argv = [
-            *(*toolkit.command, action, output, job.sources[0] if len(job.sources) == 1 else "-"),
+            *(*toolkit.command, action, output, "-" if is_joined else job.sources[-1]),
             f"-arch={self.arch}",
             *(f"-I{folder}" for folder in (*job.includes, hip_headers)),
             *toolkit.flags,
@@ -50,6 +52,6 @@ class Nvrtc(Cuda):
             # To nvcc these set the host's optimisation. NVRTC has no host, and refuses them.
             *(option for option in job.options if not re.fullmatch("-O[0-3]", option)),
         ]
-        if len(job.sources) == 1:
-            return Step(argv)
+        if not is_joined:
+            return Step([*argv, *(f"--pre-include={source}" for source in job.sources[:-1])])
         return Step(argv, "".join(f'#include "{source}"\n' for source in job.sources))

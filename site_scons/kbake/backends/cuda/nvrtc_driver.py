@@ -35,6 +35,8 @@ def run(nvrtc: ctypes.CDLL, source: str, options: list[str]) -> tuple[int, bytes
     """The status, the log and the cubin."""
     with open(0 if source == "-" else source, "rb") as file:
         text = file.read().removeprefix(b"\xef\xbb\xbf")
+    if source.startswith("/"):  # NVRTC has no option to keep this machine's folders out of `__FILE__`
+        text = b'#line 1 "%b"\n' % os.fsencode(os.path.basename(source)) + text
     program = ctypes.c_void_p()
     name = b"<stdin>" if source == "-" else os.fsencode(source)
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), text, name, 0, None, None)
