@@ -1,10 +1,14 @@
 """Objects that were built elsewhere, here by the real clang, clang-offload-bundler and NVRTC."""
 
+import hashlib
 import random
+import struct
 import subprocess
+import zlib
 
 import pytest
 import yaml
+import zstandard
 
 import needs
 from harness import REPOSITORY, Project, cli, hip, opencl
@@ -12,8 +16,9 @@ from kbake.backends.objects import check_prebuilt
 from kbake.backends.prebuilt.bundle import object_for
 from kbake.model.errors import KbakeError
 from kbake.model.target import GENERIC_MEMBERS, TargetId
-from nvidia_tools import for_nvidia
+from nvidia_tools import compiler, for_nvidia
 
+MAINTAINER = "Kernel team <kernels@example.org>"
 NO_TOOLS = {"PATH": "/nowhere"}
 
 
@@ -53,19 +58,20 @@ def blobs(project, made):
 def bundled(objects, *flags, env=None):
     """`objects` has a path for each target ID."""
     program = needs.program("clang-offload-bundler-22")
-    ids = ["host-x86_64-unknown-linux-gnu-", *(f"hipv4-amdgcn-amd-amdhsa--{arch}" for arch in objects)]
+    ids = ["host-x86_64-unknown-linux-gnu-"]
+    ids += [f"{'hip-spirv64' if 'spirv' in arch else 'hipv4-amdgcn'}-amd-amdhsa--{arch}" for arch in objects]
     inputs = [f"--input={path}" for path in ("/dev/null", *objects.values())]
     command = [program, "--type=o", f"--targets={','.join(ids)}", *inputs, "--output=-", *flags]
     return subprocess.run(command, env=env, capture_output=True, check=True).stdout
 
 
 def test_objects_are_packed_as_they_are_with_no_compiler_and_tracked(blobs, made):
-    assert blobs.build(env=NO_TOOLS).compiled == ["gemm 1", "gemm 2"]
+    assert "0 compiled, 0 reused, 2 prebuilt; wrote" in blobs.build(env=NO_TOOLS).stdout
     assert blobs.open().select("gemm", problem={}).kernels[0].code == made("gfx90a").read_bytes()
     assert blobs.build().report["ran"] == []
     blobs.write("kernels/gemm/blobs/gemm_2.co", made("gfx90a", 3).read_bytes())
     run = blobs.build("--debug=explain", "audit=all")
-    assert (run.compiled, run.report["audited"]) == (["gemm 2"], 2)
+    assert [run.report[key] for key in ("compiled", "reused", "prebuilt", "audited")] == [0, 1, 1, 2]
     assert "because kernels/gemm/blobs/gemm_2.co changed" in run.output
     blobs.assert_as_clean()
 
@@ -97,9 +103,10 @@ def test_all_needs_no_compiler_and_takes_the_vendors_of_the_objects(blobs, cubin
 def test_every_format_a_cache_and_shards_hold_them(project, made, tmp_path):
     files = {"a__k_hsaco": made("gfx11-generic", version=6).read_bytes(), "b__k_hsaco": made("gfx1100").read_bytes()}
     project.solver("k", "kernels: [{source: a/k.hsaco}, {source: b/k.hsaco}]", **files)
+    project.replace("SConstruct", '"MIT"', f'"MIT", maintainer={MAINTAINER!r}')
     project.variables |= {"arch": "gfx1100", "cache": tmp_path / "cache"}
     project.copy(tmp_path / "other").build("compile", "shard=1/1")
-    assert project.build("format=kbake,kdb,kpack,wheel").compiled == []
+    assert project.build("format=kbake,kdb,kpack,wheel,deb,rpm").report["prebuilt"] == 0
     assert project.manifest("gfx1100")["solvers"]["k"]["prebuilt_objects"] == 2
     assert len(cli("verify", project.root / "dist", "--json").json["archives"]) == 3
     project.scons("code_object_version=5").refused("has version 6", "code_object_version=5")
@@ -147,6 +154,35 @@ def test_each_arch_gets_its_own_object_of_a_bundle(project, made, compression):
         assert project.open().select("k", arch=arch, problem={}).kernels[0].code == objects[built].read_bytes()
     with pytest.raises(KbakeError, match="objects for gfx90a:xnack-, gfx11-generic, gfx1100, not gfx942"):
         object_for(data, TargetId("gfx942"))
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("method", [zlib, zstandard])
+def test_a_compressed_bundle_of_any_version_and_method_opens_as_it_does_for_the_bundler(made, version, method):
+    """Today's bundler writes neither version 1 nor zlib, so they are made here. It still reads both."""
+    plain = bundled({"gfx90a": made("gfx90a")})
+    packed = method.compress(plain)
+    sizes = {1: struct.pack("<I", len(plain)), 2: struct.pack("<II", 24 + len(packed), len(plain))}
+    sizes[3] = struct.pack("<QQ", 32 + len(packed), len(plain))
+    head = b"CCOB" + struct.pack("<HH", version, method is zstandard) + sizes[version]
+    data = head + hashlib.md5(plain).digest()[:8] + packed
+    command = [needs.program("clang-offload-bundler-22"), "--unbundle", "--type=o", "--input=-", "--output=-"]
+    theirs = subprocess.check_output([*command, "--targets=hipv4-amdgcn-amd-amdhsa--gfx90a"], input=data)
+    assert object_for(data, TargetId("gfx90a")) == theirs == made("gfx90a").read_bytes()
+
+
+def test_spir_v_in_a_bundle_is_passed_over(made, tmp_path):
+    (tmp_path / "k.spv").write_bytes(b"\x03\x02\x23\x07" + bytes(16))
+    data = bundled({"amdgcnspirv": tmp_path / "k.spv", "gfx90a": made("gfx90a")})
+    assert object_for(data, TargetId("gfx90a")) == made("gfx90a").read_bytes()
+
+
+def test_a_fatbin_is_refused_with_the_way_to_open_it(project, cubin):
+    path = project.solver("k", "kernels: [{source: k.cubin}]", k_cubin=cubin).root / "kernels/k/k.cubin"
+    command = [compiler("nvcc").with_name("fatbinary"), f"--image3=kind=elf,sm=80,file={path}", f"--create={path}.fat"]
+    subprocess.run(command, check=True)
+    path.with_name("k.cubin.fat").replace(path)
+    project.scons("arch=sm_80").refused("the file is a fatbin", "cuobjdump -xelf all")
 
 
 def test_damage_is_never_more_than_an_error(made, cubin):

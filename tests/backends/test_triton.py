@@ -1,10 +1,12 @@
 import json
 import os
+import py_compile
 import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -123,6 +125,48 @@ def test_what_a_source_imports_and_reads_is_tracked_without_its_comments(project
     project.assert_as_clean()
 
 
+def test_a_module_that_is_loaded_by_its_path_is_tracked_although_it_has_bytecode(project):
+    top = """import importlib.util, os
+spec = importlib.util.spec_from_file_location("sizes", os.path.dirname(__file__) + "/sizes.py")
+spec.loader.exec_module(sizes := importlib.util.module_from_spec(spec))
+SIZE = tl.constexpr(sizes.SIZE)"""
+    project.solver("fill", SOLVER, fill_py=fill("tl.store(out, SIZE)", top), sizes_py="SIZE = 1\n")
+    py_compile.compile(project.root / "kernels/fill/sizes.py")
+    project.build()
+    first = code(project)
+    project.write("kernels/fill/sizes.py", "SIZE = 22\n")
+    assert project.build().reasons == {"kernels/fill/sizes.py changed"}
+    assert code(project) != first
+
+
+def test_a_virtual_environment_inside_the_project_with_an_editable_triton(project):
+    """Such a Triton has links for its back ends."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    (packages,) = project.root.glob(".venv/lib/*/site-packages")
+    installed = Path(needs.module("triton").origin).parent
+    shutil.copytree(installed, packages / "triton", copy_function=os.symlink)
+    (packages / "triton/backends/amd").rename(project.root / "amd")
+    (packages / "triton/backends/amd").symlink_to(project.root / "amd")
+    for metadata in installed.parent.glob("triton-*-info"):
+        (packages / metadata.name).symlink_to(metadata)
+    (packages / "sizes.py").write_text("SIZE = 1\n")
+    project.variables["triton"] = ".venv"
+    project.solver("fill", SOLVER, fill_py=fill(top="import sizes")).build()
+    paths = [each["path"] for each in project.manifest()["solvers"]["fill"]["sources"]]
+    assert paths == ["external/sizes.py", "fill.py"]
+    (project.root / "amd/compiler.py").unlink()
+    project.write("amd/compiler.py", (installed / "backends/amd/compiler.py").read_bytes() + b"# An edit.\n")
+    assert "Triton changed" in project.build("-n").stdout
+
+
+def test_all_means_the_archs_that_triton_serves_and_needs_no_other_compiler(project):
+    project.solver("fill", SOLVER, fill_py=fill())
+    archs = {name.split(".")[1] for name in project.names("arch=all")}
+    assert {"gfx90a", "gfx942", "gfx1100", "sm_80", "sm_90", "sm_100a"} <= archs
+    assert not {"gfx900", "gfx11-generic", "sm_100"} & archs
+    project.scons("arch=gfx900").refused("cannot compile for gfx900")
+
+
 def test_tritons_variables_are_in_the_key_and_with_line_numbers_comments_are_too(project, tmp_path):
     project.solver("fill", SOLVER, fill_py=fill()).build()
     assert b"fill.py" not in code(project)
@@ -180,7 +224,12 @@ def test_a_kernel_as_libraries_write_it(project):
     project.solver("fill", f"{head}kernels: [{{{kernel}, {constants}}}]")
     project.replace("SConstruct", 'license="MIT"', 'license="MIT", defines={"NDEBUG": 7, "UNUSED": 1}')
     project.variables["arch"] = "gfx90a:xnack-"
-    project.build("format=kbake,kdb,kpack,wheel", "audit=all")
+    project.replace("SConstruct", '"MIT"', '"MIT", maintainer="Kernel team <kernels@example.org>"')
+    project.build("format=kbake,kdb,kpack,wheel,deb,rpm", "audit=all")
+    (deb,), (rpm,) = (project.root.glob(f"dist/**/*gfx90a*.{suffix}") for suffix in ("deb", "rpm"))
+    archive = next(project.root.glob("dist/*.kbake")).read_bytes()
+    assert archive in subprocess.check_output(["dpkg-deb", "--fsys-tarfile", deb])
+    assert archive in subprocess.check_output(["rpm2cpio", rpm])
     assert cli("verify", next(project.root.glob("dist/*.kbake"))).status == 0
     with closing(sqlite3.connect(next(project.root.glob("dist/*/*.kdb")))) as database:
         keys = sorted(args.split()[1] for (args,) in database.execute("SELECT kernel_args FROM kern_db"))

@@ -165,8 +165,8 @@ class Toolchain(Protocol):
     def compiler(self, language: str, arch: TargetId) -> Compiler:
         """Raises, with the remedy, if a tool is missing or does not know the arch."""
 
-    def accepts(self, arch: TargetId) -> bool:
-        """Whether `arch=all` includes the arch."""
+    def accepted(self, archs: Sequence[TargetId]) -> list[TargetId]:
+        """Those that `arch=all` includes."""
 
 
 def run_steps(steps: Sequence[Step], context: JobContext) -> Compiled:

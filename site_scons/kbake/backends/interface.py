@@ -27,4 +27,4 @@ class BackEnd(NamedTuple):
     packages: tuple[str, ...] = ()
     """The Python packages that may hold its tools."""
     decides_archs: bool = False
-    """Whether `arch=all` asks it about its vendors' archs."""
+    """Whether it is one of the usual compilers, which `arch=all` asks about their vendors' archs."""

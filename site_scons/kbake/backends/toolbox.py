@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -46,10 +46,16 @@ class Toolbox:
                 self._compilers[language, arch] = toolchain.compiler(language, arch)
             return self._compilers[language, arch]
 
-    def accepts(self, arch: TargetId) -> bool:
-        """Whether `arch=all` includes the arch."""
-        asked = [each for each in BACK_ENDS if each.decides_archs and arch.vendor in each.vendors]
-        return any(self._toolchain(back_end).accepts(arch) for back_end in asked)
+    def accepted(self, archs: Sequence[TargetId], languages: Collection[str]) -> list[TargetId]:
+        """Those that `arch=all` includes. The compilers of these languages are asked, or else the usual ones."""
+        accepted: set[TargetId] = set()
+        for back_end in BACK_ENDS:
+            is_asked = (
+                any(each.name in languages for each in back_end.languages) if languages else back_end.decides_archs
+            )
+            if is_asked and (own := [arch for arch in archs if arch.vendor in back_end.vendors]):
+                accepted.update(self._toolchain(back_end).accepted(own))
+        return [arch for arch in archs if arch in accepted]
 
     def _toolchain(self, back_end: BackEnd) -> Toolchain:
         if back_end.module not in self._toolchains:

@@ -161,8 +161,9 @@ class JobRunner:
                 write_file(os.path.join(folder, name), content)
             report.add(Written(self._folders.shown(folder)))
         each.unit.results[each.number] = execution.result
-        report.add(Ran(label, execution.compiled))
-        console.advance(f"compiled {label.title}" if execution.compiled else None)
+        is_new, is_prebuilt = execution.compiled, execution.result.info.prebuilt
+        report.add(Ran(label, compiled=is_new and not is_prebuilt, prebuilt=is_new and is_prebuilt))
+        console.advance(f"{'checked' if is_prebuilt else 'compiled'} {label.title}" if is_new else None)
         if execution.diagnostics:
             console.complain(execution.diagnostics)
         return None

@@ -51,10 +51,7 @@ class Project:
     def targets(self, names: Sequence[str]) -> list[TargetId]:
         """The target IDs that `arch=` stands for. Only `all` needs the profiles and the toolchain."""
         targets = [TargetId.parse(name) for name in names if name != "all"]
-        if "all" in names:
-            known, vendors = map(TargetId, self.profiles), self._vendors_without_tools()
-            targets += [each for each in known if (each.vendor in vendors if vendors else self.toolbox.accepts(each))]
-        return list(dict.fromkeys(targets))
+        return list(dict.fromkeys([*targets, *(self._all_targets() if "all" in names else ())]))
 
     def archs(self, targets: Sequence[TargetId]) -> list[Arch]:
         profiles, archs = self.profiles, []
@@ -99,17 +96,21 @@ class Project:
         settings = self._settings
         return [name for name in solvers if name in (settings.solver or solvers) and name not in settings.exclude]
 
-    def _vendors_without_tools(self) -> tuple[str, ...]:
-        """Empty unless every kernel that the variables leave in is a finished object."""
+    def _all_targets(self) -> list[TargetId]:
+        """The profiles that the compilers of the kept solvers accept."""
         kept = self._kept(self.solver_folders())
         paths = [f"{self.spec.kernels}/{name}/{self._declaration_files(name)[0]}" for name in kept]
 
-        def read(files: Watch) -> tuple[str, ...]:
-            from kbake.declare.vendors import vendors_without_tools  # loads yaml
+        def read(files: Watch) -> tuple[tuple[str, ...], ...]:
+            from kbake.declare.kernel_kinds import kernel_kinds  # loads yaml
 
-            return vendors_without_tools(files, paths, LANGUAGES)
+            return kernel_kinds(files, paths, LANGUAGES)
 
-        return self.memo.remember(f"{self.spec.package.name}/vendors", tuple[str, ...], paths, read)
+        name, known = f"{self.spec.package.name}/kinds", list(map(TargetId, self.profiles))
+        languages, vendors = self.memo.remember(name, tuple[tuple[str, ...], ...], paths, read)
+        if vendors and not languages:
+            return [each for each in known if each.vendor in vendors]
+        return self.toolbox.accepted(known, languages)
 
     def _declaration_files(self, name: str) -> list[str]:
         names = self.snapshot.names(f"{self.spec.kernels}/{name}")

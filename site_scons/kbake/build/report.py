@@ -47,6 +47,8 @@ class JobLabel(NamedTuple):
 class Ran(NamedTuple):
     job: JobLabel
     compiled: bool
+    prebuilt: bool = False
+    """Whether a finished object was checked and taken in."""
 
 
 class Failed(NamedTuple):
@@ -84,6 +86,7 @@ class Counts(NamedTuple):
     jobs: int
     compiled: int
     reused: int
+    prebuilt: int
 
 
 class Report:
@@ -120,8 +123,10 @@ class Report:
         stale = {(event.unit, job) for event in self.of_kind(FoundStale) for job in event.jobs}
         ran = {(event.job.unit, event.job.number) for event in self.of_kind(Ran)}
         compiled = {(event.job.unit, event.job.number) for event in self.of_kind(Ran) if event.compiled}
-        not_reused = ((stale - ran) | compiled) - {(unit.unit, job) for unit in units for job in unit.dropped}
-        return Counts(sum(unit.targets for unit in units), jobs, len(compiled), jobs - len(not_reused))
+        prebuilt = {(event.job.unit, event.job.number) for event in self.of_kind(Ran) if event.prebuilt}
+        dropped = {(unit.unit, job) for unit in units for job in unit.dropped}
+        reused = jobs - len(((stale - ran) | compiled | prebuilt) - dropped)
+        return Counts(sum(unit.targets for unit in units), jobs, len(compiled), reused, len(prebuilt))
 
     def write(self, path: str) -> None:
         audits = list(self.of_kind(Audited))
@@ -143,7 +148,8 @@ class Report:
     def last_line(self) -> str:
         counts, written = self.counts(), self.written
         files = counted(len(written), "file") if len(written) > 4 else ", ".join(written) or "nothing"
-        others = {"failed": len(self.failures()), "audited": len(list(self.of_kind(Audited)))}
+        audited = len(list(self.of_kind(Audited)))
+        others = {"prebuilt": counts.prebuilt, "failed": len(self.failures()), "audited": audited}
         more = "".join(f", {count:,} {word}" for word, count in others.items() if count)
         return (
             f"kbake: {counted(counts.targets, 'target')}; "

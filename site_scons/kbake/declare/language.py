@@ -37,6 +37,8 @@ class Language(NamedTuple):
     """If its sources need no toolchain: the vendor that each extension stands for under `arch=all`."""
     read_parameters: Callable[[KernelText], Mapping[str, bool]] | None = None
     """If the declaration names the parameters that are passed at launch: each name, and whether it is a pointer."""
+    has_own_compiler: bool = False
+    """Whether it needs none of the usual compilers, so that `arch=all` asks its own if no other kernel does."""
 
     def plain_kdb_key(
         self, source: str, defines: Iterable[tuple[str, str]], options: Iterable[str], processor: str

@@ -1,5 +1,6 @@
 """The clang of this machine, and its compiler for each language and arch."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from kbake.backends.clang.compiler import Clang, Setup
@@ -25,10 +26,8 @@ class ClangToolchain:
     def compiler(self, language: str, arch: TargetId) -> Clang:
         return _COMPILERS[language](self.setup(arch))
 
-    def accepts(self, arch: TargetId) -> bool:
-        install = self._install
-        isa = f"{install.device_libs}/oclc_isa_version_{arch.processor.removeprefix('gfx')}.bc"
-        return not self._objection(arch) and (not install.device_libs or isa in install.programs)
+    def accepted(self, archs: Sequence[TargetId]) -> list[TargetId]:
+        return [arch for arch in archs if not self._objection(arch) and not self._lacks_device_libs(arch)]
 
     def setup(self, arch: TargetId) -> Setup:
         if objection := self._objection(arch):
@@ -44,6 +43,12 @@ class ClangToolchain:
         if arch.is_generic and self._version in (4, 5):
             return "a generic target needs code object version 6; raise or drop code_object_version="
         return None
+
+    def _lacks_device_libs(self, arch: TargetId) -> bool:
+        """Whether the device libraries are there, but are older than the arch."""
+        install = self._install
+        isa = f"{install.device_libs}/oclc_isa_version_{arch.processor.removeprefix('gfx')}.bc"
+        return bool(install.device_libs) and isa not in install.programs
 
     @cached_property
     def _install(self) -> Install:

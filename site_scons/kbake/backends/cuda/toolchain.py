@@ -1,5 +1,6 @@
 """NVIDIA's compiler on this machine."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from kbake.backends.cuda.compiler import Cuda
@@ -26,9 +27,9 @@ class CudaToolchain:
         kind = Nvrtc if toolkit.name == "nvrtc" else Nvcc
         return kind(toolkit, arch, self._host, self._headers)
 
-    def accepts(self, arch: TargetId) -> bool:
+    def accepted(self, archs: Sequence[TargetId]) -> list[TargetId]:
         """Only where nvcc= is given, so that installing CUDA changes no build."""
-        return "nvcc" in self._host.choices and self._knows(arch)
+        return list(filter(self._knows, archs)) if "nvcc" in self._host.choices else []
 
     def _knows(self, arch: TargetId) -> bool:
         return arch.processor.rstrip("af") in self._toolkit.processors

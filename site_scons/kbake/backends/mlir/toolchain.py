@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 from kbake.backends.clang.toolchain import ClangToolchain
 from kbake.backends.host import Host
@@ -21,8 +22,8 @@ class MlirToolchain:
         named = self._host.choices.get("mlir", "")
         return Mlir(self._host.remember("mlir", MlirOpt, lambda probe: _find(named, probe)), self._clang.setup(arch))
 
-    def accepts(self, arch: TargetId) -> bool:
-        return self._clang.accepts(arch)
+    def accepted(self, archs: Sequence[TargetId]) -> list[TargetId]:
+        return self._clang.accepted(archs)
 
 
 def open_toolchain(host: Host) -> MlirToolchain:

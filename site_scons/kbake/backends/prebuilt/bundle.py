@@ -51,7 +51,7 @@ def object_for(data: bytes, arch: TargetId) -> bytes:
 
 
 def _entries(bundle: bytes) -> Iterator[bytes]:
-    """The host's entry is left out."""
+    """The host's entry is left out, and so is SPIR-V, which a runtime would have to compile."""
     (count,) = struct.unpack_from("<Q", bundle, len(_MAGIC))
     if not bundle.startswith(_MAGIC) or count > _MOST_ENTRIES:
         raise ValueError
@@ -61,7 +61,7 @@ def _entries(bundle: bytes) -> Iterator[bytes]:
         start, position = position + _ENTRY.size, position + _ENTRY.size + id_size
         if max(offset + size, position, total := total + size) > len(bundle):
             raise ValueError
-        if size and not bundle.startswith(b"host", start):
+        if size and not bundle.startswith(b"host", start) and b"spirv" not in bundle[start:position]:
             yield bundle[offset : offset + size]
 
 

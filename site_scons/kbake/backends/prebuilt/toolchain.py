@@ -1,6 +1,7 @@
 """Stands where a compiler would, and needs no tool: it reads the object."""
 
 import sys
+from collections.abc import Sequence
 
 from kbake.backends.compiler import MAX_OBJECT_BYTES, OBJECT, Compiled, Compiler, JobContext, Product, Scan, Step
 from kbake.backends.host import Host, Identity
@@ -49,8 +50,8 @@ class PrebuiltToolchain:
     def compiler(self, language: str, arch: TargetId) -> Prebuilt:
         return Prebuilt(arch, self._newest_version)
 
-    def accepts(self, arch: TargetId) -> bool:
-        return True
+    def accepted(self, archs: Sequence[TargetId]) -> list[TargetId]:
+        return list(archs)
 
 
 def open_toolchain(host: Host) -> PrebuiltToolchain:

@@ -53,6 +53,7 @@ LAYOUT_FREE_VARIABLES = (
     *("AMDGCN_ANALYZE_SMALL_TENSOR_RANGE", "AMDGCN_SCALARIZE_PACKED_FOPS", "TRITON_HIP_USE_ASYNC_COPY"),
     *("TRITON_HIP_USE_BLOCK_PINGPONG", "TRITON_HIP_USE_IN_THREAD_TRANSPOSE", "TRITON_HIP_USE_COEXEC_SCHEDULER"),
     *("TRITON_HIP_USE_EXPERT_SCHEDULING", "TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBDEVICE_PATH"),
+    "TRITON_AMD_CODEGEN_PATH",
 )
 _OTHER_VARIABLES = (
     "TRITON_DEBUG",
@@ -62,7 +63,9 @@ _OTHER_VARIABLES = (
     "PTXAS_OPTIONS",
 )
 
-TRITON = Language("triton", (".py",), _KEYS, _read_details, kdb_key=_kdb_key, read_parameters=_read_parameters)
+TRITON = Language(
+    "triton", (".py",), _KEYS, _read_details, kdb_key=_kdb_key, read_parameters=_read_parameters, has_own_compiler=True
+)
 
 BACK_END = BackEnd(
     module="kbake.backends.triton.toolchain",

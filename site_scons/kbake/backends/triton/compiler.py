@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -127,6 +128,12 @@ class Triton(Compiler):
         }
         return info._replace(entries=entries)
 
+    def advice(self, job: Job, message: str) -> list[str]:
+        if re.search("unsupported target: |does not support target ", message):
+            version, arch = self._install.triton.version, self._arch.processor
+            return [f"Triton {version} cannot compile for {arch}. Leave that arch out with the solver's `applies`."]
+        return []
+
     def _step(self, worker: Sequence[str], job: Job, request: Request) -> Step:
         return Step([*worker, self._arch.processor, job.sources[0], *job.includes], to_json(request) + "\n")
 
@@ -166,7 +173,9 @@ def _described(args: Sequence[Argument], signature: Mapping[str, str]) -> tuple[
 
 
 def _read_imports(imports: Imports, job: Job, context: JobContext) -> _Source:
-    read = _as_the_job_sees([file.path for file in imports.files], job, context)
+    relative = _as_the_job_sees([file.path for file in imports.files], job, context)
+    # An installed package is no part of the project, even where the virtual environment lies inside it.
+    read = tuple(path if file.sha256 else file.path for file, path in zip(imports.files, relative, strict=True))
     missing = _as_the_job_sees(imports.missing, job, context)
     searches = tuple(
         Search(_as_the_job_sees([os.path.join(folder, "") for folder in each.folders], job, context), each.names)

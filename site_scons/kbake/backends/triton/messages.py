@@ -10,6 +10,8 @@ T = TypeVar("T")
 
 REPLY = "reply.json"
 """The file that a worker writes beside the object."""
+ASK_PROCESSORS = "--processors"
+"""The argument that asks which of the processors after it Triton compiles for."""
 
 
 class Installation(NamedTuple):

@@ -1,8 +1,9 @@
 """Finds the Python that has Triton, and knows which archs its objects can serve."""
 
+import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from kbake.backends.compiler import Compiler
@@ -10,7 +11,7 @@ from kbake.backends.host import Host
 from kbake.backends.programs import Probe
 from kbake.backends.triton import BACK_END
 from kbake.backends.triton.compiler import WORKER, Install, Triton
-from kbake.backends.triton.messages import Installation, from_json
+from kbake.backends.triton.messages import ASK_PROCESSORS, Installation, from_json
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.files import Files
@@ -39,8 +40,20 @@ class TritonToolchain:
             )
         return Triton(self._install, arch, _own_variables(self._host), self._host.environment.keyed)
 
-    def accepts(self, arch: TargetId) -> bool:
-        return not _objection(arch)
+    def accepted(self, archs: Sequence[TargetId]) -> list[TargetId]:
+        install, variables = self._install, json.dumps(_own_variables(self._host))
+        possible = [arch for arch in archs if not _objection(arch)]
+        processors = [arch.processor for arch in possible]
+
+        def ask(probe: Probe) -> tuple[str, ...]:
+            try:
+                printed = probe.ask(install.python, WORKER, variables, ASK_PROCESSORS, *processors)
+            except KbakeError as error:
+                raise KbakeError(f"arch=all: Triton cannot say which archs it serves: {error}; name them") from None
+            return from_json(tuple[str, ...], printed.splitlines()[-1])
+
+        served = self._host.remember(f"triton-processors-{digest(processors)[:16]}", tuple[str, ...], ask)
+        return [arch for arch in possible if arch.processor in served]
 
     @cached_property
     def _install(self) -> Install:
@@ -90,7 +103,7 @@ def _find(host: Host, probe: Probe) -> Install:
 
 def _compiler_files(files: Files, folder: str) -> Iterator[str]:
     """The listings are not watched, because Python adds `__pycache__` to them. A new file needs a new import."""
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder, followlinks=True):  # an editable install links its back ends in
         folders[:] = sorted(set(folders).difference(_UNUSED_FOLDERS))
         used = [name for name in sorted(names) if name.endswith(_USED_FILES) or name.startswith(_USED_PROGRAMS)]
         yield from filter(files.is_file, (f"{parent}/{name}" for name in used))

@@ -133,11 +133,17 @@ class Importer:
             self._listening = before
 
     def _hear(self, event: str, arguments: tuple[object, ...]) -> None:
-        if event == "open" and self._listening:
-            path, _, flags = arguments
-            is_read = isinstance(flags, int) and flags & os.O_ACCMODE == os.O_RDONLY
-            if is_read and isinstance(path, str | bytes | os.PathLike) and not os.fsdecode(path).endswith(".pyc"):
-                self._note(os.path.join(os.getcwd(), os.fsdecode(path)), os.path.basename(os.fsdecode(path)))
+        if event != "open" or not self._listening:
+            return
+        given, _, flags = arguments
+        is_read = isinstance(flags, int) and flags & os.O_ACCMODE == os.O_RDONLY
+        if is_read and isinstance(given, str | bytes | os.PathLike):
+            path = os.path.join(os.getcwd(), os.fsdecode(given))
+            if not path.endswith(".pyc"):
+                self._note(path, os.path.basename(path))
+            elif "/__pycache__/" in path and self._is_project(path):
+                # Code that loads a module by its path passes by `find_spec`. Without bytecode it reads the source.
+                raise FileNotFoundError(path)
 
     def _note(self, path: str, name: str) -> None:
         if known := self._files.get(path):

@@ -18,9 +18,10 @@ from types import ModuleType
 from typing import NoReturn
 
 from kbake.backends.compiler import OBJECT
-from kbake.backends.triton.messages import REPLY, Kernel, Launch, Request, from_json, to_json
+from kbake.backends.triton.messages import ASK_PROCESSORS, REPLY, Kernel, Launch, Request, from_json, to_json
 from kbake.backends.triton.worker.importer import Importer
 from kbake.backends.triton.worker.kernel import compile_kernel, explain, records_positions
+from kbake.backends.triton.worker.processors import served
 from kbake.backends.triton.worker.target import installation, prepare
 from kbake.model.errors import KbakeError
 
@@ -28,8 +29,14 @@ from kbake.model.errors import KbakeError
 def main(arguments: Sequence[str]) -> None:
     if not arguments:
         print(to_json(installation()))
-        return
-    processor, source, *folders = arguments
+    elif arguments[0] == ASK_PROCESSORS:
+        with _scratch(tempfile.gettempdir()):
+            print(to_json(served(arguments[1:])))
+    else:
+        _serve(arguments[0], arguments[1], arguments[2:])
+
+
+def _serve(processor: str, source: str, folders: Sequence[str]) -> NoReturn:
     # The source's own code must neither read the requests nor write among the answers.
     requests, answers = open(os.dup(0), encoding="ascii"), os.dup(1)  # noqa: SIM115 - open until the process ends
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -1,6 +1,7 @@
 """The script of a Triton worker.
 
 start.py                                                prints which Triton this Python has
+start.py VARIABLES-AS-JSON --processors PROCESSOR...    prints those that it compiles for
 start.py VARIABLES-AS-JSON PROCESSOR SOURCE FOLDER...   answers each request on standard input
 """
 
