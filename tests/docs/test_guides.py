@@ -18,7 +18,7 @@ def mylib(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("page", ["docs/building.md", "docs/commands.md", "docs/rebuilds.md"])
+@pytest.mark.parametrize("page", ["docs/declarations.md", "docs/building.md", "docs/commands.md", "docs/rebuilds.md"])
 def test_a_page_that_needs_only_the_tutorials_project(page, mylib):
     guides.follow(page, mylib)
 

@@ -5,7 +5,9 @@ import ast
 import json
 import re
 
+import jsonschema
 import pytest
+import yaml
 
 from harness import REPOSITORY
 from kbake.build.settings import help_text, parse_settings
@@ -112,3 +114,20 @@ def test_every_command_and_option_is_on_a_page_that_names_its_command():
 @pytest.mark.parametrize("name", ["solver", "profile", "tuning"])
 def test_every_declaration_key_is_shown(name):
     assert {key for key in keys(schema(name)) if not re.search(rf"\b{key}:|`{key}`", MANUAL)} == set()
+
+
+@pytest.mark.parametrize(
+    ("heading", "name", "whole_file"),
+    [
+        ("solver.yaml", "solver", lambda shown: {"kernels": [{"source": "a.hip"}]} | shown),
+        ("Defaults", "solver", lambda shown: {"kernels": [{"source": "a.hip"}]} | shown),
+        ("The keys of a kernel", "solver", lambda shown: {"kernels": [{"source": "a.hip"} | shown]}),
+        ("Key lists", "solver", lambda shown: {"keys": "a.jsonl"} | shown),
+        ("Arch profiles", "profile", lambda shown: {"num_cu": [1], "wave_size": 64, "lds_bytes": 1} | shown),
+    ],
+)
+def test_the_examples_of_declaration_keys_meet_the_schema(heading, name, whole_file):
+    shown = examples("docs/declarations.md", heading)
+    assert shown
+    for example in shown:
+        jsonschema.validate(whole_file(yaml.safe_load(example)), schema(name))

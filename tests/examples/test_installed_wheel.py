@@ -70,9 +70,8 @@ def test_the_readmes_commands_work_in_an_unpacked_source_distribution(distributi
         (tmp_path / ".venv/bin" / name).chmod(0o755)
     # All tests are collected, but only those that read the project's own declarations are run.
     env = {"PYTHONPATH": None, "PYTEST_ADDOPTS": "-k schema", "PYTEST_XDIST_AUTO_NUM_WORKERS": 0}
-    run(tmp_path / "sconsw", "arch=gfx90a", "package", cwd=tmp_path, env=env)
+    guides.follow("README.md", tmp_path, partial(guides.on_this_machine, env=env))
     assert cli("verify", tmp_path / "dist", "--arch", "gfx90a").status == 0
-    assert " passed" in run(tmp_path / "sconsw", "test", cwd=tmp_path, env=env).stdout
 
 
 def test_the_tutorial(installed, tmp_path):
