@@ -9,7 +9,7 @@ import triton.language as tl
 
 from kbake.backends.triton.messages import Kernel
 from kbake.backends.triton.worker.kernel import compile_kernel
-from kbake.backends.triton.worker.target import prepare
+from kbake.backends.triton.worker.target import import_code_generator, prepare
 
 
 @triton.jit
@@ -18,6 +18,7 @@ def trial(out):  # type: ignore[no-untyped-def]
 
 
 def served(processors: Iterable[str]) -> list[str]:
+    import_code_generator()
     return list(filter(_compiles, processors))
 
 

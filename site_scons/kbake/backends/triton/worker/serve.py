@@ -22,7 +22,7 @@ from kbake.backends.triton.messages import ASK_PROCESSORS, REPLY, Kernel, Launch
 from kbake.backends.triton.worker.importer import Importer
 from kbake.backends.triton.worker.kernel import compile_kernel, explain, records_positions
 from kbake.backends.triton.worker.processors import served
-from kbake.backends.triton.worker.target import installation, prepare
+from kbake.backends.triton.worker.target import import_code_generator, installation, prepare
 from kbake.model.errors import KbakeError
 
 
@@ -49,6 +49,7 @@ def _serve(processor: str, source: str, folders: Sequence[str]) -> NoReturn:
                 with _reported(importer):
                     prepare(processor)
                     module = importer.load(source, folders)
+                    import_code_generator()
                 gc.freeze()  # or a fork's first collection would copy every page
             if request.kernel:
                 _compile_in_a_fork(importer, module, request.kernel, request.prefix, answers)

@@ -1,5 +1,6 @@
 """Makes Triton compile for a named GPU, whichever the machine has."""
 
+import importlib
 import os
 import sys
 import warnings
@@ -31,6 +32,11 @@ class _Driver:
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"a build has no GPU, and its driver knows only get_current_target(), not {name}")
+
+
+def import_code_generator() -> None:
+    """Triton imports it when it first compiles, which would cost each fork a tenth of a second."""
+    importlib.import_module("triton.compiler.code_generator")
 
 
 def prepare(processor: str) -> None:
