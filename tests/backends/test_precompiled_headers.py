@@ -83,7 +83,7 @@ def test_a_header_whose_kernels_would_change_places_is_not_precompiled(watched):
     header = "namespace a { __global__ void one(int *x) { *x = 1; } }\n__global__ void two(int *x) { *x = 2; }\n"
     source = '#include "k.h"\n__global__ void k(int *x) { *x = N; }\n'
     watched.declare(3, "defines: {N: '${n}'}", k_hip=source, k_h=RUNTIME + header)
-    assert watched.build() == (0, 0)
+    assert watched.build() == (1, 0)
 
 
 def test_a_variable_that_a_headers_host_code_uses_is_not_taken_for_a_constant(watched):

@@ -21,6 +21,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -247,15 +248,15 @@ class PrecompiledHeaders:
         # Leaving the device libraries out of a listing is a change for clang to ignore.
         loading = _for_front_end(["-fno-validate-pch", "-include-pch", path])
         try:
-            symbols = self._emitted(prelude.job, [], context)
-            if not all(symbol.startswith(b"__") for symbol in symbols):
-                return None
-            warnings = context.run(self._command(prelude.job, making)).stderr
-            is_whole = self._emitted(prelude.job._replace(sources=(os.devnull,)), loading, context) == symbols
+            with ThreadPoolExecutor(1) as pool:  # the other jobs are waiting, so a core is free
+                plainly = pool.submit(self._emitted, prelude.job, [], context)
+                warnings = context.run(self._command(prelude.job, making)).stderr
+                symbols = self._emitted(prelude.job._replace(sources=(os.devnull,)), loading, context)
+            is_exact = symbols == plainly.result() and all(symbol.startswith(b"__") for symbol in symbols)
         except KbakeError:
             return None
         is_edited = _file_times(prelude.files, context.folder) != prelude.file_times
-        return _Precompiled(path, symbols) if is_whole and not is_edited and not warnings.strip() else None
+        return _Precompiled(path, symbols) if is_exact and not is_edited and not warnings.strip() else None
 
     def _emitted(self, job: Job, more: Sequence[str], context: JobContext) -> frozenset[bytes]:
         """What the job's source defines before the optimiser runs."""
