@@ -1,0 +1,120 @@
+#include "launch_limits.h"
+
+#include <inttypes.h>
+
+enum { MAX_THREADS = 1024, NVIDIA_BLOCK_DEPTH = 64 };
+
+static const int64_t nvidia_grid[3] = {INT32_MAX, 65535, 65535};
+static const int64_t amd_work_items = UINT32_MAX;
+
+/* These run the cubins of an earlier revision, which can have more shared memory than they do. */
+static int64_t lds_of_later_revision(int capability) {
+    if (capability == 75)
+        return 65536;
+    return capability == 86 || capability == 88 || capability == 89 ? 101376 : INT64_MAX;
+}
+
+struct launch_limits launch_limits_of(const struct manifest *manifest, const struct target *device) {
+    const struct target *own = &manifest->target;
+    struct launch_limits limits = {own->processor, manifest->lds_bytes, own->capability != 0};
+    if (own->capability && device->capability && own->capability != device->capability) {
+        limits.processor = device->processor;
+        if (limits.lds_bytes > lds_of_later_revision(device->capability))
+            limits.lds_bytes = lds_of_later_revision(device->capability);
+    }
+    return limits;
+}
+
+static void append_sizes(kbake_error *fault, const int64_t *sizes, size_t dimensions) {
+    for (size_t n = 0; n < dimensions; n++)
+        error_append(fault, "%s%" PRId64, n ? "x" : "", sizes[n]);
+}
+
+static bool lds_fits(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
+                     kbake_error *fault) {
+    const uint64_t total = (uint64_t)entry->lds_bytes + (uint64_t)kernel->shared_bytes;
+    return total <= (uint64_t)limits->lds_bytes ||
+           FAIL(fault, KBAKE_NO_KERNEL,
+                "needs %" PRIu64 " bytes of LDS (%" PRId64 " of them static), and %s has %" PRId64, total,
+                entry->lds_bytes, limits->processor, limits->lds_bytes);
+}
+
+/* The product of the sizes, or any number over the limit where that is. */
+static int64_t count_threads(const int64_t block[3]) {
+    int64_t threads = 1;
+    for (size_t n = 0; n < 3; n++)
+        threads *= block[n] > MAX_THREADS ? MAX_THREADS + 1 : block[n];
+    return threads;
+}
+
+static bool block_fits(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
+                       kbake_error *fault) {
+    const int64_t threads = count_threads(kernel->block);
+    const int depth = limits->is_nvidia ? NVIDIA_BLOCK_DEPTH : MAX_THREADS;
+    if (threads > MAX_THREADS) {
+        error_set(fault, KBAKE_NO_KERNEL, "%s allows %d work-items", limits->processor, MAX_THREADS);
+    } else if (kernel->block[2] > depth) {
+        error_set(fault, KBAKE_NO_KERNEL, "%s allows %d in the third dimension", limits->processor, depth);
+    } else if (entry->block_dimensions && memcmp(kernel->block, entry->block, sizeof entry->block) != 0) {
+        error_set(fault, KBAKE_NO_KERNEL, "its object requires ");
+        append_sizes(fault, entry->block, entry->block_dimensions);
+    } else if (entry->max_threads && threads > entry->max_threads) {
+        error_set(fault, KBAKE_NO_KERNEL, "its object allows %" PRId64 " work-items", entry->max_threads);
+    } else {
+        return true;
+    }
+    error_prepend(fault, "has a block of %" PRId64 "x%" PRId64 "x%" PRId64 ", and ", kernel->block[0], kernel->block[1],
+                  kernel->block[2]);
+    return false;
+}
+
+static bool grid_fits(const struct launch_limits *limits, const kbake_kernel *kernel, kbake_error *fault) {
+    for (size_t n = 0; n < 3 && n < kernel->grid_dimensions; n++) {
+        const int64_t most =
+            limits->is_nvidia ? nvidia_grid[n] : amd_work_items / (kernel->block[n] ? kernel->block[n] : 1);
+        if (kernel->grid[n] > most) {
+            error_set(fault, KBAKE_NOT_APPLICABLE, "has a grid of ");
+            append_sizes(fault, kernel->grid, kernel->grid_dimensions);
+            error_append(fault, ", and %s allows %" PRId64 " in place of %" PRId64, limits->processor, most,
+                         kernel->grid[n]);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* An "int" is one whose sign the object does not tell, so it may hold the values of either. */
+static bool is_in_range(const kbake_argument *arg) {
+    if (arg->size == 0)
+        return false;
+    const bool is_signed = strcmp(arg->type, "signed") == 0;
+    if (arg->value < 0 && !is_signed && strcmp(arg->type, "int") != 0)
+        return false;
+    if (arg->size >= (int64_t)sizeof arg->value)
+        return true;
+    const int64_t half = INT64_C(1) << (8 * arg->size - 1);
+    return arg->value >= -half && arg->value < (is_signed ? half : 2 * half);
+}
+
+static bool argument_fits(const kbake_argument *arg, kbake_error *fault) {
+    if (!is_in_range(arg))
+        return FAIL(fault, KBAKE_NOT_APPLICABLE,
+                    "takes " QUOTED ", which is %" PRId64 ", and does not fit in its %" PRId64 " bytes", arg->name,
+                    arg->value, arg->size);
+    return arg->divisor == 1 || arg->value % arg->divisor == 0 ||
+           FAIL(fault, KBAKE_NO_KERNEL,
+                "takes " QUOTED ", which is %" PRId64 ", and was compiled to divide by %" PRId64, arg->name, arg->value,
+                arg->divisor);
+}
+
+bool can_launch(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
+                kbake_error *fault) {
+    if (!lds_fits(limits, kernel, entry, fault) || !block_fits(limits, kernel, entry, fault) ||
+        !grid_fits(limits, kernel, fault))
+        return false;
+    for (size_t n = 0; n < kernel->arg_count; n++) {
+        if (kernel->args[n].source == KBAKE_FROM_EXPRESSION && !argument_fits(&kernel->args[n], fault))
+            return false;
+    }
+    return true;
+}
