@@ -22,6 +22,7 @@ from cupy.cuda import nvrtc
 
 import kbake
 import kbake.archive.library
+import kbake.launch.launcher
 from kbake.tune.gpu import Gpu
 from kbake.tune.script import Script
 
@@ -65,11 +66,10 @@ def measure(archive, way):
     start = time.perf_counter()
     if way == "archive":
         solution = select()
-        (kernel,) = solution.kernels
     else:
         kernel = replace(solution.kernels[0], code={"nvcc": with_nvcc, "nvrtc": with_nvrtc}[way](flags))
-    launch = gpu.load(kernel, script.arguments(case, solution, kernel, {"workspace": 0, **addresses}))
-    launch()
+        solution = replace(solution, kernels=(kernel,))
+    solution.launch(**addresses)
     gpu.download(addresses["c"], found)
     seconds = time.perf_counter() - start
 

@@ -10,9 +10,11 @@ from harness import REPOSITORY, environment
 
 PACKAGE = REPOSITORY / "site_scons/kbake"
 LAYERS = [
-    *("model", "declare", "plan", "backends", "store", "execute", "remote", "archive"),
+    *("model", "declare", "plan", "backends", "store", "execute", "remote", "launch", "archive"),
     *("export", "importers", "tune", "build", "tool", "cli"),
 ]
+# `Solution.launch` imports this on first use. It is the one import that goes against the order.
+UPWARD = {"kbake.model.solution": "kbake.launch.launcher"}
 
 
 def imports():
@@ -26,6 +28,8 @@ def imports():
             elif isinstance(node, ast.ImportFrom):
                 assert not node.level, f"{path} has a relative import"
                 names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+    for module, exception in UPWARD.items():
+        found[module] = {name for name in found[module] if not name.startswith(exception)}
     return found
 
 

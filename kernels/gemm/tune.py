@@ -1,4 +1,4 @@
-"""For `kbake tune`: the GEMM's data, its right answer, and its kernels' arguments."""
+"""For `kbake tune`: the GEMM's data and its right answer."""
 
 import numpy
 
@@ -17,11 +17,3 @@ def inputs(problem):
 def reference(problem, inputs):
     product = inputs["a"].astype(numpy.float64) @ inputs["b"].astype(numpy.float64)
     return {"c": product.astype(DTYPES[problem["dtype"]])}
-
-
-def arguments(problem, solution, kernel, buffers):
-    m, n, k = (numpy.int32(problem[name]) for name in "mnk")
-    splits = numpy.int32(solution.kernels[0].grid[1])  # split_k may be -1; the grid has the deduced count
-    if kernel.entry == "reduce":
-        return [buffers["workspace"], buffers["c"], m, n, splits]
-    return [buffers["a"], buffers["b"], buffers["c"], buffers["workspace"], m, n, k, splits]

@@ -1,4 +1,4 @@
-"""On a real NVIDIA GPU. Without CuPy or a device these skip, in CI too."""
+"""On a real NVIDIA GPU. Without one these skip, in CI too."""
 
 import shutil
 import subprocess
@@ -7,17 +7,19 @@ import sys
 import pytest
 
 from harness import REPOSITORY, Project, cli, environment
-from nvidia_tools import compiler
+from nvidia_tools import compiler, gpu_arch
 
 SOLVER = """\
 problem:
   n: int
+arguments: [x]
 params:
   mode: [idle, fault, right, overrun, hang, slow, large]
 default: {mode: slow}
 kernels:
   - source: twice.cu
     entry: twice
+    args: [x, n]
     defines:
       MODE: ${mode}
     block: [128]
@@ -49,20 +51,12 @@ def inputs(problem):
 
 def reference(problem, inputs):
     return {"x": inputs["x"] * 2}
-
-def arguments(problem, solution, kernel, buffers):
-    return [buffers["x"], numpy.int32(problem["n"])]
 """
 
 
 @pytest.fixture(scope="module")
 def arch():
-    # In a process of its own, so that this one holds no context.
-    program = "from kbake.tune.gpu import Gpu; print(Gpu().device.arch)"
-    asked = subprocess.run([sys.executable, "-c", program], env=environment(), capture_output=True, text=True)
-    if not asked.stdout.startswith("sm_"):
-        pytest.skip("needs an NVIDIA GPU and CuPy")
-    return asked.stdout.strip()
+    return gpu_arch()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""`kbake tune` on real archives, with stand_in_gpu/cupy.py in place of a GPU."""
+"""`kbake tune` on real archives, with stand_in_gpu/ in place of NVIDIA's driver."""
 
 import json
 import os
@@ -47,9 +47,9 @@ def gemm(built, project):
     return project
 
 
-def start(project, *more, faults=None, stand_in=REPOSITORY / "tests/stand_in_gpu", solver="gemm"):
+def start(project, *more, faults=None, solver="gemm"):
     variables = {
-        "PYTHONPATH": f"{REPOSITORY / 'site_scons'}:{stand_in}",
+        "PYTHONPATH": ":".join(str(REPOSITORY / each) for each in ("site_scons", "tests/stand_in_gpu", "tests")),
         "STAND_IN_FAULTS": json.dumps(faults or {}),
         "STAND_IN_LOG": "launches",
         "OPENBLAS_NUM_THREADS": 1,
@@ -106,7 +106,7 @@ def test_bad_candidates_are_listed_and_never_win_although_they_take_no_time(gemm
     assert outcomes[4][0] == outcomes[-1][0] == "wrong"
     assert outcomes[8] == ("wrong", "it writes past the end of workspace")
     assert outcomes[16][0] == "wrong" and "is nan" in outcomes[16][1]
-    assert outcomes[32][0] == "crashed" and "illegal memory access" in outcomes[32][1]
+    assert outcomes[32][0] == "crashed" and "CUDA_ERROR_ILLEGAL_ADDRESS" in outcomes[32][1]
     assert outcomes[64] == ("crashed", "the process got signal 9")
     assert outcomes[128] == ("hung", "no result within 2 seconds (--timeout)")
     assert result["config"] == {"tile_m": 32, "tile_n": 32, "split_k": 1}
@@ -175,7 +175,9 @@ def test_a_bad_file_is_refused_before_anything_runs(gemm, name, content, words):
     ("old", "new", "words"),
     [
         ('problem["k"]', 'problem["depth"]', "tune.py:9: KeyError: 'depth'"),
-        ("numpy.int32(problem[name])", "problem[name]", "arguments() returned 33, whose size is unknown"),
+        ("def inputs", "def arguments(*_): return [33]\ndef inputs", "arguments() returned 33, whose size is unknown"),
+        ("def inputs", "def arguments(*_): return []\ndef inputs", "returned 0 values, and gemm takes 8"),
+        ('{"c": product', '{"out": product', "the solver takes the array 'c'; return it from inputs()"),
         ("product.astype", "(product * numpy.nan).astype", "the reference's 'c' is not finite"),
         ('{"c": product.astype(DTYPES[problem["dtype"]])}', "product", "return a dict of NumPy arrays"),
         ("    random =", "    __import__('os')._exit(3)\n    random =", "ended with status 3 while making the data"),
@@ -187,6 +189,39 @@ def test_a_mistake_in_the_script_is_not_blamed_on_the_candidates(gemm, old, new,
     assert not (gemm.root / OUTPUT).exists()
 
 
+OWN_ARGUMENTS = """
+def arguments(problem, solution, kernel, buffers):
+    m, n, k = (numpy.int32(problem[name]) for name in "mnk")
+    splits = numpy.int32(solution.kernels[0].grid[1])
+    if kernel.entry == "reduce":
+        return [buffers["workspace"], buffers["c"], m, n, splits]
+    return [buffers["a"], buffers["b"], buffers["c"], buffers["workspace"], m, n, k, splits]
+"""
+
+
+def test_a_script_can_give_the_arguments_of_a_solver_that_declares_none(gemm):
+    lines = (gemm.root / "kernels/gemm/solver.yaml").read_text().splitlines(keepends=True)
+    gemm.write("kernels/gemm/solver.yaml", "".join(line for line in lines if not line.strip().startswith("arg")))
+    gemm.build("configs=all")
+    tune(gemm).refused("gemm does not say what its kernels take; declare `args`, or define arguments()")
+    gemm.append("kernels/gemm/tune.py", OWN_ARGUMENTS)
+    assert tune(gemm).status == 0
+    assert (gemm.root / OUTPUT).read_text() == HEADER + ROW
+
+
+def test_the_problems_of_a_miss_log_are_tuned(gemm, monkeypatch):
+    log = gemm.write("misses.log", '{"package":"lib","solver":"other","arch":"sm_90","num_cu":1,"origin":"none"')
+    monkeypatch.setenv("KBAKE_MISS_LOG", str(log))
+    tune(gemm, "--problems", log).refused("the log has no problem of gemm")
+    for num_cu in (132, 114):
+        assert gemm.open().select("gemm", num_cu=num_cu, problem=PROBLEM).origin == "default"
+    gemm.append("misses.log", log.read_text().splitlines()[-1].replace('"m":33', '"m":0') + "\r\n")
+    run = tune(gemm, "--problems", log)
+    assert run.status == 0, run.output
+    assert "18 candidates" in run.stderr and "passed over" in run.stderr and "misses.log:4: gemm does not" in run.stderr
+    assert (gemm.root / OUTPUT).read_text() == HEADER + ROW
+
+
 def test_the_script_can_set_the_tolerance(gemm):
     gemm.append("kernels/gemm/tune.py", "\ndef tolerance(problem):\n    print('chatter')\n    return 0.5\n")
     (result,) = tune(gemm, "--json", faults={2: "wrong"}).json["tuned"]
@@ -195,8 +230,7 @@ def test_the_script_can_set_the_tolerance(gemm):
 
 def test_a_wrong_solver_archive_or_machine_is_explained(gemm):
     tune(gemm, solver="gem").refused("did you mean 'gemm'?")
-    without = gemm.write("without/cupy.py", "raise ImportError('no such module')").parent
-    tune(gemm, stand_in=without).refused("tuning needs CuPy", "`tune` extra")
+    tune(gemm, faults={"no device": True}).refused("found no usable GPU 0", "cuInit gave CUDA_ERROR_NO_DEVICE")
     gemm.build()
     tune(gemm).refused("built with configs=tuned; build it with configs=all")
     shutil.rmtree(gemm.root / "dist")

@@ -26,12 +26,9 @@ class Answers:
         self._bytes = 0
 
     def get(self, question: Hashable) -> Solution | None:
-        """A copy, whose config the caller may change. Its `__init__` would take as long as all the rest of a call."""
-        if (found := self._solutions.get(question)) is None:
-            return None
-        copy = object.__new__(Solution)
-        copy.__dict__.update(found.__dict__, config=found.config.copy())
-        return copy
+        """A copy, whose config the caller may change."""
+        found = self._solutions.get(question)
+        return found and found.__copy__()
 
     def put(self, question: Hashable, values: Iterable[object], solution: Solution) -> None:
         """`values` are those in the question. One that could change later, such as a tensor, keeps it out."""

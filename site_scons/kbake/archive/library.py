@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Self, TypeVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from kbake.archive import layout, miss_log
 from kbake.archive.answers import Answers
@@ -15,6 +16,9 @@ from kbake.archive.select import Request, checked_problem
 from kbake.model.errors import ArchiveError, KbakeError, NoKernel, NotApplicable, brief, suggest
 from kbake.model.solution import Solution
 from kbake.model.target import TargetId
+
+if TYPE_CHECKING:
+    from kbake.launch.devices import OpenDevice
 
 T = TypeVar("T")
 
@@ -69,6 +73,8 @@ class Library:
         self._path = os.fsdecode(path)
         self._archives = open_package(self._path, name, version)
         self._answers = Answers()
+        self._gpus: dict[object, OpenDevice] = {}
+        """By their numbers."""
         self._is_closed = False
         self.name = self._archives[0].name
         self.version = self._archives[0].version
@@ -83,11 +89,17 @@ class Library:
         num_cu: int | None = None,
         problem: Mapping[str, object] | None = None,
         config: Mapping[str, object] | None = None,
+        device: object = None,
     ) -> Solution:
-        """The best solution for a problem on a device, or the one with the given config."""
-        problem = problem or {}
+        """The best solution for a problem on a device, or the one with the given config.
+
+        `device` names a GPU of this machine, whose target ID and CU count then stand for `arch` and `num_cu`.
+        """
+        problem, ordinal = problem or {}, None
+        if device is not None:
+            arch, num_cu, ordinal = self._ask_gpu(device, arch, num_cu)
         try:
-            values = (solver, arch, num_cu, *problem.values(), *(config.values() if config else ()))
+            values = (solver, arch, num_cu, ordinal, *problem.values(), *(config.values() if config else ()))
             # The types are part of the question, because 1, 1.0 and True are equal and only one is an integer here.
             question = (*problem, None if config is None else tuple(config), *values, *map(type, values))
             if (known := self._answers.get(question)) and not self._is_closed:
@@ -106,6 +118,8 @@ class Library:
             raise
         if config is None and solution.origin in ("default", "nearest"):
             self._note_miss(solver, arch, num_cu, problem, solution.origin)
+        if ordinal is not None:
+            solution = replace(solution, device=ordinal)
         if question:
             self._answers.put(question, values, solution)
         return solution
@@ -117,9 +131,13 @@ class Library:
         arch: str | None = None,
         num_cu: int | None = None,
         problem: Mapping[str, object] | None = None,
+        device: object = None,
     ) -> list[Solution]:
         """Every packaged solution that is valid for the problem, `select`'s first."""
         found: list[Solution] = []
+        ordinal = None
+        if device is not None:
+            arch, num_cu, ordinal = self._ask_gpu(device, arch, num_cu)
 
         def answer(request: Request) -> None:
             found.extend(request.candidates())
@@ -130,7 +148,7 @@ class Library:
             self._first(solver, arch, num_cu, problem or {}, answer)
         except _NoCandidates:
             return []
-        return found
+        return found if ordinal is None else [replace(each, device=ordinal) for each in found]
 
     def close(self) -> None:
         self._is_closed = True
@@ -143,6 +161,19 @@ class Library:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _ask_gpu(self, device: object, arch: str | None, num_cu: int | None) -> tuple[str, int, int]:
+        """Its target ID, CU count and number. A caller that uses only some of its CUs gives their count."""
+        if arch is not None:
+            raise KbakeError("device= and arch= both say which GPU to select for; give one of them")
+        if type(device) is not int or not (gpu := self._gpus.get(device)):
+            from kbake.launch.devices import device_ordinal, find_device  # only launching needs ctypes
+
+            ordinal = device_ordinal(device)
+            if not (gpu := self._gpus.get(ordinal)):
+                gpu = find_device({archive.arch.target.vendor for archive in self._archives}, ordinal)
+                self._gpus[gpu.ordinal] = gpu
+        return gpu.arch, gpu.num_cu if num_cu is None else num_cu, gpu.ordinal
 
     def _first(
         self,
@@ -198,7 +229,9 @@ class Library:
         if arch is not None:
             return TargetId.parse(arch)
         if len(self._archives) > 1:
-            raise KbakeError(f"{self._path} holds {', '.join(self.archs)}; say which arch the device has")
+            raise KbakeError(
+                f"{self._path} holds {', '.join(self.archs)}; say which arch the device has, or give device="
+            )
         return self._archives[0].arch.target
 
 

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from multiprocessing import Pipe
 from typing import TypeVar
@@ -25,7 +26,8 @@ class _Died(Exception):
 
 
 class CandidateRunner:
-    def __init__(self, script: str, timeout: float) -> None:
+    def __init__(self, script: str, vendors: Collection[str], timeout: float) -> None:
+        self._vendors = vendors
         self._script = script
         self._timeout = min(timeout or _LONGEST_WAIT, _LONGEST_WAIT)
         self._process: subprocess.Popen[bytes] | None = None
@@ -34,8 +36,9 @@ class CandidateRunner:
     def start(self) -> Device:
         self._connection, theirs = Pipe()
         with theirs:
+            arguments = [str(theirs.fileno()), self._script, *self._vendors]
             self._process = subprocess.Popen(
-                [sys.executable, "-B", "-P", "-u", "-m", "kbake.tune.child", str(theirs.fileno()), self._script],
+                [sys.executable, "-B", "-P", "-u", "-m", "kbake.tune.child", *arguments],
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
                 stdin=subprocess.PIPE,
                 stdout=2,  # what a script or a kernel prints must not mix with the results

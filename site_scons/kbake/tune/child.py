@@ -3,22 +3,26 @@
 import os
 import sys
 import threading
+from collections.abc import Sequence
+from importlib.util import find_spec
 from multiprocessing.connection import Connection
 
+from kbake.launch.driver import DriverError
 from kbake.model.errors import KbakeError
 from kbake.model.solution import Solution
 from kbake.tune.gpu import Gpu
 from kbake.tune.outcome import Outcome
 
 
-def serve(connection: "Connection[object, object]", script_path: str) -> None:
+def serve(connection: "Connection[object, object]", script_path: str, vendors: Sequence[str]) -> None:
     """Sends the device, then answers a problem with None and a solution with its outcome."""
-    gpu = Gpu()  # before NumPy is imported, because it explains a missing extra
-
+    if not find_spec("numpy"):
+        raise KbakeError("tuning needs NumPy; install kbake's `tune` extra")
     from kbake.tune.script import Script
     from kbake.tune.trial import try_candidate
 
-    script = Script(script_path)
+    script = Script(script_path)  # first, because it may import a framework that brings its own HIP runtime
+    gpu = Gpu(vendors)
     connection.send(gpu.device)
     case = None
     while True:
@@ -30,6 +34,8 @@ def serve(connection: "Connection[object, object]", script_path: str) -> None:
         assert case and isinstance(request, Solution)
         try:
             outcome = try_candidate(gpu, script, case, request)
+        except DriverError as error:
+            outcome = Outcome("crashed", detail=str(error))
         except KbakeError:
             raise
         except Exception as error:
@@ -43,11 +49,11 @@ def _end_with_the_tuner() -> None:
     os._exit(1)
 
 
-def main(descriptor: str, script_path: str) -> None:
+def main(descriptor: str, script_path: str, *vendors: str) -> None:
     threading.Thread(target=_end_with_the_tuner, daemon=True).start()
     connection: Connection[object, object] = Connection(int(descriptor))
     try:
-        serve(connection, script_path)
+        serve(connection, script_path, vendors)
     except KbakeError as error:
         connection.send(error)
     except (EOFError, ConnectionError):

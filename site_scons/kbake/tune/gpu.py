@@ -1,72 +1,52 @@
-"""The device, through CuPy. Only the runtime's own calls are used, so CuPy compiles nothing either."""
+"""The device's memory and clock, through the driver that launches the kernels."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Callable, Collection
+from ctypes import byref, c_float, c_size_t, c_void_p
 from typing import TYPE_CHECKING
 
-from kbake.model.errors import KbakeError
-from kbake.model.solution import Kernel
+from kbake.launch.devices import find_device
 from kbake.tune.outcome import Device
 
 if TYPE_CHECKING:
     from kbake.tune.script import Array
 
-_SHARED_BYTES_WITHOUT_ASKING = 48 << 10
-
 
 class Gpu:
-    """The first visible device. Addresses are integers, and host data are contiguous NumPy arrays."""
+    """The first visible device, for the calling thread. Addresses are integers, and host data contiguous NumPy arrays.
 
-    def __init__(self) -> None:
-        try:
-            self._cuda = import_module("cupy").cuda
-        except ImportError as error:
-            reason = str(error).strip(" =\n").partition("\n")[0]
-            raise KbakeError(f"tuning needs CuPy ({reason}); install kbake's `tune` extra") from None
-        self._runtime = runtime = self._cuda.runtime
-        try:
-            about = runtime.getDeviceProperties(0)
-            runtime.deviceSynchronize()
-        except RuntimeError as error:
-            raise KbakeError(f"found no usable GPU ({error}); tune on a machine that has one") from None
-        arch = about["gcnArchName"].decode() if runtime.is_hip else f"sm_{about['major']}{about['minor']}"
-        self.device = Device(about["name"].decode(), arch, about["multiProcessorCount"])
+    Everything goes to the default stream.
+    """
+
+    def __init__(self, vendors: Collection[str] = ("amd", "nvidia")) -> None:
+        found = find_device(vendors, 0)
+        self._driver = driver = found.driver
+        self.device = Device(driver.device_name(0), found.arch, found.num_cu)
+        driver.enter_device(0)
+        self._start, self._end = driver.handle("EventCreate", 0), driver.handle("EventCreate", 0)
 
     def allocate(self, size: int, fill: int) -> int:
-        address: int = self._runtime.malloc(size)
-        self._runtime.memset(address, fill, size)
-        return address
+        address = self._driver.handle("MemAlloc", c_size_t(size))
+        self._driver.call("MemsetD8", address, fill, c_size_t(size))
+        return address.value or 0
 
     def free(self, address: int) -> None:
-        self._runtime.free(address)
+        self._driver.call("MemFree", c_void_p(address))
 
     def upload(self, address: int, array: Array) -> None:
-        self._runtime.memcpy(address, array.ctypes.data, array.nbytes, self._runtime.memcpyHostToDevice)
+        self._driver.call("MemcpyHtoD", c_void_p(address), c_void_p(array.ctypes.data), c_size_t(array.nbytes))
 
     def download(self, address: int, array: Array) -> None:
         """Waits for the kernels before it, and raises if one of them failed."""
-        self._runtime.memcpy(array.ctypes.data, address, array.nbytes, self._runtime.memcpyDeviceToHost)
+        self._driver.call("MemcpyDtoH", c_void_p(array.ctypes.data), c_void_p(address), c_size_t(array.nbytes))
 
-    def load(self, kernel: Kernel, arguments: Sequence[object]) -> Callable[[], None]:
-        """A function that launches the kernel."""
-        module = self._cuda.Module()
-        module.load(kernel.code)
-        function = module.get_function(kernel.entry)
-        if kernel.shared_bytes > _SHARED_BYTES_WITHOUT_ASKING and not self._runtime.is_hip:
-            driver = self._cuda.driver
-            attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            driver.funcSetAttribute(function.ptr, attribute, kernel.shared_bytes)
-        launch = (kernel.grid, kernel.block, tuple(arguments), kernel.shared_bytes)
-        return lambda: function(*launch)
-
-    def time(self, launches: Sequence[Callable[[], None]], runs: int) -> float:
-        """Milliseconds for one run of the launches, as the mean of `runs` between two device events."""
-        start, end = self._cuda.Event(), self._cuda.Event()
-        start.record()
-        for launch in [*launches] * runs:
+    def time(self, launch: Callable[[], None], runs: int) -> float:
+        """Milliseconds for one launch, as the mean of `runs` between two device events."""
+        self._driver.call("EventRecord", self._start, None)
+        for _ in range(runs):
             launch()
-        end.record()
-        end.synchronize()
-        return float(self._cuda.get_elapsed_time(start, end)) / runs
+        self._driver.call("EventRecord", self._end, None)
+        self._driver.call("EventSynchronize", self._end)
+        self._driver.call("EventElapsedTime", byref(elapsed := c_float()), self._start, self._end)
+        return elapsed.value / runs

@@ -1,25 +1,28 @@
-"""The user's Python file, which makes a problem's data and each kernel's arguments."""
+"""The user's Python file, which makes a problem's data and its right result."""
 
 import os
 import runpy
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy
 from numpy.typing import NDArray
 
-from kbake.model.errors import KbakeError, brief
-from kbake.model.solution import Kernel, Solution
+from kbake.model.arguments import WORKSPACE
+from kbake.model.errors import KbakeError, brief, suggest
+from kbake.model.solution import KernelArgument, Solution
 from kbake.tune.outcome import Problem
 
 Array = NDArray[Any]
 """The script chooses its element type."""
 
-WORKSPACE = "workspace"
-_REQUIRED = ("inputs", "reference", "arguments")
+_REQUIRED = ("inputs", "reference")
 _TOLERANCES = {"float16": 2e-3, "float32": 1e-4, "complex64": 1e-4, "float64": 1e-10, "complex128": 1e-10}
 
 
@@ -28,6 +31,8 @@ class Case(NamedTuple):
 
     problem: Problem
     inputs: dict[str, Array]
+    scalars: dict[str, object]
+    """The inputs that are passed by value."""
     expected: dict[str, Array]
     allowed: dict[str, float]
     """For each output, how far an element may be off."""
@@ -44,10 +49,15 @@ class Script:
 
     def case(self, problem: Problem) -> Case:
         with self._blamed():
-            inputs = _arrays("inputs", self._names["inputs"](dict(problem)))
+            made = self._names["inputs"](dict(problem))
+            scalars: dict[str, object] = {}
+            if isinstance(made, Mapping):
+                scalars = {name: value for name, value in made.items() if isinstance(value, Real | bytes)}
+                made = {name: value for name, value in made.items() if name not in scalars}
+            inputs = _arrays("inputs", made)
             # It gets copies, so that it can work in place as a kernel does.
             copies = {name: array.copy() for name, array in inputs.items()}
-            expected = _arrays("reference", self._names["reference"](dict(problem), copies))
+            expected = _arrays("reference", self._names["reference"](dict(problem), copies | scalars))
             if not expected:
                 raise KbakeError("reference() returned no output, so nothing could be checked")
             allowed = {}
@@ -59,19 +69,52 @@ class Script:
                 own = self._names.get("tolerance")
                 share = float(own(dict(problem))) if own else _TOLERANCES.get(array.dtype.name, 0.0)
                 allowed[name] = share and share * float(abs(array).max(initial=0))
-        return Case(problem, inputs, expected, allowed)
+        return Case(problem, inputs, scalars, expected, allowed)
 
-    def arguments(self, case: Case, solution: Solution, kernel: Kernel, addresses: Mapping[str, int]) -> list[object]:
-        pointers = {name: numpy.uint64(address) for name, address in addresses.items()}
+    def launch_of(self, case: Case, solution: Solution, addresses: Mapping[str, int]) -> Callable[[], None]:
+        """A function that launches the solution on the default stream. `addresses` includes the workspace's."""
         with self._blamed():
-            arguments = list(self._names["arguments"](dict(case.problem), solution, kernel, pointers))
-            for argument in arguments:
-                if not isinstance(argument, numpy.generic):
+            if callable(self._names.get("arguments")):
+                return self._launch_with_own_arguments(case, solution, addresses)
+            if any(kernel.args is None for kernel in solution.kernels):
+                raise KbakeError(
+                    f"{solution.solver} does not say what its kernels take; declare `args`, or define arguments() here"
+                )
+            given = {**addresses, **case.scalars}
+            for arg in (arg for kernel in solution.kernels for arg in kernel.args or () if arg.source == "caller"):
+                if arg.name not in (addresses if arg.type == "pointer" else case.scalars):
+                    wanted = "array" if arg.type == "pointer" else "number"
+                    remedy = "return it from inputs(), or an output from reference()"
+                    raise KbakeError(f"the solver takes the {wanted} {arg.name!r}; {remedy}")
+            for name in case.expected:
+                if name not in solution.arguments:
+                    raise KbakeError(f"the output {name!r} is no argument; {suggest(name, solution.arguments)}")
+        values = {name: given[name] for name in solution.arguments if name in given}
+        return partial(solution.launch, stream=0, workspace=addresses[WORKSPACE], **values)
+
+    def _launch_with_own_arguments(
+        self, case: Case, solution: Solution, addresses: Mapping[str, int]
+    ) -> Callable[[], None]:
+        """Each value that the script's arguments() returns is passed as its bytes, in place of any declared `args`."""
+        pointers = {name: numpy.uint64(address) for name, address in addresses.items()}
+        values: dict[str, bytes] = {}
+        kernels = []
+        for kernel in solution.kernels:
+            args = []
+            for value in self._names["arguments"](dict(case.problem), solution, kernel, dict(pointers)):
+                if not isinstance(value, numpy.generic):
                     raise KbakeError(
-                        f"arguments() returned {brief(argument)}, whose size is unknown; "
+                        f"arguments() returned {brief(value)}, whose size is unknown; "
                         "give one of the buffers, or a NumPy scalar such as numpy.int32(n)"
                     )
-        return arguments
+                values[name := str(len(values))] = value.tobytes()
+                args.append(KernelArgument(name, "caller", "bytes", offset=0, size=value.nbytes, divisor=1, value=None))
+            if kernel.args is not None and len(args) < len(kernel.args):
+                raise KbakeError(
+                    f"arguments() returned {len(args)} values, and {kernel.entry} takes {len(kernel.args)}"
+                )
+            kernels.append(replace(kernel, args=tuple(args)))
+        return partial(replace(solution, kernels=tuple(kernels)).launch, stream=0, **values)
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:

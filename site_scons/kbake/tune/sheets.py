@@ -19,7 +19,7 @@ from kbake.store.atomic import replacing
 from kbake.tune.outcome import Problem
 
 
-class _Disk:
+class Disk:
     """`Files` as they are at this moment."""
 
     def is_file(self, path: str) -> bool:
@@ -40,7 +40,7 @@ def read_problems(path: str, solver: Solver) -> list[tuple[int, Problem]]:
     """Each distinct problem, with its line."""
     columns = {field.name: partial(_filled, field) for field in solver.problem}
     lines: dict[tuple[Value, ...], int] = {}
-    for line, cells in Sheet(_Disk(), path, list(columns)).records(columns):
+    for line, cells in Sheet(Disk(), path, list(columns)).records(columns):
         lines.setdefault(tuple(cells), line)
     if not lines:
         raise KbakeError(f"{path}: there is no problem under the header; add a row for each one to tune")
@@ -72,7 +72,7 @@ class TuningFile:
         }
         self._timed: set[tuple[object, ...]] = set()
         if self._exists():
-            records = Sheet(_Disk(), path, list(self._columns)).records(self._columns)
+            records = Sheet(Disk(), path, list(self._columns)).records(self._columns)
             for _, (row_arch, row_num_cu, *values, time_ms) in records:
                 if isinstance(time_ms, float) and time_ms < ZERO_TIME:
                     self._timed.add((row_arch, row_num_cu, *values[: len(solver.problem)]))
@@ -85,9 +85,9 @@ class TuningFile:
         path, header = os.path.realpath(self._path), list(self._columns)
         before, separator, ending, lines = b"", ",", "\n", [header]
         if self._exists():
-            sheet = Sheet(_Disk(), path, header)
-            line = io.StringIO(read_text(_Disk(), path, MAX_BYTES), newline="").readlines()[sheet.header_line - 1]
-            before, header, lines = _Disk().read(path, MAX_BYTES), sheet.header, []
+            sheet = Sheet(Disk(), path, header)
+            line = io.StringIO(read_text(Disk(), path, MAX_BYTES), newline="").readlines()[sheet.header_line - 1]
+            before, header, lines = Disk().read(path, MAX_BYTES), sheet.header, []
             separator, ending = sheet.separator, line[len(line.rstrip("\r\n")) :] or "\n"
         text = io.StringIO()
         text.write(ending if before[-1:] not in b"\r\n" else "")

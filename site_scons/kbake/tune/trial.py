@@ -1,15 +1,16 @@
 """One candidate on the device: checked first, then timed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from math import ceil
 from statistics import median
 
 import numpy
 
+from kbake.model.arguments import WORKSPACE
 from kbake.model.solution import Solution
 from kbake.tune.gpu import Gpu
 from kbake.tune.outcome import Outcome
-from kbake.tune.script import WORKSPACE, Case, Script
+from kbake.tune.script import Case, Script
 
 _POISON = 0xFF  # as any float, a NaN
 _GUARD_BYTES = 4096
@@ -31,14 +32,10 @@ def try_candidate(gpu: Gpu, script: Script, case: Case, solution: Solution) -> O
     addresses = {name: gpu.allocate(size + _GUARD_BYTES, _POISON) for name, size in sizes.items()}
     for name, array in case.inputs.items():
         gpu.upload(addresses[name], array)
-    launches = [
-        gpu.load(kernel, script.arguments(case, solution, kernel, {WORKSPACE: 0, **addresses}))
-        for kernel in solution.kernels
-    ]
-    for launch in launches:
-        launch()
+    launch = script.launch_of(case, solution, {WORKSPACE: 0, **addresses})
+    launch()
     fault = _overrun(gpu, addresses, sizes) or _mismatch(gpu, addresses, case)
-    outcome = Outcome("wrong", detail=fault) if fault else Outcome("ok", _time(gpu, launches))
+    outcome = Outcome("wrong", detail=fault) if fault else Outcome("ok", _time(gpu, launch))
     for address in addresses.values():
         gpu.free(address)
     return outcome
@@ -72,10 +69,10 @@ def _mismatch(gpu: Gpu, addresses: Mapping[str, int], case: Case) -> str | None:
     return None
 
 
-def _time(gpu: Gpu, launches: Sequence[Callable[[], None]]) -> float:
+def _time(gpu: Gpu, launch: Callable[[], None]) -> float:
     def runs_in(span_ms: float, run_ms: float) -> int:
         return min(_MOST_RUNS, ceil(span_ms / max(run_ms, 1e-6)))
 
-    estimate = gpu.time(launches, runs_in(_WARM_UP_MS, gpu.time(launches, 1)))
+    estimate = gpu.time(launch, runs_in(_WARM_UP_MS, gpu.time(launch, 1)))
     samples = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, runs_in(_BUDGET_MS, estimate)))
-    return median(gpu.time(launches, runs_in(_SAMPLE_MS, estimate)) for _ in range(samples))
+    return median(gpu.time(launch, runs_in(_SAMPLE_MS, estimate)) for _ in range(samples))

@@ -15,6 +15,7 @@ from kbake.model.solver import Solver
 from kbake.model.target import TargetId
 from kbake.tune.candidate_runner import CandidateRunner
 from kbake.tune.journal import Journal
+from kbake.tune.misses import is_miss_log, read_misses
 from kbake.tune.outcome import Outcome, Problem
 from kbake.tune.sheets import TuningFile, read_problems
 
@@ -45,13 +46,20 @@ class Tuner:
             for each in archives:
                 stack.callback(each.close)
             self._solver = _tunable(archives, solver)
-            asked = read_problems(problems, self._solver) if self._solver.problem else [(1, {})]
+            self._is_from_log = bool(self._solver.problem) and is_miss_log(problems)
+            if self._is_from_log:
+                asked = read_misses(problems, self._library.name, self._solver)
+            else:
+                asked = read_problems(problems, self._solver) if self._solver.problem else [(1, {})]
+            self.passed_over: list[str] = []
+            """Why each of a miss log's problems that cannot be tuned here cannot."""
             with open(script, "rb") as file:
                 self._script_hash = sha256(file.read())
-            self._runner = CandidateRunner(script, timeout)
+            self._runner = CandidateRunner(script, {each.arch.target.vendor for each in archives}, timeout)
             stack.callback(self._runner.close)
             self.device = self._runner.start()
             counts, self.served_by = self._survey(problems, asked)
+            asked = [(line, problem) for line, problem in asked if line in counts]
             built = {str(each.arch.target): each.manifest.narrowed.configs for each in archives}
             if (configs := built[str(self.served_by)]) != "all":
                 raise KbakeError(f"{archive} was built with configs={configs}; build it with configs=all to tune it")
@@ -90,7 +98,10 @@ class Tuner:
         return self._library.candidates(self._solver.name, arch=device.arch, num_cu=device.num_cu, problem=problem)
 
     def _survey(self, path: str, asked: list[tuple[int, Problem]]) -> tuple[dict[int, int], TargetId]:
-        """The number of candidates for each line, and the arch of the archive that they come from."""
+        """The number of candidates for each line, and the arch of the archive that they come from.
+
+        A miss log has problems of other GPUs, and ones with no kernel, so there one that can be tuned is enough.
+        """
         counts = {}
         mistakes = Mistakes()
         for line, problem in asked:
@@ -100,7 +111,12 @@ class Tuner:
                 if not all(k.entry and k.grid and k.block for each in candidates for k in each.kernels):
                     raise KbakeError(f"a kernel of {self._solver.name} cannot be launched; declare entry, grid, block")
                 counts[line], arch = len(candidates), candidates[0].arch
-        mistakes.check()
+        try:
+            mistakes.check()
+        except KbakeError as error:
+            if not (self._is_from_log and counts):
+                raise
+            self.passed_over += error.args
         return counts, TargetId.parse(arch)
 
     def _outcome(self, problem: Problem, solution: Solution) -> Outcome:

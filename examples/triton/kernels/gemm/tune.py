@@ -1,9 +1,8 @@
-"""For `kbake tune`: the GEMM's data, its right answer, and its kernel's arguments."""
+"""For `kbake tune`: the GEMM's data and its right answer."""
 
 import numpy
 
 DTYPES = {"fp16": numpy.float16, "fp32": numpy.float32}
-NO_SCRATCH = [numpy.uint64(0)] * 2
 
 
 def inputs(problem):
@@ -15,7 +14,3 @@ def inputs(problem):
 def reference(problem, inputs):
     product = inputs["a"].astype(numpy.float64) @ inputs["b"].astype(numpy.float64)
     return {"c": product.astype(DTYPES[problem["dtype"]])}
-
-
-def arguments(problem, solution, kernel, buffers):
-    return [*(buffers[name] for name in "abc"), *(numpy.int32(problem[name]) for name in "mnk"), *NO_SCRATCH]

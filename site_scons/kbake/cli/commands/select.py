@@ -33,6 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     )
     if arguments.json:
         data = asdict(solution)
+        del data["device"]  # this command never asks one
         for kernel in data["kernels"]:
             kernel["size"] = len(kernel.pop("code"))
         print_json(data)

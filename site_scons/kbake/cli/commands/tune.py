@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("archive", metavar="ARCHIVE", help="an archive built with configs=all, or a folder of them")
     parser.add_argument("solver", metavar="SOLVER", help="the solver's name")
-    parser.add_argument("--problems", metavar="FILE", required=True, help="CSV with a column for each problem field")
-    parser.add_argument("--script", metavar="FILE", required=True, help="Python that makes arguments and reference")
+    parser.add_argument("--problems", metavar="FILE", required=True, help="CSV of the problem fields, or a miss log")
+    parser.add_argument("--script", metavar="FILE", required=True, help="Python that makes inputs and a reference")
     parser.add_argument("--output", metavar="FILE", default="", help="by default tuning/ARCH.csv beside the script")
     parser.add_argument("--timeout", metavar="TIME", default="60", help="seconds for one candidate; by default 60")
     add_json_option(parser)
@@ -38,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         tuned = list(map(_plain, results))
         print_json({"device": tuner.device._asdict(), "output": tuner.output, "kept": tuner.kept, "tuned": tuned})
+    for reason in tuner.passed_over:
+        _say(f"passed over {reason}")
     if tuner.kept:
         _say(f"{counted(len(tuner.kept), 'problem')} had a timed row already; delete a row to measure it again")
     if tuner.arch != tuner.served_by:

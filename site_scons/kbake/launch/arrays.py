@@ -1,0 +1,130 @@
+"""Finds the memory behind whatever a caller gives for a pointer. No framework is imported here: only recognised.
+
+A `KbakeError` of this module is the end of a sentence that starts with the argument's name.
+"""
+
+import sys
+from collections.abc import Callable
+from ctypes import c_void_p
+from functools import lru_cache
+from math import prod
+from numbers import Integral
+from typing import Any
+
+from kbake.launch.streams import cupy_stream, torch_stream
+from kbake.model.errors import KbakeError, brief
+
+_ON_HOST = "is in the host's memory; copy it to the GPU"
+_NOT_CONTIGUOUS = "is not contiguous; give a contiguous copy, or its address if the kernel knows its strides"
+
+
+class Address:
+    """A bare address, and the base of the other kinds, which know more."""
+
+    is_foreign = False
+    """Whether its framework is unknown. Then only the driver can tell its device, and each value has its own stream."""
+
+    def locate(self, value: Any) -> tuple[int, int | None]:
+        """The address, and the number of its device if the value tells it."""
+        address = int((value.value if isinstance(value, c_void_p) else value) or 0)
+        if not 0 <= address < 1 << 64:
+            raise KbakeError(f"is {address}, which is no address")
+        return address, None
+
+    def size(self, value: Any) -> int | None:
+        """In bytes."""
+        return None
+
+    def stream(self, value: Any, ordinal: int) -> int | None:
+        """The stream on which the value's framework would use it next."""
+        return None
+
+
+class _TorchTensor(Address):
+    def locate(self, value: Any) -> tuple[int, int | None]:
+        if not value.is_cuda:
+            raise KbakeError(_ON_HOST)
+        try:
+            if value.is_contiguous():
+                return value.data_ptr(), value.get_device()
+        except RuntimeError:  # a sparse tensor has no single buffer
+            pass
+        raise KbakeError(_NOT_CONTIGUOUS)
+
+    def size(self, value: Any) -> int:
+        return int(value.numel() * value.element_size())
+
+    def stream(self, value: Any, ordinal: int) -> int:
+        return torch_stream(ordinal)
+
+
+class _CupyArray(Address):
+    """These have the array interface too, but it is slow to make, and names no device."""
+
+    def locate(self, value: Any) -> tuple[int, int | None]:
+        if not value.flags.c_contiguous:
+            raise KbakeError(_NOT_CONTIGUOUS)
+        return value.data.ptr, value.data.device_id if value.size else None
+
+    def size(self, value: Any) -> int:
+        return int(value.nbytes)
+
+    def stream(self, value: Any, ordinal: int) -> int:
+        return cupy_stream(ordinal)
+
+
+class _ArrayInterface(Address):
+    """Anything with `__cuda_array_interface__`."""
+
+    is_foreign = True
+
+    def locate(self, value: Any) -> tuple[int, int | None]:
+        try:
+            interface = value.__cuda_array_interface__
+        except (AttributeError, RuntimeError, TypeError):  # JAX and others raise these for an array on the host
+            if hasattr(value, "__array__") or hasattr(value, "__len__"):
+                raise KbakeError(f"(a {type(value).__name__}) {_ON_HOST}") from None
+            raise KbakeError(f"is {brief(value)}; give an array on the GPU, or an address") from None
+        try:
+            (address, _), is_contiguous = interface["data"], _is_contiguous(interface)
+            located = super().locate(address)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise KbakeError(f"has a faulty __cuda_array_interface__: {brief(interface)}") from None
+        if not is_contiguous:
+            raise KbakeError(_NOT_CONTIGUOUS)
+        return located
+
+    def size(self, value: Any) -> int:
+        interface = value.__cuda_array_interface__
+        return int(prod(interface["shape"])) * _item_bytes(interface)
+
+    def stream(self, value: Any, ordinal: int) -> int | None:
+        stream: int | None = value.__cuda_array_interface__.get("stream")
+        return stream
+
+
+def _kind_of(value_type: type) -> Address:
+    if value_type is not bool and issubclass(value_type, Integral | c_void_p | None):
+        return Address()
+    for module, name, kind in (("torch", "Tensor", _TorchTensor), ("cupy", "ndarray", _CupyArray)):
+        if issubclass(value_type, getattr(sys.modules.get(module), name, ())):
+            return kind()
+    return _ArrayInterface()
+
+
+kind_of: Callable[[type], Address] = lru_cache(maxsize=64)(_kind_of)
+
+
+def _item_bytes(interface: Any) -> int:
+    return int(interface["typestr"][2:].partition("[")[0])
+
+
+def _is_contiguous(interface: Any) -> bool:
+    if not (strides := interface.get("strides")) or 0 in interface["shape"]:
+        return True
+    expected = _item_bytes(interface)
+    for length, stride in zip(reversed(interface["shape"]), reversed(strides), strict=True):
+        if length != 1 and stride != expected:
+            return False
+        expected *= length
+    return True

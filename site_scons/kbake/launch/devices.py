@@ -1,0 +1,119 @@
+"""The GPUs that this process has opened, each with the modules that are loaded on it.
+
+These belong to the process, as the drivers' own state does. A module is never unloaded, because a captured graph may
+launch its kernels long after the solution and its library are gone.
+"""
+
+import re
+import struct
+import threading
+from collections.abc import Collection
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+from numbers import Integral
+from typing import NamedTuple
+
+from kbake.launch.cuda import CudaDriver
+from kbake.launch.driver import Driver, DriverError
+from kbake.launch.hip import HipDriver, loaded_runtime
+from kbake.model.errors import KbakeError, brief
+from kbake.model.solution import Kernel
+
+POOL_KEEPS_BYTES = 512 << 20
+# CUmemPoolProps and hipMemPoolProps: the kind of memory, no handles to export, and a device's number as the location.
+_POOL_PROPERTIES = struct.Struct("4i72x")
+_PINNED, _ON_DEVICE, _RELEASE_THRESHOLD = 1, 1, 4
+_DEVICE_NAME = re.compile(r"cuda(?::([0-9]{1,9}))?")
+
+
+class _Module(NamedTuple):
+    handle: c_void_p
+    functions: dict[str, c_void_p]
+
+
+class OpenDevice:
+    """Opening one makes no context. The methods need the device to be the calling thread's."""
+
+    def __init__(self, driver: Driver, ordinal: int) -> None:
+        self.driver = driver
+        self.ordinal = ordinal
+        self.arch = driver.target_id(ordinal)
+        self.num_cu = driver.multiprocessor_count(ordinal)
+        self._lock = threading.Lock()
+        self._modules: dict[bytes, _Module] = {}
+        """By their code, which is thus kept too: HIP may read it again after loading."""
+        self._pool = c_void_p()
+
+    def function(self, kernel: Kernel, entry: str) -> c_void_p:
+        """The kernel's function, ready for a launch with its `shared_bytes`."""
+        driver = self.driver
+        with driver.despite_capture(), self._lock:
+            if not (module := self._modules.get(kernel.code)):
+                module = self._modules[kernel.code] = _Module(driver.handle("ModuleLoadData", kernel.code), {})
+            if entry not in module.functions:
+                module.functions[entry] = driver.handle("ModuleGetFunction", module.handle, entry.encode())
+            if kernel.shared_bytes:
+                driver.allow_shared_bytes(self.ordinal, module.functions[entry], kernel.shared_bytes)
+            return module.functions[entry]
+
+    def allocate(self, size: int, stream: c_void_p) -> int:
+        """Memory for the stream's next work. Under capture it becomes the graph's own."""
+        with self.driver.despite_capture():
+            pool = self._pool or self._create_pool()
+            return self.driver.handle("MemAllocFromPoolAsync", c_size_t(size), pool, stream).value or 0
+
+    def free(self, address: int, stream: c_void_p) -> None:
+        """The memory is used again only after the work that is in the stream now."""
+        with self.driver.despite_capture():
+            self.driver.call("MemFreeAsync", c_void_p(address), stream)
+
+    def _create_pool(self) -> c_void_p:
+        """The device's default pool gives all back at each synchronisation, and its settings are the program's."""
+        with self._lock:
+            if not self._pool:
+                pool = self.driver.handle("MemPoolCreate", _POOL_PROPERTIES.pack(_PINNED, 0, _ON_DEVICE, self.ordinal))
+                self.driver.call("MemPoolSetAttribute", pool, _RELEASE_THRESHOLD, byref(c_uint64(POOL_KEEPS_BYTES)))
+                self._pool = pool
+            return self._pool
+
+
+# Two threads may both make a value, and `setdefault` then gives both the same one.
+_drivers: dict[str, Driver] = {}
+_devices: dict[tuple[str, int], OpenDevice] = {}
+
+
+def open_driver(vendor: str) -> Driver:
+    return _drivers.get(vendor) or _drivers.setdefault(vendor, CudaDriver() if vendor == "nvidia" else HipDriver())
+
+
+def open_device(vendor: str, ordinal: int) -> OpenDevice:
+    if device := _devices.get((vendor, ordinal)):
+        return device
+    driver = open_driver(vendor)
+    if not 0 <= ordinal < driver.device_count:
+        raise DriverError(f"the {vendor.upper()} devices are numbered 0 to {driver.device_count - 1}")
+    return _devices.setdefault((vendor, ordinal), OpenDevice(driver, ordinal))
+
+
+def find_device(vendors: Collection[str], ordinal: int | None) -> OpenDevice:
+    """The device of the first vendor that has one; for None, the calling thread's. HIP comes first if it is in use."""
+    prefers_amd = len(vendors) > 1 and "nvidia" not in _drivers and ("amd" in _drivers or loaded_runtime())
+    reasons = []
+    for vendor in sorted(vendors, reverse=not prefers_amd):
+        try:
+            return open_device(vendor, open_driver(vendor).current_device() if ordinal is None else ordinal)
+        except DriverError as error:
+            reasons.append(str(error))
+    raise KbakeError(f"found no usable GPU {ordinal or 0} of this package's vendor: {'; and '.join(reasons)}")
+
+
+def device_ordinal(device: object) -> int | None:
+    """The number of a device that is given as a number, as PyTorch's or CuPy's object, or as text such as "cuda:1".
+
+    It is None for a plain "cuda", which stands for the calling thread's device.
+    """
+    if named := _DEVICE_NAME.fullmatch(str(device)):
+        return int(named[1]) if named[1] else None
+    number = getattr(device, "id", device)
+    if isinstance(number, Integral) and not isinstance(number, bool):
+        return int(number)
+    raise KbakeError(f"device={brief(device)} is not a GPU; give its number, or a tensor's device")

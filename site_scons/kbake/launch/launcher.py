@@ -1,0 +1,170 @@
+"""What `Solution.launch` does: it checks all of the caller's values, and then launches each kernel."""
+
+from collections.abc import Mapping
+
+from kbake.launch.arrays import kind_of
+from kbake.launch.calls import Calls, supplied
+from kbake.launch.devices import OpenDevice, open_device, open_driver
+from kbake.launch.driver import DriverError
+from kbake.launch.scalars import scalar_bytes
+from kbake.launch.streams import LEGACY_STREAM, ambient_stream, stream_handle
+from kbake.model.arguments import SIZES
+from kbake.model.errors import KbakeError, brief, suggest
+from kbake.model.solution import KernelArgument, Solution
+from kbake.model.target import TargetId
+
+
+class Launcher:
+    """It is safe to use from several threads, and takes no lock once its kernels are loaded."""
+
+    def __init__(self, solution: Solution) -> None:
+        _check_declared(solution)
+        self._solution = solution
+        self._vendor = TargetId.parse(solution.arch).vendor
+        args = dict.fromkeys(supplied(arg) for kernel in solution.kernels for arg in kernel.args or ())
+        from_caller = [arg for arg in args if arg.source == "caller"]
+        self._pointers = [arg for arg in from_caller if arg.type == "pointer"]
+        self._scalars = [arg for arg in from_caller if arg.type != "pointer"]
+        self._workspaces = [arg for arg in args if arg.source == "workspace"]
+        self._needed = frozenset(arg.name for arg in from_caller)
+        self._allowed = self._needed.union(solution.arguments)
+        self._idle_calls: dict[int, list[Calls]] = {}
+        """By device. A launch takes one out for as long as it needs it."""
+
+    def launch(self, given: Mapping[str, object], stream: object, workspace: object) -> None:
+        if given.keys() != self._needed:
+            self._check_names(given)
+        values: list[int | bytes] = []
+        ordinal = self._solution.device
+        try:
+            for arg in self._pointers:
+                address, ordinal = self._locate(given[arg.name], arg, ordinal)
+                values.append(address)
+            for arg in self._scalars:
+                values.append(scalar_bytes(given[arg.name], arg))
+            for arg in self._workspaces if workspace is not None else ():
+                self._check_size(workspace)
+                address, ordinal = self._locate(workspace, arg, ordinal)
+                values.append(address)
+        except DriverError as error:
+            raise self._failure(error) from None
+        except KbakeError as error:
+            raise KbakeError(f"{self._solution.solver}: {arg.name} {error}") from None
+        handle = None if stream is None else stream_handle(stream)
+        try:
+            device = open_device(self._vendor, self._likely_device(values) if ordinal is None else ordinal)
+            driver = device.driver
+            driver.refuse_if_inherited()
+            previous = driver.enter_device(device.ordinal)
+            try:
+                handle = self._current_stream(given, device) if handle is None else handle
+                self._enqueue(device, handle, values, provides_workspace=workspace is None)
+            finally:
+                if previous is not None:
+                    driver.leave_device(previous)
+        except DriverError as error:
+            raise self._failure(error) from None
+
+    def _check_names(self, given: Mapping[str, object]) -> None:
+        solver, names = self._solution.solver, self._solution.arguments
+        for name in given:
+            if name not in self._allowed:
+                raise KbakeError(f"{solver} has no argument {brief(name)}; {suggest(name, names)}")
+        if missing := sorted(self._needed.difference(given)):
+            raise KbakeError(f"{solver}: the argument {missing[0]!r} is missing; give all of {', '.join(names)}")
+
+    def _locate(self, value: object, arg: KernelArgument, ordinal: int | None) -> tuple[int, int | None]:
+        """The value's address, and the launch's device as far as it is known now."""
+        kind = kind_of(type(value))
+        address, own = kind.locate(value)
+        if kind.is_foreign:
+            own = open_driver(self._vendor).device_of(address)
+        if address % arg.divisor:
+            raise KbakeError(f"starts at {address:#x}, and the kernel needs a multiple of {arg.divisor}; give a copy")
+        if own is None or own == ordinal:
+            return address, ordinal
+        if ordinal is None:
+            return address, own
+        raise KbakeError(f"is on GPU {own}, and the launch is on GPU {ordinal}; copy it there")
+
+    def _check_size(self, workspace: object) -> None:
+        kind, needed = kind_of(type(workspace)), self._solution.workspace_bytes
+        address, _ = kind.locate(workspace)
+        if (size := kind.size(workspace) if address else 0) is not None and size < needed:
+            raise KbakeError(f"has {size:,} bytes, and {needed:,} are needed; give more, or leave it out")
+
+    def _likely_device(self, values: list[int | bytes]) -> int:
+        """For a launch with only addresses: the device of the first that has one, else the calling thread's."""
+        driver = open_driver(self._vendor)
+        if driver.device_count == 1:
+            return 0
+        owners = (driver.device_of(value) for value in values if isinstance(value, int))
+        return next((owner for owner in owners if owner is not None), driver.current_device())
+
+    def _current_stream(self, given: Mapping[str, object], device: OpenDevice) -> int:
+        """That of the first array of a known framework, else the first that an array interface names.
+
+        It is made to wait for the others that array interfaces name, as their specification asks.
+        """
+        chosen, named = None, []
+        for arg in self._pointers:
+            kind = kind_of(type(value := given[arg.name]))
+            if kind.is_foreign:
+                if (stream := kind.stream(value, device.ordinal)) is not None:
+                    named.append(0 if stream == LEGACY_STREAM else stream)
+            elif chosen is None:
+                chosen = kind.stream(value, device.ordinal)
+        if chosen is None:
+            chosen = named[0] if named else ambient_stream(device.ordinal)
+        for stream in named:
+            if stream != chosen:
+                device.driver.order_streams(stream, chosen)
+        return chosen
+
+    def _enqueue(self, device: OpenDevice, stream: int, values: list[int | bytes], *, provides_workspace: bool) -> None:
+        idle = self._idle_calls.setdefault(device.ordinal, [])
+        try:
+            calls = idle.pop()
+        except IndexError:
+            calls = self._make_calls(device)
+        calls.stream.value = stream
+        own_workspace = 0
+        if provides_workspace and self._workspaces:
+            if size := self._solution.workspace_bytes:
+                own_workspace = device.allocate(size, calls.stream)
+            values += [own_workspace] * len(self._workspaces)
+        try:
+            calls.layout.pack_into(calls.values, 0, *values)
+            for launch in calls.launches:
+                if status := device.driver.launch_kernel(*launch):
+                    raise device.driver.error("LaunchKernel", status)
+        finally:
+            if own_workspace:
+                device.free(own_workspace, calls.stream)
+        idle.append(calls)
+
+    def _make_calls(self, device: OpenDevice) -> Calls:
+        kernels = self._solution.kernels
+        try:
+            functions = [device.function(kernel, kernel.entry or "") for kernel in kernels]
+        except DriverError as error:
+            remedy = f"select with device={device.ordinal}, which is a {device.arch}"
+            raise DriverError(f"cannot load the code for {self._solution.arch}: {error}; {remedy}") from None
+        return Calls(kernels, functions, [*self._pointers, *self._scalars, *self._workspaces])
+
+    def _failure(self, error: DriverError) -> DriverError:
+        return DriverError(f"{self._solution.solver}: {error}")
+
+
+def _check_declared(solution: Solution) -> None:
+    for number, kernel in enumerate(solution.kernels, 1):
+        parts = {"args": kernel.args, "entry": kernel.entry, "grid": kernel.grid, "block": kernel.block}
+        if missing := [f"`{name}`" for name, part in parts.items() if part is None]:
+            raise KbakeError(
+                f"{solution.solver}: kernel {number} cannot be launched without {' and '.join(missing)}; "
+                "declare that in its solver.yaml, and build again"
+            )
+        for arg in kernel.args or ():
+            sizes = SIZES.get(arg.type, (arg.size,) if arg.source == "caller" else ())
+            if arg.size not in sizes or (arg.source == "workspace" and arg.type != "pointer"):
+                raise KbakeError(f"{solution.solver}: the archive gives {arg.name} an impossible size; build it again")
