@@ -7,6 +7,7 @@ import pytest
 import guides
 import needs
 from harness import REPOSITORY
+from unstable import unstable
 
 
 @pytest.fixture
@@ -18,9 +19,9 @@ def mylib(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("page", ["docs/declarations.md", "docs/building.md", "docs/commands.md", "docs/rebuilds.md"])
+@pytest.mark.parametrize("page", ["declarations", "building", "commands", "generated-and-prebuilt", "rebuilds"])
 def test_a_page_that_needs_only_the_tutorials_project(page, mylib):
-    guides.follow(page, mylib)
+    guides.follow(f"docs/{page}.md", mylib)
 
 
 def test_packaging(mylib):
@@ -36,6 +37,18 @@ def test_nightly(mylib):
 def test_scaling_out(mylib):
     needs.module("distributed")
     guides.follow("docs/scaling-out.md", mylib)
+
+
+def test_hip():
+    with unstable() as root:
+        guides.copy_from_repository(root.folder, "examples/hip")
+        guides.follow("docs/hip.md", root.folder, root.run)
+
+
+def test_triton(tmp_path):
+    needs.module("triton")
+    guides.copy_from_repository(tmp_path, "examples/triton")
+    guides.follow("docs/triton.md", tmp_path)
 
 
 def test_nvidia(tmp_path):
