@@ -22,6 +22,16 @@ REMOVE_THE_REST = [
     "--option=APT::AutoRemove::RecommendsImportant=false",
     "--option=APT::AutoRemove::SuggestsImportant=false",
 ]
+COUNT_ARCHS = """\
+#include <kbake.h>
+#include <stdio.h>
+
+int main(void) {
+    kbake_library *library;
+    if (kbake_open("demo", NULL, NULL, &library, NULL) != KBAKE_OK) return 1;
+    printf("%zu\\n", kbake_get_package(library)->arch_count);
+}
+"""
 
 
 def succeeded(done):
@@ -67,8 +77,8 @@ def test_kbake_is_built_and_installed_and_then_builds_the_example(root):
     own = sorted(root.folder.glob("*.deb"))
     install(root, *own)
 
-    keep_only(root, source / "examples/packaging")
-    assert not {"python3-hatchling", "python3-shtab"} & installed(root)
+    keep_only(root, source / "examples/packaging", "libkbake-dev", "libkbake-tools", "pkgconf")
+    assert not {"cmake", "python3-hatchling", "python3-shtab"} & installed(root)
     assert succeeded(root.run(root.folder, "kbake", "--version")).stdout == f"kbake {kbake.__version__}\n"
     helps = ["man/man1/kbake.1.gz", "bash-completion/completions/kbake", "zsh/vendor-completions/_kbake"]
     succeeded(root.run(root.folder, "ls", *(f"/usr/share/{path}" for path in helps)))
@@ -79,8 +89,14 @@ def test_kbake_is_built_and_installed_and_then_builds_the_example(root):
     root.run(root.folder, "kbake", "verify", "demo", "--arch", "gfx90a,gfx1100").refused("no archive for gfx90a")
     install(root, gfx90a, meta)
     succeeded(root.run(root.folder, "kbake", "verify", "demo", "--arch", "gfx90a,gfx1100"))
-    selected = succeeded(root.run(root.folder, "kbake", "select", "demo", *SAXPY, "--arch", "gfx90a", "--json"))
-    assert selected.json["arch"] == "gfx90a"
+    query = ["demo", *SAXPY, "--arch", "gfx90a"]
+    selected = succeeded(root.run(root.folder, "kbake", "select", *query, "--json")).json
+    assert selected["arch"] == "gfx90a"
+    assert succeeded(root.run(root.folder, "kbake-select", *query)).json == selected
+
+    (root.folder / "count.c").write_text(COUNT_ARCHS)
+    link = "cc count.c $(pkgconf --cflags --libs kbake) -o count && ./count"
+    assert succeeded(root.run(root.folder, "sh", "-c", link)).stdout == "2\n"
 
     run("lintian", "--fail-on=error", *own, *examples)
 
