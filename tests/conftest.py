@@ -11,6 +11,7 @@ from hip_runtime import HipRuntime
 QUICK = (
     "model/",
     "store/",
+    "miopen/test_problem_files.py",
     "plan/test_few_values.py",
     "declare/test_tables.py",
     "archive/test_selection.py",

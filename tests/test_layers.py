@@ -11,7 +11,7 @@ from harness import REPOSITORY, environment
 PACKAGE = REPOSITORY / "site_scons/kbake"
 LAYERS = [
     *("model", "declare", "plan", "backends", "store", "execute", "remote", "launch", "archive"),
-    *("export", "importers", "tune", "build", "tool", "cli"),
+    *("export", "importers", "miopen", "tune", "build", "tool", "cli"),
 ]
 # `Solution.launch` imports this on first use. It is the one import that goes against the order.
 UPWARD = {"kbake.model.solution": "kbake.launch.launcher"}

@@ -19,7 +19,9 @@ def mylib(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("page", ["declarations", "building", "commands", "generated-and-prebuilt", "rebuilds"])
+@pytest.mark.parametrize(
+    "page", ["declarations", "building", "commands", "generated-and-prebuilt", "rebuilds", "rocm-formats"]
+)
 def test_a_page_that_needs_only_the_tutorials_project(page, mylib):
     guides.follow(f"docs/{page}.md", mylib)
 

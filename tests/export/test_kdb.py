@@ -181,3 +181,47 @@ def test_a_key_lists_keys_come_out_byte_for_byte(project):
     project.build("format=kdb,kpack")
     assert keys(project.root / FOLDER / "gfx90a.kdb") == listed
     assert len(cli("list", project.root / "dist/lib_gfx90a.kpack", "--json").json) == 3
+
+
+def test_a_kernel_can_give_its_key_and_keep_options_out_of_it(project):
+    declaration = """\
+        problem: {n: [1, 2]}
+        kernels:
+          - {source: a.cl, defines: {N: "${n}"}, options_outside_key: [-DM=5], kdb_key: {prefix: " "}}
+          - {source: a.cl, defines: {N: 3, M: "${n}"}, kdb_key: {name: b.s.o, args: "  -Dn=${n} "}}
+          - {source: a.cl, defines: {N: 4, M: 4}, kdb_key: {args: "-mcpu=${arch.name} -last"}}
+        """
+    project.solver("s", declaration, a_cl=opencl("a", "N * 100 + M")).build("format=kdb")
+    expected = {("a.cl.o", "-mcpu=gfx90a -last")}
+    expected |= {
+        key for n in (1, 2) for key in (("a.cl.o", f" -DN={n} -mcpu=gfx90a"), ("b.s.o", f"  -Dn={n}  -mcpu=gfx90a"))
+    }
+    assert keys(project.root / FOLDER / "gfx90a.kdb") == expected
+    project.replace("kernels/s/solver.yaml", "-DM=5", "-DM=6")
+    assert project.build("format=kdb").compiled == ["s default-1", "s default-2"]
+    assert keys(project.root / FOLDER / "gfx90a.kdb") == expected
+    project.replace("kernels/s/solver.yaml", "name: b.s.o", "prefix: x")
+    project.scons().refused("kdb_key.prefix", "put the prefix at its start")
+
+
+def test_two_kernel_dbs_are_compared_by_their_code(project, tmp_path):
+    project.solver("same", "kernels: [{source: same.s}]", same_s=assembly("same"))
+    project.solver("other", "kernels: [{source: other.s}]", other_s=assembly("other"))
+    project.solver("gone", "kernels: [{source: gone.s}]", gone_s=assembly("gone")).build("format=kdb", "dist_dir=old")
+    project.write("kernels/other/other.s", assembly("other", "s_nop 1"))
+    project.append("kernels/same/same.s", '.ident "another compiler"\n')
+    project.build("format=kdb", "exclude=gone")
+    old, new = project.root / "old", project.root / "dist"
+    assert "same.s.o" in cli("diff", old, new).stdout
+    run = cli("diff", old, new, "--code", "--fail-on", "change")
+    assert (run.status, run.stdout.splitlines()) == (
+        3,
+        [
+            "~ other.s.o ' -mcpu=gfx90a'",
+            "- gone.s.o ' -mcpu=gfx90a'",
+            "1 with the same code, 1 changed, 1 removed, 0 added",
+        ],
+    )
+    (tmp_path / "theirs.ukdb").write_bytes(next(new.glob("*/*.kdb")).read_bytes())
+    assert cli("diff", tmp_path / "theirs.ukdb", *new.glob("*/*.kdb"), "--code", "--json").json["same"] == 2
+    cli("diff", project.root / "kernels", new, "--code").refused("holds no kernel DB")

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness import assembly, hip, opencl
+from kbake.export.kdb_reader import rows
 
 KEYS = [
     ("fill.s.o", " -Wa,-defsym,N=1 -mcpu=gfx90a"),
@@ -88,3 +89,22 @@ def test_gfx908_gets_the_macro_that_miopen_adds_for_it(listed):
     listed.write("src/mul.cpp", hip("mul", "CK_AMD_BUFFER_ATOMIC_FADD_RETURNS_FLOAT"))
     listed.write("kernels/db/keys.jsonl", lines([("mul.cpp.o", " -mcpu=gfx908")]))
     assert listed.build("arch=gfx908").report["compiled"] == 1
+
+
+@pytest.mark.parametrize(
+    ("arch", "built", "warning"),
+    [
+        ("gfx942:xnack-", ["xnack-"], "1 key for gfx942:xnack+ cannot be built for gfx942:xnack-"),
+        ("gfx942:sramecc-:xnack+", ["xnack+"], "cannot be built for gfx942:sramecc-:xnack+"),
+        ("gfx942", ["xnack+", "xnack-"], None),
+        ("gfx1030", [], "the keys are for gfx942:sramecc+:xnack-, gfx942:xnack+, so gfx1030 gets no kernel"),
+    ],
+)
+def test_a_key_is_built_only_for_a_target_that_it_fits(project, arch, built, warning):
+    keys = [("k.cl.o", " -mcpu=gfx942:sramecc+:xnack-"), ("k.cl.o", " -mcpu=gfx942:xnack+")]
+    run = project.solver("db", "keys: keys.jsonl", keys_jsonl=lines(keys), k_cl=opencl("k")).build(
+        f"arch={arch}", "format=kdb"
+    )
+    (path,) = project.root.glob("dist/*/*.kdb")
+    assert sorted(row.args[-6:] for row in rows(str(path))) == built
+    assert [warning in each for each in run.report["warnings"]] == ([True] if warning else [])

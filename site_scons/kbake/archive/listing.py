@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kbake.archive.index import Index, StoredCommand
+from kbake.archive.origins import target_origins
 from kbake.archive.reader import Archive
 from kbake.model.expression import Value
 from kbake.model.naming import target_name
@@ -27,6 +28,7 @@ class ListedTarget(NamedTuple):
     problem: Mapping[str, Value]
     num_cu: int
     objects: list[ListedObject]
+    origin: str
 
 
 def summary(archive: Archive) -> dict[str, object]:
@@ -37,7 +39,7 @@ def summary(archive: Archive) -> dict[str, object]:
         "size": os.path.getsize(archive.path),
         **_without(manifest._asdict(), "members", "shared_objects"),
         "toolchain": {name: tool.stated() for name, tool in manifest.toolchain.items()},
-        "solvers": {name: _without(each._asdict(), "sources", "index") for name, each in manifest.solvers.items()},
+        "solvers": {name: _without(each.stated(), "sources", "index") for name, each in manifest.solvers.items()},
     }
 
 
@@ -46,12 +48,12 @@ def targets(archive: Archive) -> Iterator[ListedTarget]:
         with archive.container.damage(f"the index of {name}"):
             index = archive.read_index(name)
             listed = _objects_by_job(index)
-            for target in index.targets:
+            for target, origin in zip(index.targets, target_origins(index, archive.arch), strict=True):
                 config, problem = index.solver.named(target.config), index.solver.known_fields(target.problem)
                 objects = [listed[job] for job in target.jobs]
                 for count in target.counts:
                     label = target_name(name, archive.arch.target, count, config, problem)
-                    yield ListedTarget(label, name, config, problem, count, objects)
+                    yield ListedTarget(label, name, config, problem, count, objects, origin)
 
 
 def _objects_by_job(index: Index) -> list[ListedObject]:

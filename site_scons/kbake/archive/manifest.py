@@ -50,6 +50,12 @@ class SolverSummary(NamedTuple):
     packed_bytes: int = 0
     prebuilt_objects: int = 0
     """How many of its objects were given to the build, and not compiled by it."""
+    miopen_configs: Mapping[str, Mapping[str, tuple[str, ...]]] | None = None
+    """Where MIOpen was asked: the configs that have kernels, by its solver and by origin."""
+
+    def stated(self) -> dict[str, object]:
+        """The keys that the manifest has for this solver."""
+        return {name: value for name, value in self._asdict().items() if value or name != "miopen_configs"}
 
 
 class MemberHash(NamedTuple):

@@ -25,7 +25,8 @@ class ArchiveWriter:
 
     def finish(self, manifest: Manifest) -> None:
         tools = {name: tool.stated() for name, tool in manifest.toolchain.items()}
-        fields = {**manifest._asdict(), "toolchain": tools, "members": self._members}
+        solvers = {name: summary.stated() for name, summary in manifest.solvers.items()}
+        fields = {**manifest._asdict(), "toolchain": tools, "solvers": solvers, "members": self._members}
         text = json.dumps(as_plain(fields), indent=1).encode() + b"\n"
         _check_size(layout.MANIFEST, len(text), layout.MAX_MANIFEST_BYTES)
         total = sum(member.unpacked_size for member in self._members.values())

@@ -11,6 +11,7 @@ from kbake.backends.toolbox import Toolbox
 from kbake.build.output import Output
 from kbake.build.settings import Settings
 from kbake.build.stamps import Stamp
+from kbake.model import miopen_use
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
 from kbake.model.package import Package
@@ -39,6 +40,9 @@ class ArchiveFile:
         arch, settings = self.arch, self._settings
         languages = sorted({language for stamp in stamps.values() for language in stamp.facts})
         identities = [self._toolbox.identity(language, arch.target) for language in languages]
+        tools = {name: tool for each in identities for name, tool in each.tools.items()}
+        if use := next((stamp.miopen for stamp in stamps.values() if stamp.miopen), None):
+            tools[miopen_use.TOOL] = use.library
         return Manifest(
             format=layout.FORMAT,
             format_version=layout.FORMAT_VERSION,
@@ -47,7 +51,7 @@ class ArchiveFile:
             arch=str(arch.target),
             num_cu=arch.num_cu,
             profile=ProfileFacts(arch.wave_size, arch.lds_bytes, arch.features, arch.tuning_from, arch.members),
-            toolchain=dict(sorted({name: tool for each in identities for name, tool in each.tools.items()}.items())),
+            toolchain=dict(sorted(tools.items())),
             narrowed=Narrowed(
                 tuple(sorted(settings.solver)),
                 tuple(sorted(settings.exclude)),

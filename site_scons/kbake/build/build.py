@@ -20,6 +20,7 @@ from kbake.build.work import Steps, in_background
 from kbake.model.errors import KbakeError
 
 if TYPE_CHECKING:
+    from kbake.build.miopen_solvers import MiopenSolvers
     from kbake.build.rebuild import Rebuild
     from kbake.build.services import Services
 
@@ -59,6 +60,7 @@ class Build:
                     self._folders,
                     self._settings,
                     self._environ,
+                    self._saved.records,
                     partial(self._solvers, project),
                     partial(self._rebuild, project),
                 )
@@ -114,7 +116,13 @@ class Build:
             return self._started_services
 
     def _rebuild(self, project: Project, stamps: Stamps) -> Rebuild:
-        from kbake.build.rebuild import Rebuild  # nor the code that plans and packs
+        from kbake.build.planner import Planner  # nor the code that plans and packs
+        from kbake.build.rebuild import Rebuild
 
-        records, configs = self._saved.records, self._settings.configs
-        return Rebuild(project, stamps, self.run, self._services(), records, self._folders, configs)
+        planner = Planner(project, self._settings.configs, partial(self._miopen, project))
+        return Rebuild(project, stamps, self.run, self._services(), self._saved.records, self._folders, planner)
+
+    def _miopen(self, project: Project) -> MiopenSolvers:
+        from kbake.build.miopen_solvers import MiopenSolvers  # most projects have no such solver
+
+        return MiopenSolvers(project, self.run, self._settings, self._environ, self._folders, self._saved.records)

@@ -23,6 +23,11 @@ class Console:
         if not self._silent:
             sys.stdout.write(f"{text}\n")
 
+    def note(self, text: str) -> None:
+        """Says what the build is waiting for. It goes to standard error, since `scons list` may be piped."""
+        if self._previews and not self._silent:
+            self.complain(text)
+
     def preview(self, text: str) -> None:
         """Says what a dry run would do, unless it only asks whether there is anything."""
         if self._previews:

@@ -1,7 +1,8 @@
 """`scons install`.
 
 DATADIR/kbake/<name>/ holds one version of a package: an archive for each arch, and below it any exports.
-An archive with exports has a receipt that names them, so that they leave when it does.
+An archive with exports has a receipt that names them, so that they leave when it does. It names those in
+`kdb_dir=` by their absolute paths.
 """
 
 import os
@@ -15,12 +16,14 @@ from kbake.build.exports import PACKAGE_FORMATS
 from kbake.build.folders import Folders
 from kbake.build.settings import Settings
 from kbake.export.export import Export
+from kbake.export.kdb_names import own_folder
 from kbake.model.errors import KbakeError, brief, describe_os_error
 from kbake.model.package import Package, data_folder
 from kbake.model.target import TargetId
 from kbake.store.file_set import Content, is_in_place, place_files
 
 _RECEIPT = ".exports"
+_RECEIPT_LINE = re.compile(r"^(?:[a-z-]+/[^/\s]+|/.*/(?:batchnorm_)?gfx[\w.]+)$", re.MULTILINE)
 
 
 class Changes(NamedTuple):
@@ -45,21 +48,29 @@ class Installation:
         self._folders = folders
         stage = settings.DESTDIR or environ.get("DESTDIR", "")
         data = os.path.join(settings.PREFIX, settings.DATADIR or "share")
-        if not data.isprintable():
-            raise KbakeError(f"cannot install into {brief(data)}; give PREFIX and DATADIR without control characters")
+        for folder, names in ((data, "PREFIX and DATADIR"), (settings.kdb_dir, "kdb_dir")):
+            if not folder.isprintable():
+                raise KbakeError(f"cannot install into {brief(folder)}; give {names} without control characters")
         if stage and not os.path.isabs(data):
             raise KbakeError(f"PREFIX={settings.PREFIX} is relative; with DESTDIR, give an absolute one such as /usr")
         self._final = os.path.normpath(os.path.join(folders.root, data, data_folder(package.name)))
         """The package's folder as its users will see it."""
-        self._staged = os.path.normpath(os.path.join(folders.root, stage + self._final))
+        self._stage = stage
+        self._staged = self._staged_path("")
+        self._kdb_dir = settings.kdb_dir and os.path.normpath(
+            os.path.join(folders.root, settings.PREFIX, settings.kdb_dir)
+        )
 
     def changes(self, targets: Sequence[TargetId], exports: Mapping[str, Sequence[Export]]) -> Changes:
         files: dict[str, Content] = {}
         for target in targets:
             own = self._files_of(target, exports)
-            files |= {f"{self._staged}/{name}": content for name, content in own.items()}
-            files[list_path(self._folders, self._package, target)] = _lines([f"{self._final}/{name}" for name in own])
+            files |= {self._staged_path(name): content for name, content in own.items()}
+            installed = [os.path.join(self._final, name) for name in own]
+            files[list_path(self._folders, self._package, target)] = _lines(installed)
         changed = {path: content for path, content in files.items() if not is_in_place(path, content)}
+        if self._kdb_dir:
+            self._refuse_others_files(targets, changed)
         return Changes(changed, self._superseded(targets, files))
 
     def apply(self, changes: Changes) -> None:
@@ -88,12 +99,29 @@ class Installation:
         archive = self._package.archive_name(target)
         files: dict[str, Content] = {}
         for name in (name for name in exports if name not in PACKAGE_FORMATS):
-            folder = _kdb_folder(target) if name == "kdb" else name
-            for path in (export.path for export in exports[name] if export.archs == (target,)):
+            folder = self._kdb_dir or own_folder(target) if name == "kdb" else name
+            for path in (p for each in exports[name] if each.archs == (target,) for p in (each.path, *each.companions)):
                 files[f"{folder}/{os.path.basename(path)}"] = f"{self._folders.dist}/{path}"
         if files:
             files[archive + _RECEIPT] = _lines(files)
         return {archive: f"{self._folders.archives}/{archive}", **files}
+
+    def _staged_path(self, name: str) -> str:
+        """`name` is absolute, or relative to the package's folder."""
+        return os.path.normpath(os.path.join(self._folders.root, self._stage + os.path.join(self._final, name)))
+
+    def _refuse_others_files(self, targets: Sequence[TargetId], changed: Collection[str]) -> None:
+        """MIOpen's folder is shared with other packages, and with this one's other archs."""
+        archives = [name for name, arch in self._archives().items() if not arch or arch in map(str, targets)]
+        replaceable = {path for archive in archives for path in self._files_with(archive)}
+        folder = self._staged_path(self._kdb_dir)
+        for path in changed:
+            is_shared = os.path.dirname(path) == folder and os.path.basename(path).startswith(("gfx", "batchnorm"))
+            if is_shared and os.path.lexists(path) and path not in replaceable:
+                raise KbakeError(
+                    f"{path} is there already, and is not from an earlier install of this package for this arch; "
+                    "remove it, or name another kdb_dir="
+                )
 
     def _superseded(self, targets: Sequence[TargetId], files: Collection[str]) -> list[str]:
         """All of other versions, and what these archs had before and have no longer."""
@@ -114,21 +142,15 @@ class Installation:
 
     def _files_with(self, archive: str) -> list[str]:
         """An archive's files. It comes last itself, so that a removal that is cut short can be taken up again."""
-        folder, exports = self._staged, []
-        with suppress(FileNotFoundError), open(f"{folder}/{archive}{_RECEIPT}", "rb") as file:
-            exports = re.findall(r"^[a-z-]+/[^/\s]+$", os.fsdecode(file.read()), re.MULTILINE)
-        return list(filter(os.path.isfile, (f"{folder}/{name}" for name in (*exports, archive + _RECEIPT, archive))))
+        exports = []
+        with suppress(FileNotFoundError), open(f"{self._staged}/{archive}{_RECEIPT}", "rb") as file:
+            exports = _RECEIPT_LINE.findall(os.fsdecode(file.read()))
+        return list(filter(os.path.isfile, map(self._staged_path, (*exports, archive + _RECEIPT, archive))))
 
 
 def list_path(folders: Folders, package: Package, target: TargetId) -> str:
     """The list of an arch's installed files, for `%files -f` and debian/*.install."""
     return f"{folders.build}/install/{package.name}-{target.slug}.files"
-
-
-def _kdb_folder(target: TargetId) -> str:
-    """Of the target features, MIOpen's file names tell only xnack+. The folder tells the rest, so no file is shared."""
-    untold = target._replace(xnack="") if target.xnack == "+" else target
-    return "kdb" + untold.slug.removeprefix(target.processor)
 
 
 def _lines(paths: Collection[str]) -> bytes:

@@ -152,8 +152,9 @@ class JobRunner:
             if each.number in each.unit.plan.optional_jobs and not each.reason:
                 each.unit.failures[each.number] = error
                 return None
-            report.add(Failed(label, str(error), error.command))
-            return f"{label.title}: {error}\nTo repeat it: {error.command}"
+            advice = f"\n{each.unit.plan.advice(each.number)}" if each.unit.plan.advice else ""
+            report.add(Failed(label, f"{error}{advice}", error.command))
+            return f"{label.title}: {error}\nTo repeat it: {error.command}{advice}"
         if execution.product.side_files:
             folder = side_file_folder(self._folders, each.unit.unit.package, each.unit.plan, each.number)
             shutil.rmtree(folder, ignore_errors=True)

@@ -5,6 +5,7 @@ Each stage is a generator of `Work`. It returns whether it did anything or, in a
 
 from __future__ import annotations
 
+import os
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from kbake.build.archive_file import ArchiveFile
+from kbake.build.db_delivery import DbDelivery
 from kbake.build.exports import PACKAGE_FORMATS, declare_exports
 from kbake.build.folders import Folders
 from kbake.build.install import Installation
@@ -25,7 +27,9 @@ from kbake.build.work import Steps, in_background
 from kbake.export.export import Export
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
+from kbake.model.miopen_use import DbFile, MiopenUse
 from kbake.model.target import TargetId
+from kbake.store.memo import Records
 
 if TYPE_CHECKING:
     from kbake.build.job_runner import StaleJob
@@ -48,6 +52,7 @@ class PackageBuild:
         folders: Folders,
         settings: Settings,
         environ: Mapping[str, str],
+        records: Records,
         solvers: Callable[[], Sequence[str]],
         start_rebuild: Callable[[Stamps], Rebuild],
     ) -> None:
@@ -60,6 +65,7 @@ class PackageBuild:
         self._find_solvers = solvers
         self._start_rebuild = start_rebuild
         self._stamps = Stamps(project, settings)
+        self._dbs = DbDelivery(folders.root, records, self.output)
         self._finished: dict[Unit, Stamp] = {}
         self._plans: dict[TargetId, ArchPlan] = {}
         self._outputs: dict[str, Output] = {}
@@ -117,23 +123,48 @@ class PackageBuild:
         """Prepares an exported file, if it is out of date, for `publish`. `targets` are all the archs of the build."""
         if not self.solvers:
             return False
-        exports = [export for each in self._exports(targets).values() for export in each]
-        if not (export := next((each for each in exports if each.path == path), None)):
+        by_format = self._exports(targets)
+        if not (export := next((each for some in by_format.values() for each in some if each.path == path), None)):
             raise KbakeError(f"an arch profile has changed, so that {path} is no longer made; start SCons again")
         if self._run.mode.dry and self._outdated.intersection(export.archs):
             return True
-        archives = [self._archive_output(target) for target in export.archs]
-        output, context = self.output(f"{self._folders.dist}/{path}"), (export.facts, [each.state for each in archives])
-        if output.is_fresh(context):
-            return False
+        inputs = [self._archive_output(target) for target in export.archs]
+        inputs += [self.output(f"{self._folders.dist}/{each}") for each in export.inputs]
+        is_kdb = export in by_format.get("kdb", ())
+        asking = self._miopen_uses(export.archs[0]) if is_kdb else {}
+        context = (export.facts, [each.state for each in inputs], sorted(use.questions for use in asking.values()))
+        output = self.output(f"{self._folders.dist}/{path}")
 
         def write(partial_path: str) -> None:
             with tempfile.TemporaryDirectory(dir=self._run.scratch()) as scratch:
-                export.write([each.path for each in archives], partial_path, scratch)
+                export.write([each.path for each in inputs], partial_path, scratch)
+            if asking:
+                self.rebuild.check_kdb(list(asking), export.num_cu, os.path.basename(path), partial_path)
 
-        if not self._run.mode.dry:
+        if (is_stale := not output.is_fresh(context)) and not self._run.mode.dry:
             yield from in_background(partial(output.prepare, context, write))
+        if is_kdb:
+            is_stale |= yield from self._deliver_dbs(export.archs[0], os.path.dirname(output.path))
+        return is_stale
+
+    def _deliver_dbs(self, target: TargetId, folder: str) -> Steps[bool]:
+        delivery = (f"{self._package.name}/{target.slug}/delivered.dbs", folder, self._packaged_dbs(target))
+        if self._dbs.is_done(*delivery):
+            return False
+        if not self._run.mode.dry:
+            yield from in_background(partial(self._dbs.deliver, *delivery, self.publish))
         return True
+
+    def _miopen_uses(self, target: TargetId) -> dict[Unit, MiopenUse]:
+        """Of the arch's finished units."""
+        stamps = self._finished.copy().items()
+        return {unit: stamp.miopen for unit, stamp in stamps if stamp.miopen and unit.arch.target == target}
+
+    def _packaged_dbs(self, target: TargetId) -> list[DbFile]:
+        """Two solvers' files of one name are equal, or the check of the kernel DB refuses them."""
+        return sorted(
+            {each.name: each for use in self._miopen_uses(target).values() for each in use.packaged_dbs}.values()
+        )
 
     def publish(self, path: str) -> None:
         """Puts a file that has been prepared in its place."""
@@ -183,13 +214,15 @@ class PackageBuild:
             self._exports(targets)
             if not self._package.license and set(settings.format).intersection(PACKAGE_FORMATS):
                 self._run.report.warn("the packages state no licence; give KernelPackage one, as license='MIT'")
+            if settings.kdb_dir and "kdb" not in settings.format:
+                self._run.report.warn("kdb_dir= has no effect, as no kernel DB is made; add kdb to format=")
             units = self.units(archs)
             if not (settings.shard or settings.audit):  # these two need every job, fresh or not
                 self._finished |= {unit: stamp for unit in units if (stamp := self._stamps.get(unit))}
             if changed := [unit for unit in units if unit not in self._finished]:
                 planned = self.rebuild.plan(changed)
                 if not (settings.shard or settings.audit):
-                    self._finish([each.unit for each in planned if not (each.stale or each.new_findings())])
+                    self._finish([each.unit for each in planned if each.is_final])
             for arch in archs:
                 self._plan_arch(arch, [unit for unit in units if unit.arch == arch], units)
 
@@ -232,7 +265,8 @@ class PackageBuild:
 
     def _exports(self, targets: Sequence[TargetId]) -> dict[str, list[Export]]:
         archs = self.project.archs(targets)
-        return declare_exports(self._package, archs, self._settings, self._environ, self.project.snapshot)
+        dbs = {target: tuple(each.name for each in self._packaged_dbs(target)) for target in targets}
+        return declare_exports(self._package, archs, self._settings, self._environ, self.project.snapshot, dbs)
 
     def _installation(self) -> Installation:
         return Installation(self._package, self.project.profiles, self._folders, self._settings, self._environ)

@@ -60,6 +60,11 @@ class PlannedUnit:
     def is_pending(self, job: int) -> bool:
         return not self.results[job] and job not in self.failures
 
+    @property
+    def is_final(self) -> bool:
+        """Whether the unit can be finished with no further job and no further plan."""
+        return not (self.stale or self.plan.failures or self.new_findings())
+
     def new_findings(self) -> Findings | None:
         """What the unit must be planned again with; None if its jobs have shown nothing new."""
         infos = [result.info if result else None for result in self.results]
@@ -104,6 +109,8 @@ class PlannedUnit:
     def label(self, job: int, reason: str = "") -> JobLabel:
         each = self.plan.jobs[job]
         source = os.path.normpath(each.path(each.sources[-1]))
+        if self.plan.miopen and os.path.isabs(source):  # the library's, which its keys know by name alone
+            source = os.path.basename(source)
         return JobLabel(
             self.unit.name, self.serials[job], self.plan.job_name(job), source, reason or self.stale.get(job, "")
         )
@@ -121,6 +128,7 @@ class PlannedUnit:
         check_args(self.plan, [result.info for result in self.all_results()], self._symbol)
 
     def contents(self) -> Contents:
+        self.plan.check_is_whole()
         return Contents(self.plan, self.all_results(), self._recipe)
 
     def stamp(self, contents: Contents) -> Stamp:
@@ -140,11 +148,11 @@ class PlannedUnit:
             borrowed_rows=borrowed,
             sources=sorted({SourceHash(*source) for inputs in self.inputs() for source in inputs.sources}),
             prebuilt_objects=contents.prebuilt_objects,
+            miopen_configs=plan.miopen.configs if plan.miopen else None,
         )
         hashes = bytes.fromhex("".join([each.sha256 for each in objects]))
-        return Stamp(
-            contents.digest, digest(contents.digest, summary), hashes, summary, self.facts, tuple(plan.warnings)
-        )
+        whole = digest(contents.digest, summary)
+        return Stamp(contents.digest, whole, hashes, summary, self.facts, tuple(plan.warnings), plan.miopen)
 
     def _take_over(self, rounds: Sequence["PlannedUnit"]) -> None:
         """Gives the jobs of earlier rounds their results and serial numbers."""

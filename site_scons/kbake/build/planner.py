@@ -1,10 +1,13 @@
 """Reads a solver's declaration, once, and plans it for each arch."""
 
+from __future__ import annotations
+
 import gc
 import json
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kbake.backends.registry import LANGUAGES
 from kbake.build.project import Project
@@ -18,6 +21,9 @@ from kbake.plan.findings import NO_FINDINGS, Findings
 from kbake.plan.plan import Plan
 from kbake.plan.sources import Sources
 from kbake.store.snapshot import Watch
+
+if TYPE_CHECKING:
+    from kbake.build.miopen_solvers import MiopenSolvers
 
 
 class _CheckedDocument(NamedTuple):
@@ -35,11 +41,20 @@ class _Declared(NamedTuple):
 
 
 class Planner:
-    def __init__(self, project: Project, configs: str) -> None:
+    def __init__(self, project: Project, configs: str, open_miopen: Callable[[], MiopenSolvers]) -> None:
+        self._open_miopen = open_miopen
         self._project = project
         self._configs = configs
+        self._miopen: MiopenSolvers | None = None
+        self._lock = threading.Lock()
         self._latest: _Declared | None = None
         """Only one solver's tuning is held at a time, so ask for all of its archs in a row."""
+
+    @property
+    def miopen(self) -> MiopenSolvers:
+        with self._lock:
+            self._miopen = self._miopen or self._open_miopen()
+            return self._miopen
 
     def plan(self, solver: str, arch: Arch, findings: Findings = NO_FINDINGS) -> tuple[Plan, list[str]]:
         """A solver's plan, and the paths of all the files that it depends on."""
@@ -51,16 +66,18 @@ class Planner:
         if declaration:
             with mistakes.at(declaration.document.path):
                 sources = Sources(watch, snapshot.root, declaration.folder, spec.source_dirs, LANGUAGES, spec.common)
-                plan = expand(declaration, arch, self._configs, sources, sound=not messages, findings=findings)
+                if declaration.document.top["miopen"]:
+                    plan = self.miopen.plan(declaration, arch, sources, watch)
+                else:
+                    plan = expand(declaration, arch, self._configs, sources, sound=not messages, findings=findings)
         mistakes.check()
         return plan, list(paths | watch.paths)
 
     def _declare(self, solver: str) -> _Declared:
-        folder = f"{self._project.spec.kernels}/{solver}"
         watch, mistakes, declaration = Watch(self._project.snapshot), Mistakes(), None
         try:
             with mistakes.at():
-                document = self._document(solver, f"{folder}/solver.yaml")
+                document = self.document(solver)
                 watch.state(document.path)
                 declaration = load_solver(watch, document, self._project.profiles, LANGUAGES, mistakes)
                 check_declaration(declaration, mistakes)
@@ -69,8 +86,9 @@ class Planner:
             return _Declared(solver, declaration, watch.paths, error.args)
         return _Declared(solver, declaration, watch.paths, ())
 
-    def _document(self, solver: str, path: str) -> Document:
+    def document(self, solver: str) -> Document:
         """It is remembered, because loading yaml and jsonschema takes longer than planning a large solver."""
+        path = f"{self._project.spec.kernels}/{solver}/solver.yaml"
 
         def check(files: Watch) -> _CheckedDocument:
             from kbake.declare.solver_file import read_solver_file

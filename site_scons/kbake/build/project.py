@@ -13,12 +13,11 @@ from kbake.model.arch import Arch, Profile
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.name_patterns import SOLVER_NAME
 from kbake.model.target import TargetId
-from kbake.plan.archs import make_arch
+from kbake.plan.archs import SHIPPED_PROFILES, make_arch
 from kbake.store.hashes import FileHashes
 from kbake.store.memo import ChainedMemo, Memo, Records
 from kbake.store.snapshot import Snapshot, Watch
 
-_SHIPPED_PROFILES = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "arch_profiles")
 _TABLE_SUFFIXES = r"(\.(csv|tsv|txt|xls[xmb]?|ods|numbers))+"
 _LIKE_PROBLEMS = re.compile(rf"problems?( ?\(\d+\))?{_TABLE_SUFFIXES}", re.IGNORECASE)
 _LIKE_TUNING = re.compile(rf"(tuning.*|gfx[0-9a-f]+|sm_\d+[af]?){_TABLE_SUFFIXES}", re.IGNORECASE)
@@ -35,11 +34,17 @@ class Project:
         self.snapshot = Snapshot(hashes)
         self.memo = Memo(records, self.snapshot)
         self.toolbox = Toolbox(settings.tools, settings.pass_env, environ, ChainedMemo(self.memo).remember)
+        self.miopen_search = (
+            settings.miopen and os.path.abspath(settings.miopen),
+            environ.get("LD_LIBRARY_PATH", ""),
+            settings.tools.get("rocm") or environ.get("ROCM_PATH", ""),
+        )
+        """What decides which MIOpen is found, as a `LibrarySearch` has it."""
         self._settings = settings
 
     @cached_property
     def profiles(self) -> Mapping[str, Profile]:
-        folders = (_SHIPPED_PROFILES, self.spec.arch_profiles)
+        folders = (SHIPPED_PROFILES, self.spec.arch_profiles)
 
         def load(files: Watch) -> dict[str, Profile]:
             from kbake.declare.profiles import load_profiles  # loads yaml and jsonschema

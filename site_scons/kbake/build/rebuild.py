@@ -43,7 +43,7 @@ class Rebuild:
         services: Services,
         records: Records,
         folders: Folders,
-        configs: str,
+        planner: Planner,
     ) -> None:
         self.units: dict[Unit, PlannedUnit] = {}
         self._project = project
@@ -52,7 +52,7 @@ class Rebuild:
         self._services = services
         self._records = records
         self._folders = folders
-        self._planner = Planner(project, configs)
+        self._planner = planner
         self._contents: dict[Unit, Contents] = {}
         self._unsaved: set[Unit] = set()
         """The units whose ledgers are behind."""
@@ -210,7 +210,15 @@ class Rebuild:
     def listed_plan(self, unit: Unit) -> Plan:
         """The unit's plan alone, which needs no compiler."""
         with self._lock, without_cycle_collection():
-            return self._planner.plan(unit.solver, unit.arch)[0]
+            plan = self._planner.plan(unit.solver, unit.arch)[0]
+        plan.check_is_whole()
+        return plan
+
+    def check_kdb(self, units: Sequence[Unit], num_cu: int | None, name: str, path: str) -> None:
+        """Runs MIOpen against a kernel DB. `units` are those of its arch that ask MIOpen."""
+        with self._lock:
+            documents = [self._planner.document(unit.solver) for unit in units]
+        self._planner.miopen.check(documents, units[0].arch, num_cu, name, path)
 
     @cached_property
     def _runner(self) -> JobRunner:

@@ -64,6 +64,13 @@ class Audited(NamedTuple):
     plain_sha256: str
 
 
+class Asked(NamedTuple):
+    """MIOpen was run, once for each problem and CU count."""
+
+    questions: int
+    is_check: bool
+
+
 class Written(NamedTuple):
     path: str
 
@@ -78,7 +85,7 @@ class Refused(NamedTuple):
     message: str
 
 
-Event = Planned | FoundStale | Ran | Failed | Audited | Written | Warned | Refused
+Event = Planned | FoundStale | Ran | Failed | Audited | Asked | Written | Warned | Refused
 
 
 class Counts(NamedTuple):
@@ -136,6 +143,8 @@ class Report:
             "errors": self.errors,
             "warnings": self.warnings,
             "written": self.written,
+            "asked": sum(event.questions for event in self.of_kind(Asked) if not event.is_check),
+            "checked": sum(event.questions for event in self.of_kind(Asked) if event.is_check),
             "audited": len(audits),
             "audit_differences": [each._asdict() for each in audits if each.packaged_sha256 != each.plain_sha256],
             "ran": [{**event.job.fields(), "compiled": event.compiled} for event in self.of_kind(Ran)],

@@ -87,6 +87,8 @@ class Settings:
         ("kbake",), lambda text: tuple(map(_one_of(*FORMATS), _words(text))), f"any of {', '.join(FORMATS)}"
     )
     kdb_names: str = _variable("arch", _one_of("arch", "per-cu"), "name kernel DBs by arch, or per-cu")
+    kdb_dir: str = _variable("", _path, "the folder in which install, debs and rpms put all kernel DBs")
+    miopen: str = _variable("", _path, "the MIOpen library to ask, or its folder; by default the system's")
     size_budget: int = _variable(0, parse_bytes, "fail if an archive would be larger, such as 200M")
     version: str = _variable("", str, "the package's version, in place of the SConstruct's")
     source_dirs: tuple[str, ...] = _variable(

@@ -11,6 +11,7 @@ from kbake.build.project import Project
 from kbake.build.settings import Settings
 from kbake.model.arch import Arch
 from kbake.model.digest import digest
+from kbake.model.miopen_use import MiopenUse
 from kbake.model.urls import without_secrets
 from kbake.store.snapshot import Inputs
 
@@ -44,6 +45,7 @@ class Stamp(NamedTuple):
     facts: Mapping[str, Facts]
     """By language."""
     warnings: tuple[str, ...]
+    miopen: MiopenUse | None = None
 
 
 class Stamps:
@@ -63,6 +65,8 @@ class Stamps:
     def get(self, unit: Unit) -> Stamp | None:
         """None unless the unit is just as it was when it was finished."""
         stamp = self._project.memo.get(f"{unit.name}.stamp", Stamp, self._context(unit))
+        if stamp and stamp.miopen and stamp.miopen.search != self._project.miopen_search:
+            return None
         if stamp and all(
             self.facts(language, unit.arch, generated=_GENERATORS_FACT in facts) == facts
             for language, facts in stamp.facts.items()

@@ -1,6 +1,7 @@
 """The `kernels` of a solver.yaml: what is compiled, and how it is launched."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from kbake.declare.arguments import Arguments
@@ -20,10 +21,11 @@ _PAIRED = re.compile(r"-(mllvm|X[a-z_]+|include|imacros|isystem|iquote|[DUI])")
 class Flags(NamedTuple):
     defines: tuple[tuple[str, Template], ...]
     options: tuple[Template, ...]
+    options_outside_key: tuple[Template, ...]
 
     @property
     def expressions(self) -> list[Expression]:
-        templates = [*(template for _, template in self.defines), *self.options]
+        templates = [*(template for _, template in self.defines), *self.options, *self.options_outside_key]
         return [expression for template in templates for expression in template.expressions]
 
 
@@ -49,6 +51,8 @@ class KernelSource(NamedTuple):
     place: str
     """Where `source` stands, for messages."""
     generator: GeneratorText | None
+    kdb_key: Mapping[str, Template]
+    """Those of `name`, `args` and `prefix` that are declared."""
 
 
 def load_kernel(
@@ -60,11 +64,11 @@ def load_kernel(
     kernel = KernelText(field, names, files)
     entry = kernel.template(field["entry"])
     defines = tuple((name, kernel.template(value)) for name, value in field["defines"].pairs().items())
-    options = tuple(map(kernel.template, field["options"]))
-    for option in field["options"]:
+    options, outside_key = (tuple(map(kernel.template, field[key])) for key in ("options", "options_outside_key"))
+    for option in (*field["options"], *field["options_outside_key"]):
         if option.text() in ("-Wa", "-Wl", "-Wp"):
             kernel.refuse(option, f"a comma cut {option.text()!r} short; put the option in quotes")
-    flags = Flags(defines, options)
+    flags = Flags(defines, options, outside_key)
     untuned = _without_params(flags, names)
 
     named = languages.by_name.get(field["language"].text())
@@ -73,8 +77,12 @@ def load_kernel(
     parameters = language.read_parameters(kernel) if language and language.read_parameters else None
     generator = _generator(kernel)
     generating = [("generator", each) for each in (*generator.command, *generator.inputs)] if generator else []
+    kdb_key = {part: kernel.template(text) for part, text in field["kdb_key"].pairs().items()}
+    if kdb_key.keys() >= {"args", "prefix"}:
+        kernel.refuse(field["kdb_key"]["prefix"], "`args` is the whole text; put the prefix at its start")
+    naming = [("entry", entry), *(("kdb_key", each) for each in kdb_key.values())]
     always: list[Expression] = []
-    for key, template in (*(("source", each) for each in kernel.sources), ("entry", entry), *details, *generating):
+    for key, template in (*(("source", each) for each in kernel.sources), *naming, *details, *generating):
         for expression in template.expressions:
             names.check_guard(expression, (field[key] or field["source"]).keys)
             always.append(expression)
@@ -93,7 +101,8 @@ def load_kernel(
         arguments.read_args(field, parameters),
     )
     includes, place = field["include"].texts(), field["source"].place
-    return launch, KernelSource(kernel.sources, entry, named, includes, flags, untuned, details, place, generator)
+    texts = (kernel.sources, entry, named, includes, flags, untuned, details, place, generator, kdb_key)
+    return launch, KernelSource(*texts)
 
 
 def _generator(kernel: KernelText) -> GeneratorText | None:
@@ -115,11 +124,14 @@ def _details(kernel: KernelText, language: Language | None, languages: Languages
 
 
 def _without_params(flags: Flags, names: Names) -> Flags:
-    options: list[Template] = []
-    for option in flags.options:
-        if not names.params_behind(option.expressions):
-            options.append(option)
-        elif options and _PAIRED.fullmatch(options[-1].text):
-            options.pop()
+    def kept(declared: Iterable[Template]) -> tuple[Template, ...]:
+        options: list[Template] = []
+        for option in declared:
+            if not names.params_behind(option.expressions):
+                options.append(option)
+            elif options and _PAIRED.fullmatch(options[-1].text):
+                options.pop()
+        return tuple(options)
+
     defines = tuple(each for each in flags.defines if not names.params_behind(each[1].expressions))
-    return Flags(defines, tuple(options))
+    return Flags(defines, kept(flags.options), kept(flags.options_outside_key))

@@ -9,6 +9,7 @@ from kbake.declare.text import read_text
 from kbake.model.errors import KbakeError, Mistakes, brief
 from kbake.model.files import Files
 from kbake.model.operators import MAX_TEXT
+from kbake.model.target import TargetId
 
 # A list is data, often somebody else's. So options are admitted by name: any other could load a
 # plug-in, run a program or write a file.
@@ -32,14 +33,9 @@ _LLVM_OPTION = re.compile(
 class Key(NamedTuple):
     name: str
     args: str
-    processor: str
-    """From the `-mcpu=` that MIOpen appends; empty for the keys of rocMLIR, which have no source."""
-    options: tuple[str, ...]
+    target: TargetId | None
+    """From the `-mcpu=` that MIOpen appends; None for the keys of rocMLIR, which have no source."""
     place: str
-
-    @property
-    def source(self) -> str:
-        return self.name.rpartition(".")[0]
 
 
 def load_keys(files: Files, path: str) -> list[Key]:
@@ -52,7 +48,7 @@ def load_keys(files: Files, path: str) -> list[Key]:
                 key = _key(line, place)
                 keys.setdefault(key[:2], key)
     mistakes.check()
-    return sorted(keys.values())
+    return [keys[each] for each in sorted(keys)]
 
 
 def _key(line: str, place: str) -> Key:
@@ -69,16 +65,17 @@ def _key(line: str, place: str) -> Key:
     if not re.fullmatch(r"\w[\w.+-]*\.(s|cl|cpp|mlir)\.o(bj)?", name, re.ASCII):
         raise KbakeError(f"kernel_name {brief(name)} is not a bare file name like conv.s.o, conv.cl.o or conv.cpp.o")
     if ".mlir.o" in name:
-        return Key(name, args, "", (), place)
+        return Key(name, args, None, place)
     words = [word for word in args.split(" ") if word]
-    processors = {word.removeprefix("-mcpu=").partition(":")[0] for word in words if word.startswith("-mcpu=")}
+    targets = [word.removeprefix("-mcpu=") for word in words if word.startswith("-mcpu=")]
+    processors = {target.partition(":")[0] for target in targets}
     if len(processors) != 1:
         raise KbakeError(f"kernel_args {brief(args)} must name one processor, as in -mcpu=gfx942")
     if not re.fullmatch("gfx[0-9a-z-]+", processor := processors.pop()):
         raise KbakeError(f"{brief(processor)} in kernel_args is no processor; write one as in -mcpu=gfx942")
-    options = [word for word in words if not word.startswith("-mcpu=")]
-    _check_options(options)
-    return Key(name, args, processor, tuple(options), place)
+    _check_options([word for word in words if not word.startswith("-mcpu=")])
+    features = dict(re.findall(r":(sramecc|xnack)([+-])", "".join(targets).replace("sram-ecc", "sramecc")))
+    return Key(name, args, TargetId(processor, **features), place)
 
 
 def _check_options(options: list[str]) -> None:

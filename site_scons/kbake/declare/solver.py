@@ -42,6 +42,8 @@ def load_solver(
     folder = os.path.dirname(document.path)
     if document.top["keys"]:
         return _read_key_list(files, document, folder)
+    if document.top["miopen"]:
+        return Declaration(_solver_of_keys(folder), folder, document, (), (), ())
     warnings: list[str] = []
     solver, kernels = _read_solver(files, document, languages, warnings)
     rows: list[Row] = []
@@ -54,14 +56,17 @@ def load_solver(
 
 
 def _read_key_list(files: Files, document: Document, folder: str) -> Declaration:
-    """To selection, a key is a problem whose two fields are compiled in."""
     if not files.is_file(path := os.path.join(folder, document.top["keys"].text())):
         raise KbakeError(f"{document.place('keys')}: no file {brief(path)}; write it with `kbake import keys`")
+    return Declaration(_solver_of_keys(folder), folder, document, (), (), (), load_keys(files, path))
+
+
+def _solver_of_keys(folder: str) -> Solver:
+    """To selection, a key is a problem whose two fields are compiled in."""
     always, zero = Expression("True"), Expression("0")
     fields = (Domain("name", "str"), Domain("args", "str"))
     launch = Launch(always, tuple(Expression(field.name) for field in fields), (), (), (), zero)
-    solver = Solver(os.path.basename(folder), fields, (), {}, always, (), (Rule(always, ()),), zero, (launch,))
-    return Declaration(solver, folder, document, (), (), (), load_keys(files, path))
+    return Solver(os.path.basename(folder), fields, (), {}, always, (), (Rule(always, ()),), zero, (launch,))
 
 
 def _read_solver(

@@ -4,12 +4,20 @@ import gzip
 import hashlib
 import os
 import re
-import textwrap
 import time
 from collections.abc import Sequence
 from functools import partial
 
-from kbake.export.distribution import PackagingTool, checked_version, license_folder, maintainer, payload, stage
+from kbake.export.distribution import (
+    PackagingTool,
+    checked_version,
+    description,
+    license_folder,
+    maintainer,
+    payload,
+    stage,
+    with_kernel_dbs,
+)
 from kbake.export.export import Export, ExportOptions
 from kbake.export.package_metadata import PackageMetadata, describe_packages, spelled
 from kbake.store.file_set import Content
@@ -22,26 +30,30 @@ def exports(options: ExportOptions) -> list[Export]:
     given = options.package.name
     name = spelled("deb", "name", given, given.lower().replace("_", "-"), ".{2,}", "use two characters or more")
     tool = PackagingTool(options, "deb", "dpkg-deb", "dpkg")
+    packages = with_kernel_dbs(describe_packages(options, name, checked_version(options, "deb")), options)
     return [
         metadata.export(f"{metadata.name}_{metadata.version}_all.deb", partial(_write, tool), tool.facts)
-        for metadata in describe_packages(options, name, checked_version(options, "deb"))
+        for metadata in packages
     ]
 
 
-def _write(tool: PackagingTool, metadata: PackageMetadata, archives: Sequence[str], path: str, scratch: str) -> None:
+def _write(tool: PackagingTool, metadata: PackageMetadata, inputs: Sequence[str], path: str, scratch: str) -> None:
     timestamp = metadata.timestamp()
-    files = payload(metadata, archives)
+    files = payload(metadata, inputs)
     files[f"usr/share/doc/{metadata.name}/copyright"] = _copyright(metadata)
     files[f"usr/share/doc/{metadata.name}/changelog.gz"] = _changelog(metadata, timestamp)
     size = sum(len(each) if isinstance(each, bytes) else os.path.getsize(each) for each in files.values())
     sums = "".join(f"{_md5(content)}  {name}\n" for name, content in sorted(files.items()))
-    control = {"DEBIAN/control": _control(metadata, size), "DEBIAN/md5sums": sums.encode()}
+    control = {
+        "DEBIAN/control": _control(metadata, description(metadata, inputs), size),
+        "DEBIAN/md5sums": sums.encode(),
+    }
     stage(f"{scratch}/root", {**files, **control}, timestamp)
     # An archive is compressed already, and xz's bytes would depend on the number of cores.
     tool.run(["--root-owner-group", "-Zgzip", "-z1", "--build", "root", path], scratch, timestamp)
 
 
-def _control(metadata: PackageMetadata, size: int) -> bytes:
+def _control(metadata: PackageMetadata, text: Sequence[str], size: int) -> bytes:
     fields = {
         "Package": metadata.name,
         "Version": metadata.version,
@@ -53,7 +65,7 @@ def _control(metadata: PackageMetadata, size: int) -> bytes:
         "Priority": "optional",
         "Multi-Arch": "foreign",
         "Homepage": metadata.url,
-        "Description": "\n ".join([metadata.summary, *textwrap.wrap(metadata.description, 72, break_on_hyphens=False)]),
+        "Description": "\n ".join([metadata.summary, *text]),
     }
     return "".join(f"{name}: {value}\n" for name, value in fields.items() if value).encode()
 

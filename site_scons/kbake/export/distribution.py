@@ -1,13 +1,19 @@
 """What a deb and an rpm have in common: their files, their versions, and the running of their tools."""
 
 import os
+import re
 import shutil
 import subprocess
+import textwrap
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 
+from kbake.archive.reader import Archive
 from kbake.export.export import ExportOptions
+from kbake.export.kdb_names import own_folder
 from kbake.export.package_metadata import PackageMetadata, spelled
-from kbake.model.errors import KbakeError
+from kbake.model import miopen_use
+from kbake.model.errors import KbakeError, brief
 from kbake.model.package import data_folder
 from kbake.model.version import system_version
 from kbake.store.file_set import Content, place_files
@@ -61,10 +67,43 @@ def maintainer(metadata: PackageMetadata) -> str:
     return metadata.maintainer or f"{metadata.library} maintainers <nobody@example.org>"
 
 
-def payload(metadata: PackageMetadata, archives: Sequence[str]) -> dict[str, Content]:
-    """The files that a package installs, relative to the root."""
+def with_kernel_dbs(packages: Sequence[PackageMetadata], options: ExportOptions) -> list[PackageMetadata]:
+    """With format=kdb, the package of an arch also holds its kernel DBs."""
+    folder = os.path.normpath(os.path.join("/usr", options.kdb_dir)).lstrip("/")
+    if options.kdb_files and options.kdb_dir and not re.fullmatch(r"[\w./+@~-]+", folder, re.ASCII):
+        raise KbakeError(
+            f"kdb_dir={brief(options.kdb_dir)} cannot be a folder of a deb or an rpm; "
+            "name one below / in letters, digits and . + @ ~ _ -"
+        )
+
+    def with_files(metadata: PackageMetadata) -> PackageMetadata:
+        if not (files := tuple(path for target in metadata.archs for path in options.kdb_files.get(target, ()))):
+            return metadata
+        own = f"{archive_folder(metadata)}/{own_folder(metadata.archs[0])}"
+        return metadata._replace(kdb_files=files, kdb_folder=folder if options.kdb_dir else own)
+
+    return list(map(with_files, packages))
+
+
+def description(metadata: PackageMetadata, inputs: Sequence[str]) -> list[str]:
+    """Its lines. MIOpen's keys differ from one build of it to the next, so it says which one was asked."""
+    text = metadata.description
+    for path in inputs[:1]:
+        with closing(Archive(path)) as archive:
+            if miopen := archive.manifest.toolchain.get(miopen_use.TOOL):
+                text += f" They are for MIOpen {miopen.version}, whose library has the SHA-256 {miopen.fingerprint}."
+    return textwrap.wrap(text, 72, break_on_hyphens=False)
+
+
+def archive_folder(metadata: PackageMetadata) -> str:
+    return f"usr/share/{data_folder(metadata.library)}"
+
+
+def payload(metadata: PackageMetadata, inputs: Sequence[str]) -> dict[str, Content]:
+    """The files that a package installs, relative to the root. The first of `inputs` is its archive."""
+    folders = [archive_folder(metadata), *[metadata.kdb_folder] * len(metadata.kdb_files)]
     files: dict[str, Content] = {
-        f"usr/share/{data_folder(metadata.library)}/{os.path.basename(path)}": path for path in archives
+        f"{folder}/{os.path.basename(path)}": path for folder, path in zip(folders, inputs, strict=False)
     }
     return files | {f"{license_folder(metadata)}/{name}": text for name, text in metadata.license_texts}
 

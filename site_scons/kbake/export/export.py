@@ -18,6 +18,11 @@ class ExportOptions(NamedTuple):
     """The environment."""
     license_texts: tuple[tuple[str, bytes], ...] = ()
     """Each with a plain file name of its own. Only deb, rpm and wheel are given them."""
+    kdb_dir: str = ""
+    dbs: Mapping[TargetId, Sequence[str]] = {}
+    """The names of the perf DBs and find DBs that go with each arch's kernel DB."""
+    kdb_files: Mapping[TargetId, tuple[str, ...]] = {}
+    """Each arch's kernel DBs and those DBs, relative to the dist folder."""
 
 
 class Export(NamedTuple):
@@ -29,4 +34,10 @@ class Export(NamedTuple):
     facts: object
     """Plain data: all that decides the file's bytes besides those archives and kbake itself."""
     write: Callable[[Sequence[str], str, str], None]
-    """Takes the archives' paths, in the order of `archs`, the path to write, and an empty scratch folder."""
+    """Takes the paths of the archives and then of the `inputs`, the path to write, and an empty scratch folder."""
+    inputs: tuple[str, ...] = ()
+    """The other exports that it holds."""
+    companions: tuple[str, ...] = ()
+    """The files that the build puts beside it, and that are installed with it."""
+    num_cu: int | None = None
+    """The one CU count that it is for, if it is not for all."""

@@ -63,7 +63,8 @@ def exports(options: ExportOptions) -> list[Export]:
                 raise KbakeError(
                     f"format=kdb would write both {files[name].archs[0]} and {target} to {name}; keep one in arch="
                 )
-            files[name] = Export(f"{folder}/{name}", (target,), count, partial(_write, count))
+            dbs = tuple(f"{folder}/{each}" for each in options.dbs.get(target, ()))
+            files[name] = Export(f"{folder}/{name}", (target,), count, partial(_write, count), (), dbs, count)
     return list(files.values())
 
 

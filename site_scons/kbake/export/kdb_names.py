@@ -20,3 +20,12 @@ def parse_stem(text: str) -> tuple[TargetId, int | None] | None:
             num_cu = int(match[2]) if match[2] else int(match[3], 16) if match[3] else None
             return TargetId(processor, xnack="+" if match[1] else ""), num_cu
     return None
+
+
+def own_folder(target: TargetId) -> str:
+    """Where an arch's kernel DBs are installed without kdb_dir=, below the folder of its archive.
+
+    Of the target features, MIOpen's file names tell only xnack+. The folder tells the rest, so no file is shared.
+    """
+    untold = target._replace(xnack="") if target.xnack == "+" else target
+    return "kdb" + untold.slug.removeprefix(target.processor)

@@ -24,6 +24,17 @@ def best_paths(path: str) -> list[str]:
     return _by_format(path)[0]
 
 
+def kernel_db_paths(path: str) -> list[str]:
+    """The file itself, or a folder's kernel DBs, which may be packed."""
+    if not os.path.isdir(path):
+        return [path]
+    paths = _with_kdb_folders(path)
+    found = [each for each in paths if each.endswith(_KDB)] or [each for each in paths if each.endswith(".kdb.bz2")]
+    if not found:
+        raise ArchiveError(f"{path} holds no kernel DB; give a .kdb or .ukdb file, or build with format=kdb")
+    return found
+
+
 def open_file(path: str) -> Archive | RocmFile:
     start = b""
     if os.path.isfile(path):
@@ -57,13 +68,17 @@ def inventories(path: str) -> dict[str, ArchInventory]:
 def _by_format(path: str) -> list[list[str]]:
     if not os.path.isdir(path):
         return [archive_paths(path)]
-    paths = _listed(path)
-    paths += [inner for each in paths if each.endswith("-kdb") and os.path.isdir(each) for inner in _listed(each)]
+    paths = _with_kdb_folders(path)
     groups = [
         [each for each in paths if each.endswith(suffix) and not os.path.isdir(each)]
         for suffix in (layout.SUFFIX, ".kpack", _KDB)
     ]
     return [group for group in groups if group] or [archive_paths(path)]
+
+
+def _with_kdb_folders(path: str) -> list[str]:
+    paths = _listed(path)
+    return paths + [inner for each in paths if each.endswith("-kdb") and os.path.isdir(each) for inner in _listed(each)]
 
 
 def _listed(folder: str) -> list[str]:

@@ -31,6 +31,10 @@ class PackageMetadata(NamedTuple):
     archs: tuple[TargetId, ...]
     epoch: int | None
     """SOURCE_DATE_EPOCH, where it is set."""
+    kdb_files: tuple[str, ...] = ()
+    """The kernel DBs that it holds and the DBs that go with them, relative to the dist folder."""
+    kdb_folder: str = ""
+    """Where it installs them, relative to the root."""
 
     def timestamp(self) -> int:
         return int(time.time()) if self.epoch is None else self.epoch
@@ -38,11 +42,13 @@ class PackageMetadata(NamedTuple):
     def export(
         self, path: str, write: Callable[["PackageMetadata", Sequence[str], str, str], None], tool: object
     ) -> Export:
-        """`write` is given the archives that go inside. A metapackage has none, but waits for them all."""
+        """`write` is given the archive and the `kdb_files`. A metapackage holds none, but waits for them all."""
         facts = (self, tool)
-        return Export(
-            path, self.archs, facts, lambda archives, *paths: write(self, () if self.members else archives, *paths)
-        )
+
+        def write_package(files: Sequence[str], output: str, scratch: str) -> None:
+            write(self, () if self.members else files, output, scratch)
+
+        return Export(path, self.archs, facts, write_package, self.kdb_files)
 
 
 def describe_packages(options: ExportOptions, name: str, version: str) -> list[PackageMetadata]:

@@ -4,12 +4,21 @@ import os
 import re
 import shutil
 import tempfile
-import textwrap
 import time
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from kbake.export.distribution import PackagingTool, checked_version, license_folder, maintainer, payload, stage
+from kbake.export.distribution import (
+    PackagingTool,
+    archive_folder,
+    checked_version,
+    description,
+    license_folder,
+    maintainer,
+    payload,
+    stage,
+    with_kernel_dbs,
+)
 from kbake.export.export import Export, ExportOptions
 from kbake.export.package_metadata import PackageMetadata, describe_packages
 
@@ -27,16 +36,21 @@ _MACROS = {
 
 def exports(options: ExportOptions) -> list[Export]:
     tool = PackagingTool(options, "rpm", "rpmbuild", "rpm (Debian) or rpm-build (Fedora)")
+    packages = with_kernel_dbs(
+        describe_packages(options, options.package.name, checked_version(options, "rpm")), options
+    )
     return [
         metadata.export(f"{metadata.name}-{metadata.version}-1.noarch.rpm", partial(_write, tool), tool.facts)
-        for metadata in describe_packages(options, options.package.name, checked_version(options, "rpm"))
+        for metadata in packages
     ]
 
 
-def _write(tool: PackagingTool, metadata: PackageMetadata, archives: Sequence[str], path: str, scratch: str) -> None:
+def _write(tool: PackagingTool, metadata: PackageMetadata, inputs: Sequence[str], path: str, scratch: str) -> None:
     timestamp = metadata.timestamp()
-    files = payload(metadata, archives)
-    stage(scratch, {"package.spec": _spec(metadata, files, timestamp).encode()}, timestamp)
+    files = payload(metadata, inputs)
+    stage(
+        scratch, {"package.spec": _spec(metadata, description(metadata, inputs), files, timestamp).encode()}, timestamp
+    )
     os.mkdir(f"{scratch}/root")
     stage(f"{scratch}/root", files, timestamp)
     # rpmbuild expands macros in its folder's name and pastes that into shell scripts, so it is given a plain one.
@@ -50,7 +64,7 @@ def _write(tool: PackagingTool, metadata: PackageMetadata, archives: Sequence[st
     shutil.move(f"{scratch}/package.rpm", path)
 
 
-def _spec(metadata: PackageMetadata, files: Collection[str], timestamp: int) -> str:
+def _spec(metadata: PackageMetadata, text: Sequence[str], files: Collection[str], timestamp: int) -> str:
     """The project's text stands only after a tag or a date, where it cannot begin a section."""
     tags = [
         ("Name", metadata.name),
@@ -67,12 +81,12 @@ def _spec(metadata: PackageMetadata, files: Collection[str], timestamp: int) -> 
     ]
     licenses = license_folder(metadata)
     folders = {os.path.dirname(path) for path in files}
-    folders |= {os.path.dirname(folder) for folder in folders - {licenses}}
+    folders |= {os.path.dirname(folder) for folder in folders & {archive_folder(metadata)}}
     weekday, month, day, _, year = time.asctime(time.gmtime(max(timestamp, _FIRST_CHANGELOG_DAY))).split()
     lines = [
         *(f"{tag}: {_literal(value)}" for tag, value in tags if value),
         "%description",
-        *textwrap.wrap(metadata.description, 72, break_on_hyphens=False),
+        *text,
         "%install",
         'cp -pR "%{_topdir}/root/." "%{buildroot}"',
         "%files",

@@ -15,6 +15,8 @@ MAX_TEXT_BYTES = 256 << 20
 PERF, FIND = "perf DB", "find DB"
 
 _MALFORMED_KEY = "its key is malformed"
+_MALFORMED_ITEM = "it is no solver with a time and a workspace"
+_NO_TIME = "its time is not above zero"
 _TIME = r"(?P<time>-?[0-9]{1,20}\.?[0-9]{0,20}(?:e[-+]?[0-9]{1,2})?)"
 _FIND_ITEM = re.compile(rf"(?:miopenConvolution\w+:(?P<legacy_solver>[^,]+),|(?P<solver>[^:]+):){_TIME},[0-9]+,.+")
 
@@ -33,9 +35,13 @@ class DatabaseRow(NamedTuple):
 class MiopenDatabase:
     """A perf DB or a find DB, in any of their forms. Rows that cannot be read are in `counts`, the others in `rows`."""
 
+    reasons_that_keep_the_key = (_MALFORMED_ITEM, _NO_TIME)
+
     def __init__(self, path: str) -> None:
         self.is_users = bool(re.search(r"\.u(db|pdb|fdb)\b", os.path.basename(path)))
         self.counts = RowCounts(path, PERF)
+        self.keys_without_rows: list[tuple[ProblemKey, int]] = []
+        """The problems of the rows that are left out for those reasons, each with its line."""
         with open_input(path) as file:
             if file.is_database:
                 self.counts.unit = "row"
@@ -83,9 +89,11 @@ class MiopenDatabase:
                     solver, _, params = item.partition(":")
                     yield DatabaseRow(number, key, solver, params)
                 elif not (match := _FIND_ITEM.fullmatch(item)):
-                    counts.leave_out("it is no solver with a time and a workspace", number)
+                    counts.leave_out(_MALFORMED_ITEM, number)
+                    self.keys_without_rows.append((key, number))
                 elif float(match["time"]) <= 0:
-                    counts.leave_out("its time is not above zero", number)
+                    counts.leave_out(_NO_TIME, number)
+                    self.keys_without_rows.append((key, number))
                 else:
                     yield DatabaseRow(number, key, match["legacy_solver"] or match["solver"], match["time"])
         if not has_keys:

@@ -3,10 +3,14 @@
 import re
 from collections.abc import Mapping
 
+from kbake.model import miopen_use
 from kbake.model.digest import digest
 from kbake.model.domain import spell
 from kbake.model.expression import Value
 from kbake.model.target import TargetId
+
+_LONGEST_LABEL = 48
+_LONGEST_MIOPEN_LABEL = 120
 
 
 def target_name(
@@ -14,5 +18,8 @@ def target_name(
 ) -> str:
     """The label is for people and may be cut short; the hash tells targets apart."""
     words = [*(map(spell, config.values()) if config else ["default"]), *map(spell, problem.values())]
-    label = re.sub(r"[^A-Za-z0-9_-]+", "_", "-".join(re.sub("^-", "m", word) for word in words))[:48]
+    longest = _LONGEST_LABEL
+    if tuple(config) == miopen_use.PARAMETERS:  # the names of its solvers are long, and the last word is a key's args
+        words, longest = [word for word in words[:-1] if word], _LONGEST_MIOPEN_LABEL
+    label = re.sub(r"[^A-Za-z0-9_-]+", "_", "-".join(re.sub("^-", "m", word) for word in words))[:longest]
     return f"{solver}.{arch.slug}.cu{num_cu}.{label}-{digest(config, problem)[:12]}"

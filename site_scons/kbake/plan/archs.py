@@ -1,10 +1,13 @@
 """Target IDs, joined with their profiles."""
 
+import os
 from collections.abc import Mapping
 
 from kbake.model.arch import Arch, Profile
 from kbake.model.errors import KbakeError, suggest
 from kbake.model.target import TargetId
+
+SHIPPED_PROFILES = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "arch_profiles")
 
 
 def make_arch(target: TargetId, profiles: Mapping[str, Profile], num_cu: tuple[int, ...]) -> Arch:

@@ -61,6 +61,13 @@ class JobMaker:
             generator=kernel.generator and self._generator(kernel.generator, values),
         )
         job = _with_kdb_key(job, self._sources.languages.by_name[language])
+        if kernel.kdb_key or flags.options_outside_key:
+            parts = {part: template.render(values) for part, template in kernel.kdb_key.items()}
+            job = job._replace(
+                key=_declared_key(job, self._sources.languages.by_name[language], parts),
+                options=job.options
+                + tuple([text for each in flags.options_outside_key if (text := each.render(values))]),
+            )
         number = self._numbers.setdefault(job, len(plan.jobs))
         if number == len(plan.jobs):
             plan.jobs.append(job)
@@ -107,3 +114,12 @@ def _with_kdb_key(job: Job, language: Language) -> Job:
         name, args = job.key or language.plain_kdb_key(job.sources[-1], job.defines, job.options, job.arch.processor)
         job = job._replace(key=(name, f"{' '.join(job.generator.command)} {args.lstrip()}".rstrip()))
     return job
+
+
+def _declared_key(job: Job, language: Language, parts: Mapping[str, str]) -> tuple[str, str]:
+    """`parts` are those of the kernel's `kdb_key`. MIOpen appends the processor to a solver's own arguments."""
+    name, args = job.key or language.plain_kdb_key(job.sources[-1], job.defines, job.options, job.arch.processor)
+    if "args" in parts:
+        suffix = language.plain_kdb_key(name, (), (), job.arch.processor)[1]
+        args = parts["args"] + ("" if "-mcpu=" in parts["args"] else suffix)
+    return parts.get("name", name), parts.get("prefix", "") + args

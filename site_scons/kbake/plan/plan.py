@@ -1,11 +1,13 @@
 """What one solver needs built for one arch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kbake.model.arch import Arch
+from kbake.model.errors import KbakeError
 from kbake.model.job import Job
+from kbake.model.miopen_use import MiopenUse
 from kbake.model.naming import target_name
 from kbake.model.solver import Config, Pattern, Solver
 from kbake.model.tuning import Tuned
@@ -51,6 +53,15 @@ class Plan:
     """The jobs that may fail, because only candidates need them and the solver allows it."""
     args_places: list[str] = field(default_factory=list)
     """Where each kernel's `args` stand, for messages."""
+    failures: list[str] = field(default_factory=list)
+    """Why the plan is not whole. Its jobs are compiled, so that the work is kept, and then the build fails."""
+    advice: Callable[[int], str] | None = None
+    """What to add to the message of a job that has failed."""
+    miopen: MiopenUse | None = None
+
+    def check_is_whole(self) -> None:
+        if self.failures:
+            raise KbakeError("\n".join(self.failures))
 
     @property
     def target_count(self) -> int:

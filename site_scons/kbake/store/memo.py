@@ -101,6 +101,6 @@ def _hash_of_kbake(snapshot: Snapshot) -> str:
         for name in snapshot.names(folder):
             if name.endswith((".py", ".json", ".h", ".c")):
                 states.append(snapshot.state(f"{folder}/{name}"))
-            elif "." not in name and name not in ("__pycache__", "arch_profiles", "cli", "importers", "tune"):
+            elif "." not in name and name not in ("__pycache__", "arch_profiles", "cli", "tune"):
                 folders.append(f"{folder}/{name}")
     return digest(states)

@@ -8,6 +8,7 @@ from SCons.Script import GetOption
 from kbake.build.exports import declare_exports
 from kbake.build.spec import PackageSpec
 from kbake.build.work import Steps, in_background
+from kbake.export.export import Export
 from kbake.model.errors import KbakeError
 from kbake.model.target import TargetId
 from kbake.tool.cleaning import declare_cleaning
@@ -55,23 +56,23 @@ class Graph:
         self._alias("list", [stages.after_inputs(f"{self._prefix}list", self._list, writes=False)])
         return self._declare_files(exports)
 
-    def _find_outputs(self) -> dict[str, tuple[TargetId, ...]]:
-        """Finds the archs. Returns the path of each export, with the archs that it is made from."""
+    def _find_outputs(self) -> list[Export]:
+        """Finds the archs, and returns the exports. Each comes after those that it holds."""
         session = self._session
         try:
             if not session.settings.arch:
                 raise KbakeError(_NO_ARCH)
             self._targets = self._project.targets(session.settings.arch)
             if session.settings.format == ("kbake",):
-                return {}
+                return []
             archs = self._project.archs(self._targets)
             exports = declare_exports(self._spec.package, archs, session.settings, session.environ, None)
-            return {export.path: export.archs for each in exports.values() for export in each}
+            return [export for each in exports.values() for export in each]
         except KbakeError as error:
             self._refusal = error
-            return {}
+            return []
 
-    def _declare_files(self, exports: dict[str, tuple[TargetId, ...]]) -> list[Node]:
+    def _declare_files(self, exports: Sequence[Export]) -> list[Node]:
         folders, name, stages = self._session.folders, self._name, self._stages
         plan = stages.after_inputs(f"plan {name}", self._plan, writes=not self._refusal)
         compiled, archives = [], {}
@@ -81,14 +82,16 @@ class Graph:
             compiled.append(stages.checked(stage))
             path = f"{folders.archives}/{self._spec.package.archive_name(target)}"
             archives[target] = stages.file(path, partial(self._pack, target), compiled[-1:])
-        files = [
-            stages.file(f"{folders.dist}/{path}", partial(self._export, path), [archives[each] for each in archs])
-            for path, archs in exports.items()
-        ]
+        files: dict[str, Node] = {}
+        for export in exports:
+            inputs = [*(archives[each] for each in export.archs), *(files[each] for each in export.inputs)]
+            files[export.path] = stages.file(
+                f"{folders.dist}/{export.path}", partial(self._export, export.path), inputs
+            )
         # These come first, so that all archs are planned together, and all mistakes are reported before any compile.
         everything = [Marker(self._nodes, name, lambda: self._wanted.update(self._targets)), plan]
         installing = Marker(self._nodes, name, lambda: setattr(self, "_installing", True))
-        packaged = [*archives.values(), *files]
+        packaged = [*archives.values(), *files.values()]
         install = stages.after(
             f"install {name}", lambda: stages.package.install(self._targets), [*everything, *packaged]
         )

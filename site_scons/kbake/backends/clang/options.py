@@ -18,7 +18,8 @@ _PLAIN = r"""
       |approx-func|math-errno|honor-(nans|infinities)|unroll-loops|strict-aliasing|wrapv|exceptions|rtti
       |(slp-)?vectorize|inline(-functions)?|builtin|gpu-flush-denormals-to-zero|gpu-approx-transcendentals
       |offload-uniform-block|hip-fp32-correctly-rounded-divide-sqrt|(color|caret)-diagnostics)
-  | -fno-gpu-rdc | -f(fp-contract|fp-model|denormal-fp-math|visibility)=[a-z,-]+ | --gpu-max-threads-per-block=\d+
+  | -fno-gpu-rdc | -nogpuinc
+  | -f(fp-contract|fp-model|denormal-fp-math|visibility)=[a-z,-]+ | --gpu-max-threads-per-block=\d+
   | -f(template|constexpr|bracket)-(depth|steps|backtrace-limit)=\d+
   | -mllvm[ =](?!.*(dump|print|output|file|log|view|dot))
       --?(amdgpu|unroll|pragma-unroll|inline|enable-post|greedy|lsr)[a-z0-9-]*(=(\d+|true|false))?

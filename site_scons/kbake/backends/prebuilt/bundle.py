@@ -34,11 +34,7 @@ def object_for(data: bytes, arch: TargetId) -> bytes:
         raise KbakeError("the file is a fatbin, not a cubin; take its cubins out with `cuobjdump -xelf all`")
     if not data.startswith((_MAGIC, _COMPRESSED_MAGIC)):
         return data
-    try:
-        entries = list(_entries(data if data.startswith(_MAGIC) else _decompressed(data)))
-    except (struct.error, ValueError, OverflowError, zlib.error, zstandard.ZstdError):
-        raise KbakeError(f"the offload bundle ({len(data):,} bytes) is damaged or cut short; restore it") from None
-    objects = {read_any(code).target: code for code in entries}
+    objects = {read_any(code).target: code for code in gpu_objects(data)}
     if not (suitable := [target for target in objects if target.serves(arch)]):
         held = ", ".join(map(str, objects)) or "no GPU"
         raise KbakeError(
@@ -48,6 +44,16 @@ def object_for(data: bytes, arch: TargetId) -> bytes:
     if len(code) > MAX_OBJECT_BYTES:
         raise KbakeError(f"the object has {len(code):,} bytes, over the limit of {MAX_OBJECT_BYTES:,}")
     return code
+
+
+def gpu_objects(data: bytes) -> list[bytes]:
+    """Data that is no bundle is the one object."""
+    if not data.startswith((_MAGIC, _COMPRESSED_MAGIC)):
+        return [data]
+    try:
+        return list(_entries(data if data.startswith(_MAGIC) else _decompressed(data)))
+    except (struct.error, ValueError, OverflowError, zlib.error, zstandard.ZstdError):
+        raise KbakeError(f"the offload bundle ({len(data):,} bytes) is damaged or cut short; restore it") from None
 
 
 def _entries(bundle: bytes) -> Iterator[bytes]:

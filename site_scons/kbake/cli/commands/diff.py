@@ -13,6 +13,7 @@ from kbake.archive.diff import Diff, compare
 from kbake.cli.changes import ChangeLine, change_lines, growth, title
 from kbake.cli.display import add_json_option, print_json, printable
 from kbake.cli.regressions import GrowthLimit, Regression, excess_growth, regressions
+from kbake.export.kdb_code import compare_code
 from kbake.export.opening import inventories
 from kbake.model.errors import MOST_SHOWN, KbakeError, brief, suggest
 
@@ -32,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="any of: coverage (lost), tuning (lost), spills (new), change (any)",
     )
     parser.add_argument("--max-growth", metavar="SIZE", help="fail if an arch grows by more than 10M, 5%%, ...")
+    parser.add_argument("--code", action="store_true", help="compare two kernel DBs by each key's .text section alone")
     add_json_option(parser)
 
 
@@ -39,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     checks = re.findall(r"[^\s,;]+", ",".join(arguments.fail_on).lower())
     if unknown := [check for check in checks if check not in _CHECKS]:
         raise KbakeError(f"--fail-on {brief(unknown[0])}: no such check; {suggest(unknown[0], _CHECKS)}")
+    if arguments.code:
+        return _compare_code(arguments, checks)
     limit = None if arguments.max_growth is None else GrowthLimit.parse(arguments.max_growth)
     diff = compare(inventories(arguments.old), inventories(arguments.new))
     found = regressions(diff)
@@ -52,6 +56,22 @@ def run(arguments: argparse.Namespace) -> int:
     for message in _shortened(failures):
         print(printable(f"kbake: {message}"), file=sys.stderr)
     return CHECK_FAILED if failures else 0
+
+
+def _compare_code(arguments: argparse.Namespace, checks: Sequence[str]) -> int:
+    if arguments.max_growth or {"tuning", "spills"}.intersection(checks):
+        raise KbakeError("--code compares only the code; drop it, or check only coverage and change")
+    diff = compare_code(arguments.old, arguments.new)
+    keys = {"changed": diff.changed, "removed": diff.removed, "added": diff.added}
+    if arguments.json:
+        print_json(diff)
+    else:
+        for change, some in keys.items():
+            for line in _shortened([f"{_MARKS[change]} {key.name} {key.args!r}" for key in some]):
+                print(printable(line))
+        print(f"{diff.same:,} with the same code, " + ", ".join(f"{len(some):,} {word}" for word, some in keys.items()))
+    has_failed = ("change" in checks and any(keys.values())) or ("coverage" in checks and diff.removed)
+    return CHECK_FAILED if has_failed else 0
 
 
 def _failures(diff: Diff, found: Sequence[Regression], checks: Sequence[str]) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""The child process in which MIOpen is loaded. It needs only the standard library."""
