@@ -2,7 +2,7 @@
 
     python benchmarks/gpu_launch.py ARCHIVE
 
-Build examples/triton with configs=all, and with the Triton that runs this. It measures a call from PyTorch, the
+Build examples/triton with the Triton that runs this. It measures a call from PyTorch, the
 kernel's own time, and a new process's first result. Both sides take turns, and must give the same result.
 """
 
@@ -29,16 +29,14 @@ DTYPES = {"fp16": torch.float16, "fp32": torch.float32}
 SMALL = {"dtype": "fp16", "m": 64, "n": 64, "k": 32}
 """Its kernel takes less time than a call, so the GPU never holds the caller up."""
 FIRST = {"dtype": "fp16", "m": 512, "n": 512, "k": 512}
-LARGE_TILE = {"bm": 128, "bn": 128, "bk": 32, "warps": 8}
 TIMED_KERNELS = [
-    ("fp16", 1024, 1024, 1024, None),
-    ("fp16", 4096, 4096, 4096, None),
-    ("fp16", 4096, 4096, 4096, LARGE_TILE),
-    ("fp16", 16, 4096, 4096, None),
-    ("fp16", 1000, 333, 2049, None),
-    ("fp16", 1024, 1000, 1024, None),
-    ("fp16", 1024, 1024, 1000, None),
-    ("fp32", 2048, 2048, 2048, None),
+    ("fp16", 1024, 1024, 1024),
+    ("fp16", 4096, 4096, 4096),
+    ("fp16", 16, 4096, 4096),
+    ("fp16", 1000, 333, 2049),
+    ("fp16", 1024, 1000, 1024),
+    ("fp16", 1024, 1024, 1000),
+    ("fp32", 2048, 2048, 2048),
 ]
 CALLS, ROUNDS, LAUNCHES_IN_A_GRAPH, PROCESSES = 2000, 21, 20, 5
 
@@ -82,7 +80,7 @@ def compare_calls(kernels):
     m, n, k = SMALL["m"], SMALL["n"], SMALL["k"]
     solution = kernels.select("gemm", device=0, problem=SMALL)
     calls = [
-        lambda: kernels.select("gemm", device=0, problem={"dtype": "fp16", "m": m, "n": n, "k": k}).launch(
+        lambda: kernels.select("gemm", device=a.device, problem={"dtype": "fp16", "m": m, "n": n, "k": k}).launch(
             a=a, b=b, c=c
         ),
         lambda: solution.launch(a=a, b=b, c=c),
@@ -114,10 +112,10 @@ def captured(call):
 
 
 def compare_kernels(kernels):
-    for dtype, m, n, k, config in TIMED_KERNELS:
+    for dtype, m, n, k in TIMED_KERNELS:
         problem = {"dtype": dtype, "m": m, "n": n, "k": k}
         a, b, c = matrices(problem)
-        solution = kernels.select("gemm", device=0, problem=problem, config=config)
+        solution = kernels.select("gemm", device=0, problem=problem)
         calls = [partial(solution.launch, a=a, b=b, c=c), jit_call(problem, solution.config, a, b, c)]
         assert_same_result(calls, c)
         own, jit = in_turns(list(map(captured, calls)))

@@ -18,7 +18,7 @@ from kbake.tune.script import Script
 from kbake.tune.trial import try_candidate
 
 KERNELS = Path(__file__).resolve().parent.parent / "examples/triton/kernels"
-GEMM_SIZES = [(1, 1, 1), (3, 5, 7), (1, 16, 16), (33, 65, 129), (127, 48, 1040), (256, 256, 256), (1300, 333, 1001)]
+GEMM_SIZES = [(1, 1, 1), (3, 5, 7), (1, 16, 16), (33, 65, 128), (127, 48, 1041), (256, 256, 256), (1300, 333, 1001)]
 ATTENTION_SIZES = [(1, 1), (3, 31), (2, 128), (5, 333), (2, 1025)]
 PROBLEMS = {
     "gemm": [{"dtype": t, "m": m, "n": n, "k": k} for t, (m, n, k) in product(("fp16", "fp32"), GEMM_SIZES)],

@@ -132,3 +132,13 @@ def test_nearest_orders_many_rows_as_measuring_each_does(tmp_path, distance):
             ]
             assert len(ranked) > 100
             assert [each.config["t"] for each in found if each.origin == "nearest"] == [t for *_, t in sorted(ranked)]
+
+
+def test_an_object_of_a_large_block_is_the_same_whether_it_is_read_first_or_later(tmp_path):
+    declaration = "params: {p: [1, 2, 3]}\ndefault: {p: 1}\nkernels: [{source: a.hip, defines: {P: '${p}'}}]"
+    plan = planning.plan(declaration, configs="all")
+    plan.jobs[:] = [job._replace(defines=(("P", planning.code_of(job) * 500_000),)) for job in plan.jobs]
+    for order in ((1, 2, 3), (2, 3, 1), (3, 1, 2)):
+        with planning.packed(plan, tmp_path / "large.kbake") as library:
+            for p in order:
+                assert library.select("s", config={"p": p}).kernels[0].code == str(p).encode() * 500_000

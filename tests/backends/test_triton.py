@@ -58,6 +58,7 @@ def test_the_examples_cover_every_problem_and_take_their_launch_from_triton(proj
     project.replace("kernels/attention/solver.yaml", "[64, 128]\n  causal: [false, true]", "[64]\n  causal: [true]")
     project.replace("kernels/gemm/solver.yaml", "[fp16, fp32]", "[fp16]")
     project.replace("kernels/gemm/solver.yaml", "m <= 32", "m < 0")
+    project.replace("kernels/gemm/solver.yaml", "if k % 16", "if n % 16")
     project.build("arch=gfx942,sm_90")
     hip_runtime.assert_loads("gfx942", project.archive("gfx942"))
     assert cli("verify", project.root / "dist").status == 0

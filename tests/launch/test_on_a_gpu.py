@@ -103,9 +103,15 @@ def test_every_config_of_the_attention_is_right(kernels, transfer, head_dim, cau
         assert_near(to_host(out), shares / shares.sum(2, keepdims=True) @ v, 2e-3)
 
 
-def split_gemm(kernels, size=256, depth=4096):
-    """A solution of two kernels and a workspace. With matrices of ones times x, each result is depth * x."""
-    return kernels.select("gemm", device=0, problem={"dtype": "f32", "m": size, "n": size, "k": depth}, config=SPLIT)
+def test_the_readmes_first_example(built, torch, monkeypatch):
+    monkeypatch.chdir(built.root)
+    exec((REPOSITORY / "README.md").read_text().split("```python")[1].partition("```")[0], names := {})
+    assert_near(names["c"].double(), names["a"].double() @ names["b"].double(), 2e-3)
+
+
+def split_gemm(kernels):
+    """A solution of two kernels and a workspace. With matrices of ones times x, each result is 4096 * x."""
+    return kernels.select("gemm", device=0, problem={"dtype": "f32", "m": 256, "n": 256, "k": 4096}, config=SPLIT)
 
 
 def tensors(torch):

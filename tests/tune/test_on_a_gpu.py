@@ -88,3 +88,16 @@ def test_every_gemm_config_is_right(arch, project):
     project.build("configs=all")
     command = [sys.executable, REPOSITORY / "benchmarks/gpu_correctness.py", project.archive(arch)]
     assert "72 configs" in subprocess.check_output(command, env=environment(), text=True)
+
+
+def test_a_triton_kernel_is_tuned_for_the_problems_of_a_miss_log(arch, project, monkeypatch):
+    shutil.copytree(REPOSITORY / "examples/triton/kernels/attention", project.root / "kernels/attention")
+    project.build("configs=all")
+    monkeypatch.setenv("KBAKE_MISS_LOG", str(log := project.root / "misses"))
+    problem = {"head_dim": 64, "causal": True, "heads": 4, "length": 500}
+    assert project.open().select("attention", device=0, problem=problem).origin == "default"
+    script = project.root / "kernels/attention/tune.py"
+    run = cli("tune", project.root / "dist", "attention", "--problems", log, "--script", script, "--json")
+    assert [each["status"] for each in run.json["tuned"][0]["candidates"]] == ["ok"] * 4
+    assert project.build().report["compiled"] == 0
+    assert project.open().select("attention", device=0, problem=problem).origin == "tuned"

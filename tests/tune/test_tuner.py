@@ -218,8 +218,16 @@ def test_the_problems_of_a_miss_log_are_tuned(gemm, monkeypatch):
     gemm.append("misses.log", log.read_text().splitlines()[-1].replace('"m":33', '"m":0') + "\r\n")
     run = tune(gemm, "--problems", log)
     assert run.status == 0, run.output
-    assert "18 candidates" in run.stderr and "passed over" in run.stderr and "misses.log:4: gemm does not" in run.stderr
+    assert "18 candidates" in run.stderr and "misses.log:4: gemm does not" in run.stderr
+    assert f"passed over {log}:1: the line is damaged" in run.stderr
     assert (gemm.root / OUTPUT).read_text() == HEADER + ROW
+
+
+def test_the_problems_can_come_through_a_pipe(gemm):
+    os.mkfifo(pipe := gemm.root / "pipe")
+    process = start(gemm, "--problems", pipe)
+    pipe.write_text("dtype,m,n,k\nf32,5,5,1\n")
+    assert "m=5 n=5 k=1: tile_m=" in finish(process).stdout
 
 
 def test_the_script_can_set_the_tolerance(gemm):

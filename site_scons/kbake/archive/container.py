@@ -40,7 +40,7 @@ class Container:
             what = "not a kbake archive" if start else "empty"
             raise ArchiveError(f"{path}: the file is {what}; give a file that `scons package` wrote")
         with self.damage("its directory"):
-            self._opened = (os.getpid(), zipfile.ZipFile(self._file))
+            self._opened = (os.getpid(), _open_zip(self._file))
         with self.damage(layout.MANIFEST):
             self.manifest = self._read_manifest()
 
@@ -65,13 +65,15 @@ class Container:
     def member(self, name: str) -> bytes:
         """A member, unpacked."""
         with self.damage(name):
-            listed = self.manifest.members[name]
-            packed = self._raw(name, 2 * layout.MAX_MEMBER_BYTES)
-            if sha256(packed) != listed.sha256:
-                raise ValueError("its SHA-256 is not the manifest's")
-            if zstandard.frame_content_size(packed) != listed.unpacked_size:
-                raise ValueError("its unpacked size is not the manifest's")
-            return zstandard.ZstdDecompressor().decompress(packed)
+            return zstandard.ZstdDecompressor().decompress(self._checked_frame(name))
+
+    def part_of_member(self, name: str, offset: int, size: int) -> bytes:
+        """Unpacks no further than the part's end."""
+        with self.damage(name), zstandard.ZstdDecompressor().stream_reader(self._checked_frame(name)) as stream:
+            if not 0 <= offset <= offset + size <= self.manifest.members[name].unpacked_size:
+                raise ValueError("an object lies outside it")
+            stream.seek(offset)
+            return stream.read(size)
 
     def manifest_json(self) -> object:
         """The manifest as plain data, with the keys that this kbake does not know; None if there is none."""
@@ -88,8 +90,17 @@ class Container:
     def _zip(self) -> zipfile.ZipFile:
         """A forked process gets its own, because another thread may have held the parent's lock at the fork."""
         if self._opened[0] != os.getpid():
-            self._opened = (os.getpid(), zipfile.ZipFile(_PositionedFile(os.dup(self._file.fileno()))))
+            self._opened = (os.getpid(), _open_zip(_PositionedFile(os.dup(self._file.fileno()))))
         return self._opened[1]
+
+    def _checked_frame(self, name: str) -> bytes:
+        listed = self.manifest.members[name]
+        packed = self._raw(name, 2 * layout.MAX_MEMBER_BYTES)
+        if sha256(packed) != listed.sha256:
+            raise ValueError("its SHA-256 is not the manifest's")
+        if zstandard.frame_content_size(packed) != listed.unpacked_size:
+            raise ValueError("its unpacked size is not the manifest's")
+        return packed
 
     def _raw(self, name: str, limit: int) -> bytes:
         info = self._zip.getinfo(name)
@@ -124,6 +135,11 @@ class Container:
                 f"{self.path}: {what} unpacks to {size:,} bytes, over the limit of {limit:,}; "
                 "kbake writes no such file, so fetch or build it again"
             )
+
+
+def _open_zip(file: _PositionedFile) -> zipfile.ZipFile:
+    """Names that are not marked as UTF-8 are ASCII. Their default codec would have to be imported."""
+    return zipfile.ZipFile(file, metadata_encoding="latin-1")
 
 
 class _PositionedFile(io.RawIOBase):

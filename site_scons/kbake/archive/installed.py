@@ -11,6 +11,7 @@ from kbake.model.errors import ArchiveError
 from kbake.model.package import data_folder, wheel_folder
 from kbake.model.version import age_order
 
+_PACKAGE_NAME = re.compile("[A-Za-z0-9][A-Za-z0-9._+-]*")
 _SYSTEM = ("/usr/local/share", "/usr/share")
 
 
@@ -20,7 +21,7 @@ def archive_names(folder: str) -> list[str]:
 
 def means_installed(word: str) -> bool:
     """Whether a word is a package's name, not a path. A folder of that name wins only if it holds archives."""
-    if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9._+-]*", word) or word.endswith(layout.SUFFIX):
+    if not _PACKAGE_NAME.fullmatch(word) or word.endswith(layout.SUFFIX):
         return False
     if os.path.isdir(word):
         return not _holds_archives(word) and any(map(_holds_archives, _places(word)))

@@ -74,7 +74,7 @@ class Library:
         self._archives = open_package(self._path, name, version)
         self._answers = Answers()
         self._gpus: dict[object, OpenDevice] = {}
-        """By their numbers."""
+        """By their numbers, and by PyTorch's names for them."""
         self._is_closed = False
         self.name = self._archives[0].name
         self.version = self._archives[0].version
@@ -166,13 +166,13 @@ class Library:
         """Its target ID, CU count and number. A caller that uses only some of its CUs gives their count."""
         if arch is not None:
             raise KbakeError("device= and arch= both say which GPU to select for; give one of them")
-        if type(device) is not int or not (gpu := self._gpus.get(device)):
+        if not (gpu := self._gpus.get(device if type(device) is int else str(device))):
             from kbake.launch.devices import device_ordinal, find_device  # only launching needs ctypes
 
             ordinal = device_ordinal(device)
             if not (gpu := self._gpus.get(ordinal)):
                 gpu = find_device({archive.arch.target.vendor for archive in self._archives}, ordinal)
-                self._gpus[gpu.ordinal] = gpu
+                self._gpus[gpu.ordinal] = self._gpus[f"cuda:{gpu.ordinal}"] = gpu
         return gpu.arch, gpu.num_cu if num_cu is None else num_cu, gpu.ordinal
 
     def _first(

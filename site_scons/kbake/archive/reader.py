@@ -12,6 +12,7 @@ from kbake.model.digest import sha256
 from kbake.model.target import TargetId
 
 _BLOCKS_KEPT = 4
+_LARGE_BLOCK_BYTES = 256 << 10
 
 
 class Archive:
@@ -25,6 +26,8 @@ class Archive:
             self.arch = _arch(manifest)
         self._indexes: dict[str, Index] = {}
         self._blocks: tuple[tuple[str, bytes], ...] = ()
+        self._begun: set[str] = set()
+        """The large blocks from which an object has been read."""
 
     def index(self, solver: str) -> Index:
         if solver not in self._indexes:
@@ -39,7 +42,7 @@ class Archive:
     def code(self, stored: StoredObject) -> bytes:
         with self.container.damage(f"the object {stored.sha256}"):
             block, offset = stored.place or self.manifest.shared_objects[stored.sha256]
-            code = self._block(block)[offset : offset + stored.size]
+            code = self._cut(block, offset, stored.size)
             if sha256(code) != stored.sha256:
                 raise ValueError("its SHA-256 is not the index's")
         return code
@@ -51,6 +54,13 @@ class Archive:
 
     def close(self) -> None:
         self.container.close()
+
+    def _cut(self, block: str, offset: int, size: int) -> bytes:
+        """A program may want only one object of a large block, so the block is unpacked whole only for a second."""
+        if block in self._begun or self.manifest.members[block].unpacked_size <= _LARGE_BLOCK_BYTES:
+            return self._block(block)[offset : offset + size]
+        self._begun.add(block)
+        return self.container.part_of_member(block, offset, size)
 
     def _block(self, name: str) -> bytes:
         # The tuple is replaced, never changed, so threads need no lock.

@@ -11,9 +11,10 @@ from math import prod
 from numbers import Integral
 from typing import Any
 
-from kbake.launch.streams import cupy_stream, torch_stream
+from kbake.launch.streams import cupy_stream, stream_handle, torch_stream
 from kbake.model.errors import KbakeError, brief
 
+_LEGACY_STREAM = 1  # the array interface's name for the default stream
 _ON_HOST = "is in the host's memory; copy it to the GPU"
 _NOT_CONTIGUOUS = "is not contiguous; give a contiguous copy, or its address if the kernel knows its strides"
 
@@ -35,8 +36,8 @@ class Address:
         """In bytes."""
         return None
 
-    def stream(self, value: Any, ordinal: int) -> int | None:
-        """The stream on which the value's framework would use it next."""
+    def current_stream(self, ordinal: int) -> int | None:
+        """That of the framework, for this thread and the device."""
         return None
 
 
@@ -54,7 +55,7 @@ class _TorchTensor(Address):
     def size(self, value: Any) -> int:
         return int(value.numel() * value.element_size())
 
-    def stream(self, value: Any, ordinal: int) -> int:
+    def current_stream(self, ordinal: int) -> int:
         return torch_stream(ordinal)
 
 
@@ -69,7 +70,7 @@ class _CupyArray(Address):
     def size(self, value: Any) -> int:
         return int(value.nbytes)
 
-    def stream(self, value: Any, ordinal: int) -> int:
+    def current_stream(self, ordinal: int) -> int:
         return cupy_stream(ordinal)
 
 
@@ -98,9 +99,11 @@ class _ArrayInterface(Address):
         interface = value.__cuda_array_interface__
         return int(prod(interface["shape"])) * _item_bytes(interface)
 
-    def stream(self, value: Any, ordinal: int) -> int | None:
-        stream: int | None = value.__cuda_array_interface__.get("stream")
-        return stream
+
+def interface_stream(value: Any) -> int | None:
+    """The stream that may still be writing to an array that has the interface, if it names one."""
+    stream = value.__cuda_array_interface__.get("stream")
+    return None if stream is None else 0 if stream == _LEGACY_STREAM else stream_handle(stream)
 
 
 def _kind_of(value_type: type) -> Address:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ctypes import addressof, c_void_p, create_string_buffer
 from itertools import accumulate
 
+from kbake.launch.driver import Driver
 from kbake.launch.scalars import integer_bytes
 from kbake.model.object_info import in_three_dimensions
 from kbake.model.solution import Kernel, KernelArgument
@@ -24,9 +25,10 @@ class Calls:
     """
 
     def __init__(
-        self, kernels: Sequence[Kernel], functions: Sequence[c_void_p], inputs: Sequence[KernelArgument]
+        self, driver: Driver, kernels: Sequence[Kernel], functions: Sequence[c_void_p], inputs: Sequence[KernelArgument]
     ) -> None:
         """`inputs` are the distinct arguments that are no expressions, in the order in which `layout` packs them."""
+        self._driver = driver
         sizes = [-(-arg.size // _ALIGNMENT) * _ALIGNMENT for arg in inputs]
         formats = ["Q" if arg.type == "pointer" else f"{size}s" for arg, size in zip(inputs, sizes, strict=True)]
         self.layout = struct.Struct("<" + "".join(formats))
@@ -36,11 +38,16 @@ class Calls:
         starts = accumulate([*sizes, *[_ALIGNMENT] * len(constants)], initial=addressof(self.values))
         places = dict(zip([*inputs, *map(supplied, constants)], starts, strict=False))
         self.stream = c_void_p()
-        self.launches: list[tuple[object, ...]] = []
+        self._launches: list[tuple[object, ...]] = []
         """The arguments of cuLaunchKernel or hipModuleLaunchKernel, for each kernel that has any work."""
         for kernel, function in zip(kernels, functions, strict=True):
             addresses = [places[supplied(arg)] for arg in kernel.args or ()]
             grid, block = in_three_dimensions(kernel.grid or ()), in_three_dimensions(kernel.block or ())
             parameters = (c_void_p * len(addresses))(*addresses)
             if 0 not in grid:
-                self.launches.append((function, *grid, *block, kernel.shared_bytes, self.stream, parameters, None))
+                self._launches.append((function, *grid, *block, kernel.shared_bytes, self.stream, parameters, None))
+
+    def run(self) -> None:
+        for launch in self._launches:
+            if status := self._driver.launch_kernel(*launch):
+                raise self._driver.error("LaunchKernel", status)

@@ -1,13 +1,13 @@
 """What `Solution.launch` does: it checks all of the caller's values, and then launches each kernel."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from kbake.launch.arrays import kind_of
+from kbake.launch.arrays import Address, interface_stream, kind_of
 from kbake.launch.calls import Calls, supplied
 from kbake.launch.devices import OpenDevice, open_device, open_driver
 from kbake.launch.driver import DriverError
 from kbake.launch.scalars import scalar_bytes
-from kbake.launch.streams import LEGACY_STREAM, ambient_stream, stream_handle
+from kbake.launch.streams import ambient_stream, stream_handle
 from kbake.model.arguments import SIZES
 from kbake.model.errors import KbakeError, brief, suggest
 from kbake.model.solution import KernelArgument, Solution
@@ -36,15 +36,26 @@ class Launcher:
             self._check_names(given)
         values: list[int | bytes] = []
         ordinal = self._solution.device
+        framework: Address | None = None
+        foreign: list[object] = []
         try:
             for arg in self._pointers:
-                address, ordinal = self._locate(given[arg.name], arg, ordinal)
+                kind = kind_of(type(value := given[arg.name]))
+                address, own = kind.locate(value)
+                if own is not None:
+                    framework = framework or kind
+                elif kind.is_foreign:
+                    foreign.append(value)
+                if own is None or own != ordinal or address % arg.divisor:
+                    ordinal = self._place(kind, address, own, arg, ordinal)
                 values.append(address)
             for arg in self._scalars:
                 values.append(scalar_bytes(given[arg.name], arg))
             for arg in self._workspaces if workspace is not None else ():
-                self._check_size(workspace)
-                address, ordinal = self._locate(workspace, arg, ordinal)
+                kind = kind_of(type(workspace))
+                address, own = kind.locate(workspace)
+                self._check_workspace_size(kind.size(workspace) if address else 0)
+                ordinal = self._place(kind, address, own, arg, ordinal)
                 values.append(address)
         except DriverError as error:
             raise self._failure(error) from None
@@ -57,13 +68,25 @@ class Launcher:
             driver.refuse_if_inherited()
             previous = driver.enter_device(device.ordinal)
             try:
-                handle = self._current_stream(given, device) if handle is None else handle
-                self._enqueue(device, handle, values, provides_workspace=workspace is None)
+                if handle is None:
+                    handle = framework.current_stream(device.ordinal) if framework else None
+                    if handle is None or foreign:
+                        handle = _stream_for_interfaces(device, handle, foreign)
+                self._enqueue(device, handle, values, workspace is None)
             finally:
                 if previous is not None:
                     driver.leave_device(previous)
         except DriverError as error:
             raise self._failure(error) from None
+
+    def launch_repeatably(self, given: Mapping[str, object], workspace: int) -> Callable[[], None]:
+        """Launches on the default stream, and gives a function that does so again with no checks, for timing.
+
+        The launcher must be new, and the device must stay the calling thread's.
+        """
+        self.launch(given, 0, workspace)
+        (idle,) = self._idle_calls.values()
+        return idle.pop().run
 
     def _check_names(self, given: Mapping[str, object]) -> None:
         solver, names = self._solution.solver, self._solution.arguments
@@ -73,24 +96,22 @@ class Launcher:
         if missing := sorted(self._needed.difference(given)):
             raise KbakeError(f"{solver}: the argument {missing[0]!r} is missing; give all of {', '.join(names)}")
 
-    def _locate(self, value: object, arg: KernelArgument, ordinal: int | None) -> tuple[int, int | None]:
-        """The value's address, and the launch's device as far as it is known now."""
-        kind = kind_of(type(value))
-        address, own = kind.locate(value)
+    def _place(
+        self, kind: Address, address: int, own: int | None, arg: KernelArgument, ordinal: int | None
+    ) -> int | None:
+        """Checks a pointer, which says that it is on the device `own`. Gives the launch's device, if known by now."""
         if kind.is_foreign:
             own = open_driver(self._vendor).device_of(address)
         if address % arg.divisor:
             raise KbakeError(f"starts at {address:#x}, and the kernel needs a multiple of {arg.divisor}; give a copy")
         if own is None or own == ordinal:
-            return address, ordinal
+            return ordinal
         if ordinal is None:
-            return address, own
+            return own
         raise KbakeError(f"is on GPU {own}, and the launch is on GPU {ordinal}; copy it there")
 
-    def _check_size(self, workspace: object) -> None:
-        kind, needed = kind_of(type(workspace)), self._solution.workspace_bytes
-        address, _ = kind.locate(workspace)
-        if (size := kind.size(workspace) if address else 0) is not None and size < needed:
+    def _check_workspace_size(self, size: int | None) -> None:
+        if size is not None and size < (needed := self._solution.workspace_bytes):
             raise KbakeError(f"has {size:,} bytes, and {needed:,} are needed; give more, or leave it out")
 
     def _likely_device(self, values: list[int | bytes]) -> int:
@@ -101,31 +122,11 @@ class Launcher:
         owners = (driver.device_of(value) for value in values if isinstance(value, int))
         return next((owner for owner in owners if owner is not None), driver.current_device())
 
-    def _current_stream(self, given: Mapping[str, object], device: OpenDevice) -> int:
-        """That of the first array of a known framework, else the first that an array interface names.
-
-        It is made to wait for the others that array interfaces name, as their specification asks.
-        """
-        chosen, named = None, []
-        for arg in self._pointers:
-            kind = kind_of(type(value := given[arg.name]))
-            if kind.is_foreign:
-                if (stream := kind.stream(value, device.ordinal)) is not None:
-                    named.append(0 if stream == LEGACY_STREAM else stream)
-            elif chosen is None:
-                chosen = kind.stream(value, device.ordinal)
-        if chosen is None:
-            chosen = named[0] if named else ambient_stream(device.ordinal)
-        for stream in named:
-            if stream != chosen:
-                device.driver.order_streams(stream, chosen)
-        return chosen
-
-    def _enqueue(self, device: OpenDevice, stream: int, values: list[int | bytes], *, provides_workspace: bool) -> None:
-        idle = self._idle_calls.setdefault(device.ordinal, [])
+    def _enqueue(self, device: OpenDevice, stream: int, values: list[int | bytes], provides_workspace: bool) -> None:
         try:
-            calls = idle.pop()
-        except IndexError:
+            calls = self._idle_calls[device.ordinal].pop()
+        except LookupError:
+            self._idle_calls.setdefault(device.ordinal, [])
             calls = self._make_calls(device)
         calls.stream.value = stream
         own_workspace = 0
@@ -135,13 +136,11 @@ class Launcher:
             values += [own_workspace] * len(self._workspaces)
         try:
             calls.layout.pack_into(calls.values, 0, *values)
-            for launch in calls.launches:
-                if status := device.driver.launch_kernel(*launch):
-                    raise device.driver.error("LaunchKernel", status)
+            calls.run()
         finally:
             if own_workspace:
                 device.free(own_workspace, calls.stream)
-        idle.append(calls)
+        self._idle_calls[device.ordinal].append(calls)
 
     def _make_calls(self, device: OpenDevice) -> Calls:
         kernels = self._solution.kernels
@@ -150,10 +149,24 @@ class Launcher:
         except DriverError as error:
             remedy = f"select with device={device.ordinal}, which is a {device.arch}"
             raise DriverError(f"cannot load the code for {self._solution.arch}: {error}; {remedy}") from None
-        return Calls(kernels, functions, [*self._pointers, *self._scalars, *self._workspaces])
+        return Calls(device.driver, kernels, functions, [*self._pointers, *self._scalars, *self._workspaces])
 
     def _failure(self, error: DriverError) -> DriverError:
         return DriverError(f"{self._solution.solver}: {error}")
+
+
+def _stream_for_interfaces(device: OpenDevice, chosen: int | None, arrays: list[object]) -> int:
+    """The stream that is chosen already, else the first that an array's interface names, else the ambient one.
+
+    It is made to wait for the other streams that the arrays name, as the interface's specification asks.
+    """
+    named = dict.fromkeys(stream for stream in map(interface_stream, arrays) if stream is not None)
+    if chosen is None:
+        chosen = next(iter(named)) if named else ambient_stream(device.ordinal)
+    for stream in named:
+        if stream != chosen:
+            device.driver.order_streams(stream, chosen)
+    return chosen
 
 
 def _check_declared(solution: Solution) -> None:

@@ -5,9 +5,6 @@ from numbers import Integral
 
 from kbake.model.errors import KbakeError, brief
 
-LEGACY_STREAM = 1
-"""Another name of the default stream, which the array interface uses in place of 0."""
-
 
 def stream_handle(stream: object) -> int:
     """Of PyTorch's, CuPy's or any other library's stream, or of a bare handle."""

@@ -66,8 +66,10 @@ class Domain:
             if len(text) > MAX_TEXT:
                 raise KbakeError(f"{brief(text)} is over {MAX_TEXT} characters; shorten it")
             return text
+        if text in self._by_spelling:
+            return self._by_spelling[text]
         number = re.sub(r"^\+?(-?[0-9]+)([.,]00?)?$", r"\1", text.replace("\N{MINUS SIGN}", "-"))
-        for spelling in (text, text.lower(), number):
+        for spelling in (text.lower(), number):
             if spelling in self._by_spelling:
                 return self._by_spelling[spelling]
         raise KbakeError(f"{brief(text)} is not a declared value; {self._choices(text)}")

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import chain
 from operator import itemgetter
 from types import NoneType, UnionType
-from typing import TypeVar, cast, get_args, get_origin, get_type_hints, overload
+from typing import ForwardRef, TypeVar, cast, get_args, get_origin, get_type_hints, overload
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -101,7 +101,7 @@ def _decode_all(kind: object, items: Sequence[object]) -> Sequence[object]:
     if _need_no_decoding(kind, items):
         return items
     if hasattr(kind, "_make") and items and set(map(type, items)) == {tuple}:
-        hints = get_type_hints(kind)
+        hints = _hints(kind)
         columns = list(zip(*cast("Sequence[tuple[object, ...]]", items), strict=False))
         if len(columns) >= len(hints):
             checked = [_decode_all(hint, column) for hint, column in zip(hints.values(), columns, strict=False)]
@@ -179,8 +179,18 @@ def _mapping(key_kind: object, value_kind: object) -> _Decoder:
     return decode_pairs
 
 
+def _hints(kind: object) -> Mapping[str, object]:
+    """`get_type_hints` is slow enough to show in a first `select`, and only annotations that are text need it."""
+    hints: Mapping[str, object] = kind.__annotations__
+    return get_type_hints(kind) if any(map(_has_text, hints.values())) else hints
+
+
+def _has_text(hint: object) -> bool:
+    return isinstance(hint, str | ForwardRef) or any(map(_has_text, getattr(hint, "__args__", ())))
+
+
 def _record(kind: type) -> _Decoder:
-    decoders = {name: _decoder(hint) for name, hint in get_type_hints(kind).items()}
+    decoders = {name: _decoder(hint) for name, hint in _hints(kind).items()}
     required = [name for name in decoders if name not in vars(kind)["_field_defaults"]]
 
     def decode_fields(data: object) -> object:

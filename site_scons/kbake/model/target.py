@@ -8,6 +8,8 @@ from typing import NamedTuple
 from kbake.model.errors import KbakeError, brief, suggest
 
 FEATURES = ("sramecc", "xnack")
+_PROCESSOR = re.compile(r"[a-z][a-z0-9_-]{1,40}")
+_CAPABILITY = re.compile(r"sm_([1-9][0-9]?)([0-9])([af]?)")
 _S, _X, _SX = ("sramecc",), ("xnack",), FEATURES
 
 # Processor: (its number in an ELF header, the features that its target ID may state).
@@ -79,7 +81,7 @@ class TargetId(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> TargetId:
         processor, *stated = text.strip().lower().removeprefix("amdgcn-amd-amdhsa--").split(":")
-        if not re.fullmatch(r"[a-z][a-z0-9_-]{1,40}", processor):
+        if not _PROCESSOR.fullmatch(processor):
             raise KbakeError(f"{brief(text)} is not a target ID; write one like gfx90a, gfx90a:xnack- or sm_90")
         features: dict[str, str] = {}
         for word in stated:
@@ -111,7 +113,7 @@ class TargetId(NamedTuple):
     @property
     def capability(self) -> Capability | None:
         """None unless the processor is NVIDIA's."""
-        match = re.fullmatch(r"sm_([1-9][0-9]?)([0-9])([af]?)", self.processor)
+        match = _CAPABILITY.fullmatch(self.processor)
         return Capability(int(match[1]), int(match[2]), match[3]) if match else None
 
     @property

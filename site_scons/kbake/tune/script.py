@@ -7,13 +7,13 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy
 from numpy.typing import NDArray
 
+from kbake.launch.launcher import Launcher
 from kbake.model.arguments import WORKSPACE
 from kbake.model.errors import KbakeError, brief, suggest
 from kbake.model.solution import KernelArgument, Solution
@@ -71,33 +71,21 @@ class Script:
                 allowed[name] = share and share * float(abs(array).max(initial=0))
         return Case(problem, inputs, scalars, expected, allowed)
 
-    def launch_of(self, case: Case, solution: Solution, addresses: Mapping[str, int]) -> Callable[[], None]:
-        """A function that launches the solution on the default stream. `addresses` includes the workspace's."""
+    def launch(self, case: Case, solution: Solution, addresses: Mapping[str, int]) -> Callable[[], None]:
+        """Launches the solution once, and gives a function that does so again. `addresses` includes the workspace's."""
         with self._blamed():
             if callable(self._names.get("arguments")):
-                return self._launch_with_own_arguments(case, solution, addresses)
-            if any(kernel.args is None for kernel in solution.kernels):
-                raise KbakeError(
-                    f"{solution.solver} does not say what its kernels take; declare `args`, or define arguments() here"
-                )
-            given = {**addresses, **case.scalars}
-            for arg in (arg for kernel in solution.kernels for arg in kernel.args or () if arg.source == "caller"):
-                if arg.name not in (addresses if arg.type == "pointer" else case.scalars):
-                    wanted = "array" if arg.type == "pointer" else "number"
-                    remedy = "return it from inputs(), or an output from reference()"
-                    raise KbakeError(f"the solver takes the {wanted} {arg.name!r}; {remedy}")
-            for name in case.expected:
-                if name not in solution.arguments:
-                    raise KbakeError(f"the output {name!r} is no argument; {suggest(name, solution.arguments)}")
-        values = {name: given[name] for name in solution.arguments if name in given}
-        return partial(solution.launch, stream=0, workspace=addresses[WORKSPACE], **values)
+                solution, values = self._with_own_arguments(case, solution, addresses)
+            else:
+                values = _declared_values(case, solution, addresses)
+        return Launcher(solution).launch_repeatably(values, addresses[WORKSPACE])
 
-    def _launch_with_own_arguments(
+    def _with_own_arguments(
         self, case: Case, solution: Solution, addresses: Mapping[str, int]
-    ) -> Callable[[], None]:
+    ) -> tuple[Solution, dict[str, object]]:
         """Each value that the script's arguments() returns is passed as its bytes, in place of any declared `args`."""
         pointers = {name: numpy.uint64(address) for name, address in addresses.items()}
-        values: dict[str, bytes] = {}
+        values: dict[str, object] = {}
         kernels = []
         for kernel in solution.kernels:
             args = []
@@ -114,7 +102,7 @@ class Script:
                     f"arguments() returned {len(args)} values, and {kernel.entry} takes {len(kernel.args)}"
                 )
             kernels.append(replace(kernel, args=tuple(args)))
-        return partial(replace(solution, kernels=tuple(kernels)).launch, stream=0, **values)
+        return replace(solution, kernels=tuple(kernels)), values
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
@@ -126,6 +114,21 @@ class Script:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [f":{frame.lineno}" for frame in frames if frame.filename == self._path]
             raise KbakeError(f"{self._path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from None
+
+
+def _declared_values(case: Case, solution: Solution, addresses: Mapping[str, int]) -> dict[str, object]:
+    """The value of each of the solver's `arguments`, which is the input or output of that name."""
+    if any(kernel.args is None for kernel in solution.kernels):
+        raise KbakeError(f"{solution.solver} does not say what its kernels take; declare `args`, or define arguments()")
+    for arg in (arg for kernel in solution.kernels for arg in kernel.args or () if arg.source == "caller"):
+        if arg.name not in (addresses if arg.type == "pointer" else case.scalars):
+            wanted = "array" if arg.type == "pointer" else "number"
+            remedy = "return it from inputs(), or an output from reference()"
+            raise KbakeError(f"the solver takes the {wanted} {arg.name!r}; {remedy}")
+    for name in case.expected:
+        if name not in solution.arguments:
+            raise KbakeError(f"the output {name!r} is no argument; {suggest(name, solution.arguments)}")
+    return {name: value for name, value in {**addresses, **case.scalars}.items() if name in solution.arguments}
 
 
 def _arrays(function: str, returned: object) -> dict[str, Array]:

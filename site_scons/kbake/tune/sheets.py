@@ -20,7 +20,10 @@ from kbake.tune.outcome import Problem
 
 
 class Disk:
-    """`Files` as they are at this moment."""
+    """`Files` as they are when they are first read. Each is read only once, so it can be a pipe."""
+
+    def __init__(self) -> None:
+        self._contents: dict[str, bytes] = {}
 
     def is_file(self, path: str) -> bool:
         return os.path.isfile(path)
@@ -29,18 +32,19 @@ class Disk:
         return sorted(os.listdir(folder))
 
     def read(self, path: str, limit: int) -> bytes:
-        with open(path, "rb") as file:
-            data = file.read(limit + 1)
-        if len(data) > limit:
+        if path not in self._contents:
+            with open(path, "rb") as file:
+                self._contents[path] = file.read(limit + 1)
+        if len(data := self._contents[path]) > limit:
             raise KbakeError(f"{path}: the file is over the limit of {limit:,} bytes; split it")
         return data
 
 
-def read_problems(path: str, solver: Solver) -> list[tuple[int, Problem]]:
+def read_problems(disk: Disk, path: str, solver: Solver) -> list[tuple[int, Problem]]:
     """Each distinct problem, with its line."""
     columns = {field.name: partial(_filled, field) for field in solver.problem}
     lines: dict[tuple[Value, ...], int] = {}
-    for line, cells in Sheet(Disk(), path, list(columns)).records(columns):
+    for line, cells in Sheet(disk, path, list(columns)).records(columns):
         lines.setdefault(tuple(cells), line)
     if not lines:
         raise KbakeError(f"{path}: there is no problem under the header; add a row for each one to tune")

@@ -32,8 +32,7 @@ def try_candidate(gpu: Gpu, script: Script, case: Case, solution: Solution) -> O
     addresses = {name: gpu.allocate(size + _GUARD_BYTES, _POISON) for name, size in sizes.items()}
     for name, array in case.inputs.items():
         gpu.upload(addresses[name], array)
-    launch = script.launch_of(case, solution, {WORKSPACE: 0, **addresses})
-    launch()
+    launch = script.launch(case, solution, {WORKSPACE: 0, **addresses})
     fault = _overrun(gpu, addresses, sizes) or _mismatch(gpu, addresses, case)
     outcome = Outcome("wrong", detail=fault) if fault else Outcome("ok", _time(gpu, launch))
     for address in addresses.values():

@@ -17,7 +17,7 @@ from kbake.tune.candidate_runner import CandidateRunner
 from kbake.tune.journal import Journal
 from kbake.tune.misses import is_miss_log, read_misses
 from kbake.tune.outcome import Outcome, Problem
-from kbake.tune.sheets import TuningFile, read_problems
+from kbake.tune.sheets import Disk, TuningFile, read_problems
 
 
 class Trial(NamedTuple):
@@ -46,13 +46,14 @@ class Tuner:
             for each in archives:
                 stack.callback(each.close)
             self._solver = _tunable(archives, solver)
-            self._is_from_log = bool(self._solver.problem) and is_miss_log(problems)
-            if self._is_from_log:
-                asked = read_misses(problems, self._library.name, self._solver)
-            else:
-                asked = read_problems(problems, self._solver) if self._solver.problem else [(1, {})]
             self.passed_over: list[str] = []
-            """Why each of a miss log's problems that cannot be tuned here cannot."""
+            """The lines of a miss log that cannot be tuned here, each with the reason."""
+            disk = Disk()
+            self._is_from_log = bool(self._solver.problem) and is_miss_log(disk, problems)
+            if self._is_from_log:
+                asked = read_misses(disk, problems, self._library.name, self._solver, self.passed_over)
+            else:
+                asked = read_problems(disk, problems, self._solver) if self._solver.problem else [(1, {})]
             with open(script, "rb") as file:
                 self._script_hash = sha256(file.read())
             self._runner = CandidateRunner(script, {each.arch.target.vendor for each in archives}, timeout)

@@ -17,8 +17,9 @@ default:
     config: {bm: 32, bn: 64, bk: 32, warps: 4}
   - config: {bm: 64, bn: 64, bk: 32, warps: 4}
 let:
-  # Rows that all start at a multiple of 16 elements can be read with wide loads. Both variants are built.
-  promise: "':16' if n % 16 == 0 and k % 16 == 0 else ''"
+  # Rows that all start at a multiple of 16 elements can be read with wide loads. All four variants are built.
+  n_promise: "':16' if n % 16 == 0 else ''"
+  k_promise: "':16' if k % 16 == 0 else ''"
 arguments: [a, b, c]
 kernels:
   - source: gemm.py
@@ -28,8 +29,8 @@ kernels:
       b: "*${dtype}:16"
       c: "*${dtype}:16"
       m: i32
-      n: i32${promise}
-      k: i32${promise}
+      n: i32${n_promise}
+      k: i32${k_promise}
     defines: {BM: "${bm}", BN: "${bn}", BK: "${bk}"}
     options: ["num_warps=${warps}", num_stages=2]
     grid: ["ceil_div(m, bm) * ceil_div(n, bn)"]
