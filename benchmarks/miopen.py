@@ -19,8 +19,6 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from kbake.archive.listing import targets
-from kbake.archive.reader import Archive
 from trees import REPOSITORY, environment
 
 ARCHS = ("gfx1030", "gfx1100", "gfx90a")
@@ -73,10 +71,11 @@ def run_example(root):
     program, (kdbs,) = root / "find", root.glob("dist/*-kdb")
     subprocess.run(["cc", "-rdynamic", REPOSITORY / "benchmarks/miopen_find.c", "-lMIOpen", "-o", program], check=True)
     for arch in ARCHS:
-        archive = Archive(str(*root.glob(f"dist/*-{arch}.kbake")))
-        origins = {(*each.problem.values(),): each.origin for each in targets(archive)}
+        listing = [sys.executable, "-m", "kbake", "list", *root.glob(f"dist/*-{arch}.kbake"), "--json"]
+        targets = json.loads(subprocess.check_output(listing, env=environment()))
+        origins = {(*each["problem"].values(),): each["origin"] for each in targets}
         target_id = "gfx90a:sramecc+:xnack-" if arch == "gfx90a" else arch
-        found = [look_ups(program, root, kdbs, target_id, count) for count in archive.arch.num_cu]
+        found = [look_ups(program, root, kdbs, target_id, count) for count in {each["num_cu"] for each in targets}]
         hits, misses = (len(set().union(*each)) for each in zip(*found, strict=True))
         kdb, deb = (path.stat().st_size // 1000 for path in (kdbs / f"{arch}.kdb", *root.glob(f"dist/*-{arch}_*.deb")))
         defaults = list(origins.values()).count("default")

@@ -75,7 +75,7 @@ def test_only_what_is_new_is_asked_compiled_and_checked(asking):
     assert asking.work() == (2, 1, 2)
     idle = asking.build()
     assert "MIOpen" not in idle.output
-    assert idle.report["written"] == []
+    assert idle.report["written"] == idle.report["warnings"] == []
 
     asking.append("kernels/conv/problems.txt", conv(16))
     assert asking.work() == (2, 1, 2)

@@ -21,6 +21,7 @@ from kbake.store.snapshot import Snapshot, Watch
 _TABLE_SUFFIXES = r"(\.(csv|tsv|txt|xls[xmb]?|ods|numbers))+"
 _LIKE_PROBLEMS = re.compile(rf"problems?( ?\(\d+\))?{_TABLE_SUFFIXES}", re.IGNORECASE)
 _LIKE_TUNING = re.compile(rf"(tuning.*|gfx[0-9a-f]+|sm_\d+[af]?){_TABLE_SUFFIXES}", re.IGNORECASE)
+_LARGEST_DECLARATION = 16 << 20
 _PROBLEM_FILES = ("problems.csv", "problems.tsv")
 
 
@@ -125,10 +126,20 @@ class Project:
         names, kernels = self.snapshot.names, self.spec.kernels
         for outer in (name for name in names(kernels) if not name.startswith(".")):
             for name in names(folder := f"{kernels}/{outer}"):
-                if outer in solvers and (words := self._why_unread(folder, name)):
+                if (
+                    outer in solvers
+                    and (words := self._why_unread(folder, name))
+                    and not self._is_named_for_miopen(outer, name)
+                ):
                     warn(f"{folder}/{name} {words}")
                 elif outer not in solvers and "solver.yaml" in names(f"{folder}/{name}"):
                     warn(f"{folder}/{name} is not built, because it is nested; move it to {kernels}/{name}")
+
+    def _is_named_for_miopen(self, solver: str, name: str) -> bool:
+        """A `miopen` section may well name a problems.txt. An idle build cannot afford to parse the YAML."""
+        path = f"{self.spec.kernels}/{solver}/{self._declaration_files(solver)[0]}"
+        text = self.snapshot.read(path, _LARGEST_DECLARATION)
+        return b"miopen" in text and os.fsencode(name) in text
 
     def _why_unread(self, folder: str, name: str) -> str | None:
         """The warning for an entry of a solver's folder that looks like its tuning or its problems, but is not read."""
