@@ -141,7 +141,7 @@ def test_every_kind_of_convolution_is_asked_about(asking):
     assert sum("ConvDirectNaiveConvFwd" in name for name in names) == 3  # one for each data type
 
 
-def test_the_implicit_gemm_kernels_build_with_no_header_of_hips_and_todays_clang(asking):
+def test_the_implicit_gemm_kernels_build_with_no_header_of_hips_and_todays_clang(asking, hip_runtime):
     problem = "conv -n 32 -c 64 -H 56 -W 56 -k 64 -y 1 -x 1 -F 1\nMIOpenDriver pool -n 2\n"
     asking.declare(problem, solvers=["ConvHipImplicitGemmV4R4Fwd", "GemmFwd1x1_0_1"])
     run = asking.build("arch=gfx90a", "format=kbake,kdb")
@@ -150,6 +150,7 @@ def test_the_implicit_gemm_kernels_build_with_no_header_of_hips_and_todays_clang
     summary = asking.manifest()["solvers"]["conv"]
     assert "GemmFwd1x1_0_1 also call rocBLAS" in summary["reason"]
     assert not [source for source in summary["sources"] if "hip_runtime.h" in source["path"]]
+    hip_runtime.assert_loads("gfx90a", asking.archive())
 
 
 def test_a_kernel_that_does_not_compile_names_its_problems_and_its_solver(asking):

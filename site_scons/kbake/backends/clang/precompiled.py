@@ -285,7 +285,7 @@ def _with_all_defines(job: Job) -> Job | None:
         if flag == "-D":
             name, has_value, text = value.partition("=")
             defines.append((name, text if has_value else "1"))
-        elif group[0] in ("-imacros", "-O0") or not _leaves_out_positions(group):
+        elif group[0] in ("-imacros", "-O0", "-nogpuinc") or not _leaves_out_positions(group):
             return None
         else:
             undefined |= {_name(value)} if flag == "-U" else set()
