@@ -47,7 +47,7 @@ bool answer_best(struct request *request) {
     start_message(request, fault->status, "no config can launch for ");
     describe_problem(request);
     error_append(request->error, ": %s; %s", fault->message,
-                 fault->status == KBAKE_NOT_APPLICABLE ? "split the problem" : "add a default that fits");
+                 fault->status == KBAKE_NOT_APPLICABLE ? "split the problem or pad it" : "add a default that fits");
     return false;
 }
 

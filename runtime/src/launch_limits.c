@@ -102,7 +102,7 @@ static bool argument_fits(const kbake_argument *arg, kbake_error *fault) {
                     "takes " QUOTED ", which is %" PRId64 ", and does not fit in its %" PRId64 " bytes", arg->name,
                     arg->value, arg->size);
     return arg->divisor == 1 || arg->value % arg->divisor == 0 ||
-           FAIL(fault, KBAKE_NO_KERNEL,
+           FAIL(fault, KBAKE_NOT_APPLICABLE,
                 "takes " QUOTED ", which is %" PRId64 ", and was compiled to divide by %" PRId64, arg->name, arg->value,
                 arg->divisor);
 }

@@ -107,6 +107,15 @@ def test_a_triton_parameter_stands_for_its_own_name_unless_args_gives_another():
         args("", "args: {m: 1}")
 
 
+def test_a_problem_that_breaks_a_compiled_in_promise_is_not_applicable_so_coverage_stays_true(tmp_path):
+    plan = planning.plan("problem: {n: int}\nkernels: [{source: a.hip, args: [n]}]")
+    library = planning.packed(plan, tmp_path / "p.kbake", lambda code: {"args": [(0, 4, "signed", 16, "n")]})
+    assert (plan.coverage.state, library.select("s", problem={"n": 32}).kernels[0].args[0].value) == ("complete", 32)
+    for n, words in [(33, "was compiled to divide by 16"), (2**31, "hold -2147483648 to 2147483647")]:
+        with pytest.raises(kbake.NotApplicable, match=words):
+            library.select("s", problem={"n": n})
+
+
 def test_an_archive_of_the_release_has_no_args():
     solution = kbake.open(RELEASED).select("scale", problem={"n": 1})
     assert (solution.arguments, solution.kernels[0].args) == ((), None)

@@ -37,7 +37,7 @@ class _SizedLaunch(NamedTuple):
 class _Fault(NamedTuple):
     words: str
     is_of_size: bool
-    """Whether a grid or an argument has overflowed, as any does for a large enough problem."""
+    """Whether the problem's sizes are to blame: a grid has overflowed, or an argument cannot take its value."""
 
 
 class Request:
@@ -78,10 +78,12 @@ class Request:
                 return solution
         if not self._faults:
             raise self._nothing("no packaged config")
-        # An overflow is a limit of the solver, and no gap in the package.
-        too_large = [fault for fault in self._faults.values() if fault.is_of_size]
-        kind, remedy = (NotApplicable, "split the problem") if too_large else (NoKernel, "add a default that fits")
-        fault = (too_large or list(self._faults.values()))[-1]
+        # Such a size is a limit of the solver, and no gap in the package.
+        of_size = [fault for fault in self._faults.values() if fault.is_of_size]
+        kind, remedy = (
+            (NotApplicable, "split the problem or pad it") if of_size else (NoKernel, "add a default that fits")
+        )
+        fault = (of_size or list(self._faults.values()))[-1]
         raise kind(f"{self._solver.name}: no config can launch for {brief(self._problem)}: {fault.words}; {remedy}")
 
     def with_config(self, asked: Mapping[str, object]) -> Solution:
@@ -201,9 +203,9 @@ class Request:
             return _Fault(f"{subject} {words}", True)
         for arg in launch.args or ():
             if arg.value is not None:
-                of_size = size_fault(arg.value, arg.type, arg.size)
-                if words := of_size or divisor_fault(arg.value, arg.divisor):
-                    return _Fault(f"{subject} takes {brief(arg.name)}, which {words}", bool(of_size))
+                words = size_fault(arg.value, arg.type, arg.size) or divisor_fault(arg.value, arg.divisor)
+                if words:
+                    return _Fault(f"{subject} takes {brief(arg.name)}, which {words}", True)
         return None
 
     def _nothing(self, what: str) -> NoKernel:
