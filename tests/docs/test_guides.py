@@ -20,7 +20,7 @@ def mylib(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["declarations", "building", "commands", "generated-and-prebuilt", "rebuilds", "rocm-formats"]
+    "page", ["declarations", "building", "commands", "generated-and-prebuilt", "rebuilds", "rocm-formats", "tuning"]
 )
 def test_a_page_that_needs_only_the_tutorials_project(page, mylib):
     guides.follow(f"docs/{page}.md", mylib)

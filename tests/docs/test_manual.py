@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from harness import REPOSITORY
+from kbake.backends.registry import BACK_ENDS
 from kbake.build.settings import help_text, parse_settings
 from kbake.cli.main import command_modules, make_parser
 
@@ -91,6 +92,10 @@ def test_every_variable_has_an_example_that_kbake_accepts():
     shown = dict(example.split("=", 1) for example in examples("docs/building.md", "Variables"))
     assert set(shown) == set(re.findall(r"^  (\w+)=", help_text(), re.MULTILINE))
     parse_settings(shown, {}, strict=True)
+
+
+def test_every_environment_variable_that_locates_a_toolchain_is_named():
+    assert [name for back_end in BACK_ENDS for name in back_end.host_variables if f"`{name}`" not in MANUAL] == []
 
 
 def test_every_argument_of_kernelpackage_has_an_example():
