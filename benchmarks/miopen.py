@@ -53,11 +53,16 @@ def work_done(root):
 
 
 def look_ups(program, root, kdbs, target_id, num_cu):
-    """The distinct keys that the program's MIOpen finds, and those that it does not."""
-    with tempfile.TemporaryDirectory() as home, open(root / "kernels/conv/resnet50.txt") as problems:
-        variables = {"HOME": home, "MIOPEN_SYSTEM_DB_PATH": kdbs, "MIOPEN_FIND_MODE": "NORMAL", "MIOPEN_LOG_LEVEL": "6"}
-        command = [program, target_id, str(num_cu)]
-        log = subprocess.run(command, stdin=problems, env=variables, capture_output=True, text=True, check=True).stderr
+    """The distinct keys that the program's MIOpen finds, and those that it does not.
+
+    It runs once with every solver tried, and then in the default mode, which takes the best from the first run.
+    """
+    problems, log = (root / "kernels/conv/resnet50.txt").read_text(), ""
+    with tempfile.TemporaryDirectory() as home:
+        variables = {"HOME": home, "MIOPEN_SYSTEM_DB_PATH": kdbs, "MIOPEN_LOG_LEVEL": "6"}
+        for mode in ({"MIOPEN_FIND_MODE": "NORMAL"}, {}):
+            options = {"input": problems, "env": variables | mode, "capture_output": True, "text": True, "check": True}
+            log += subprocess.run([program, target_id, str(num_cu)], **options).stderr
     return [set(re.findall(f"{words} binary for: (.*)", log)) for words in ("Successfully loaded", "Unable to load")]
 
 

@@ -47,12 +47,13 @@ class MiopenProject(Project):
         return f"miopen={name}.so"
 
     def find(self, target_id, num_cu, variables=""):
-        """Runs a program of its own on the problems, with an empty home folder. Gives its log."""
+        """Runs a program of its own on the problems, twice with a home folder that is empty at first. Gives the log."""
         if not (self.root / "find").exists():
             self.write("find.c", (REPOSITORY / "benchmarks/miopen_find.c").read_text())
             assert self.run("cc", "-rdynamic", "find.c", "-lMIOpen", "-o", "find").status == 0
-        settings = f"HOME=$(mktemp -d -p $PWD) MIOPEN_FIND_MODE=NORMAL MIOPEN_LOG_LEVEL=6 {variables}"
-        return self.run("sh", "-c", f"{settings} ./find {target_id} {num_cu} < kernels/conv/problems.txt")
+        settings = f"export HOME=$(mktemp -d -p $PWD) MIOPEN_LOG_LEVEL=6 {variables}"
+        find = f"./find {target_id} {num_cu} < kernels/conv/problems.txt"
+        return self.run("sh", "-ec", f"{settings}; MIOPEN_FIND_MODE=NORMAL {find}; {find}")
 
 
 def looked_up(log, outcome):

@@ -60,7 +60,10 @@ def test_with_the_deb_installed_an_unchanged_miopen_compiles_nothing():
             assert (log.status, looked_up(log, "Unable to load")) == (0, set())
             assert ("record loaded: ConvOclDirectFwd" in log.stderr) == (num_cu == 36)
             found |= looked_up(log, "Successfully loaded")
-        assert found == keys(project.root / KDB)
+        # The program's second run prepares only the best solver, so it does not use every key with repeated defines.
+        repeats = {(name, args) for name, args in keys(project.root / KDB) if args.count("-DMIOPEN_USE_FP32=") > 1}
+        assert found - repeats == keys(project.root / KDB) - repeats
+        assert found & repeats
         assert {"naive_conv.cpp.o", "MIOpenIm2d2Col.cl.o", "MIOpenConvDirUni.cl.o"} < {name for name, _ in found}
         assert "for MIOpen 3.4.0" in " ".join(project.run("dpkg", "-s", "lib-gfx1030").stdout.split())
 
@@ -79,7 +82,7 @@ def test_only_what_is_new_is_asked_compiled_and_checked(asking):
 
     asking.append("kernels/conv/problems.txt", conv(16))
     assert asking.work() == (2, 1, 2)
-    assert len(keys(asking.root / KDB)) == 2
+    assert len(keys(asking.root / KDB)) == 4
     (source,) = asking.root.glob("build/miopen/*/MIOpenConvDirUni.cl")
     source.write_text(opencl("edited"))
     assert asking.work() == (0, 0, 0)
@@ -97,12 +100,12 @@ def test_targets_name_the_solver_the_config_and_its_origin_and_the_dbs_go_with_t
     asking.write("kernels/conv/db/gfx1030_36.HIP.3_4_0.udb.txt", "x")
     asking.write("kernels/conv/db/gfx90a68.db.txt", "x")
     asking.system.variables |= {"MIOPEN_DEBUG_CONV_DIRECT": "0", "MIOPEN_DEVICE_ARCH": "gfx906"}  # the user's own
-    default, tuned = sorted(asking.names())
+    default, _, tuned, _ = names = sorted(asking.names())
     assert default.startswith("conv.gfx1030.cu36.ConvOclDirectFwd-default-8_8_16_16_2_2_8_2_1-MIOpenConvDirUni")
     assert tuned.startswith(f"conv.gfx1030.cu36.ConvOclDirectFwd-tuned-{TUNED.replace(',', '_')}-")
 
     run = asking.build("install", "DESTDIR=stage", "kdb_dir=/miopen")
-    assert (run.report["asked"], sorted(job["target"] for job in run.report["ran"])) == (0, [default, tuned])
+    assert (run.report["asked"], sorted(job["target"] for job in run.report["ran"])) == (0, names)
     assert "gfx1030_36.HIP.3_4_0.udb.txt is not used" in run.stderr
     installed = asking.root / "stage/miopen"
     assert sorted(path.name for path in installed.iterdir()) == ["gfx1030.kdb", "gfx1030_36.db.txt"]
@@ -111,7 +114,7 @@ def test_targets_name_the_solver_the_config_and_its_origin_and_the_dbs_go_with_t
     assert manifest["toolchain"]["miopen"]["version"] == "3.4.0"
     assert manifest["solvers"]["conv"]["miopen_configs"][DIRECT[0]]["tuned"] == [TUNED]
     listed = cli("list", asking.archive("gfx1030"), "--json").json
-    assert {each["name"]: each["origin"] for each in listed} == {default: "default", tuned: "tuned"}
+    assert {each["name"]: each["origin"] for each in listed} == {name: name.split("-")[1] for name in names}
     for each in listed:
         solution = kbake.open(asking.archive("gfx1030")).select("conv", problem=each["problem"])
         assert (solution.origin, solution.kernels[0].sha256) == (each["origin"], each["objects"][0]["sha256"])
@@ -121,6 +124,14 @@ def test_targets_name_the_solver_the_config_and_its_origin_and_the_dbs_go_with_t
     asking.declare(conv(8) + conv(16), solvers=DIRECT, db="db", package_db=False)
     assert asking.work("install", "DESTDIR=stage", "kdb_dir=/miopen")[:2] == (0, 0)
     assert [path.name for path in (*installed.iterdir(), *asking.root.glob("dist/*-kdb/*"))] == ["gfx1030.kdb"] * 2
+
+    run = asking.declare(conv(8), solvers=DIRECT, db="db").build("format=kdb,deb", "kdb_names=per-cu", "num_cu=40")
+    assert "add kdb_dir=/usr/lib/share/miopen/db" in run.stderr
+    assert "gets no kernel DB; add num_cu=36,40" in run.stderr
+    asking.build("-c", "format=kdb")
+    assert not list(asking.root.glob("dist/*-kdb/*.txt"))
+    asking.write("kernels/conv/db/gfx1030_36.db.txt", "junk\n")
+    asking.scons().refused("gfx1030_36.db.txt:1: 'junk' is no record")
 
 
 def test_every_kind_of_convolution_is_asked_about(asking):
@@ -138,7 +149,7 @@ def test_every_kind_of_convolution_is_asked_about(asking):
     names = asking.names("arch=gfx90a:xnack+,gfx11-generic")
     assert all(any(word in name for name in names) for word in shapes.values())
     assert {name.split(".")[1] for name in names} == {"gfx90a-xnack-on"}
-    assert sum("ConvDirectNaiveConvFwd" in name for name in names) == 3  # one for each data type
+    assert sum("ConvDirectNaiveConvFwd" in name for name in names) == 6  # two for each data type
 
 
 def test_the_implicit_gemm_kernels_build_with_no_header_of_hips_and_todays_clang(asking, hip_runtime):
@@ -220,6 +231,19 @@ def test_a_crash_or_a_hang_names_its_problem_and_the_rest_is_kept(asking):
     assert asking.declare(conv(8), solvers=DIRECT).work(faulty) == (0, 0, 0)
 
 
+def test_ctrl_c_stops_the_asking(asking):
+    asking.declare("".join(conv(channels) for channels in range(1, 5000)))
+    wait = "until [ $(ls build/store | wc -l) -gt 5 ]; do sleep 0.1; done 2> /dev/null"
+    script = f"set -m; scons -Q arch=gfx1100 & {wait}; kill -INT $!; wait $!"
+    assert asking.run("bash", "-c", script).status == 2
+    assert len(list(asking.root.glob("build/store/*/*"))) < 2000
+
+
+def test_both_roundings_of_fp16_are_covered_on_gfx90a(asking):
+    asking.declare("convfp16 -n 32 -c 64 -H 56 -W 56 -k 64 -y 1 -x 1 -F 4")
+    assert any("ConvHipImplicitGemmWrwV4R4Xdlops-" in name for name in asking.names("arch=gfx90a"))
+
+
 def test_a_kdb_that_miopen_would_miss_is_not_published(asking):
     asking.declare(conv(8), solvers=DIRECT).build("format=kdb,deb")
     published = {path: path.read_bytes() for path in asking.root.glob("dist/**/*.*[b]") if path.is_file()}
@@ -243,15 +267,16 @@ def test_check_lists_what_any_kdb_lacks_and_a_declared_key_is_found(asking):
     assert "(more.txt:1): ConvDirectNaiveConvFwd, GemmFwdRest" in run.stdout
     asking.write("any name.bz2", bz2.compress((asking.root / KDB).read_bytes()))
     (arch,) = asking.kbake(*check, "any name.bz2", "--solvers", *DIRECT, "--json").json["archs"]
-    (miss,) = arch["misses"]
-    assert (arch["hits"], miss["place"], miss["kernel_args"][0]) == (1, "more.txt:2", " ")
+    miss, repeated = arch["misses"]
+    assert (arch["hits"], miss["place"], miss["kernel_args"][0]) == (2, "more.txt:2", " ")
 
     defines = dict(word[2:].split("=") for word in miss["kernel_args"].split()[:-1])
     kernel = {"source": "own.cl", "defines": defines, "options_outside_key": ["-DVALUE=7"]}
     kernel["kdb_key"] = {"name": miss["kernel_name"], "prefix": " "}
-    asking.solver("own", json.dumps({"kernels": [kernel]}), own_cl=opencl("own", "VALUE")).build("format=kdb")
+    second = {**kernel, "kdb_key": {"name": miss["kernel_name"], "args": repeated["kernel_args"]}}
+    asking.solver("own", json.dumps({"kernels": [kernel, second]}), own_cl=opencl("own", "VALUE")).build("format=kdb")
     run = asking.kbake(*check, KDB, "--solvers", *DIRECT)
-    assert (run.status, "finds 2 kernels and compiles none" in run.stdout) == (0, True)
+    assert (run.status, "finds 4 kernels and compiles none" in run.stdout) == (0, True)
 
     with closing(sqlite3.connect(asking.root / KDB)) as database, database:
         database.execute("UPDATE kern_db SET kernel_hash = 'wrong' WHERE kernel_args = ?", [miss["kernel_args"]])

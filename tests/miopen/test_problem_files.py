@@ -45,6 +45,8 @@ def commands(found):
         "conv --batchsize 32 --in_channels=64 --in_h 56 --in_w 28 --out_channels 128 --fil_w 1 --pad_h 1 -u 2 --forw 1",
         b"\xff\x00 binary noise\n" + CLEAN.encode(),
         CLEAN.encode("utf-16"),
+        f"python train.py --arch conv --lr 0.1\ncd build; $DRIVER {CLEAN} && echo done",
+        f"MIOpen(HIP): Command [LogCmdConvolution] ./bin/MIOpenDriver {CLEAN} -t 1" * 2,
         bz2.compress(CLEAN.encode()),
     ],
 )
@@ -71,7 +73,7 @@ def test_a_logged_transposed_convolution_stands_for_each_output_padding(read):
 
 
 def test_other_primitives_are_counted_and_named(read):
-    found = read(f"MIOpenDriver bnormfp16 -n 1\n{CLEAN}\npool -n 1 -c 2 -H 3\n./bin/MIOpenDriver bnormfp16 -n 2\n")
+    found = read(f"MIOpenDriver bnormfp16 -n 1\n{CLEAN}\npool -M 0 --input 1x2\nconv {FLAGS}; bnormfp16 -n 2 -c 8\n")
     assert found.warnings == [
         "p.txt: only convolutions are covered, so this leaves out 3 lines: "
         "bnormfp16 (2, from line 1), pool (1, from line 3)"
@@ -89,6 +91,7 @@ def test_other_primitives_are_counted_and_named(read):
         ("MIOpenDriver conv n=1", "is no flag"),
         ("conv -c 5 -g 2", "do not divide into 2 groups"),
         ("conv -H 0", "input would have the sizes"),
+        ("MIOpen(HIP): Command [LogCmdConvolution] ./bin/MIOpenDriver conv -n 32 -c 3 -H 1", "cut short"),
         ("conv -u 0", "a stride is 0"),
         ("conv -F 9", "-F is 9"),
         ("conv -I NCDHW", "the layout 'NCDHW'"),

@@ -22,7 +22,7 @@ from kbake.miopen.answers import Answers, RememberedLibrary
 from kbake.miopen.check import check_kernel_dbs, solvers_by_problem
 from kbake.miopen.databases import Databases, merged
 from kbake.miopen.declaration import MiopenDeclaration
-from kbake.miopen.library import LibrarySearch, find_library, hiprtc_header
+from kbake.miopen.library import LibrarySearch, find_library, hiprtc_header, own_folder
 from kbake.miopen.problem_files import ProblemList
 from kbake.miopen.shared_object import imported_functions
 from kbake.miopen.sources import source_files
@@ -148,6 +148,8 @@ class MiopenSolvers:
             digest(list(problems.places), declared.choice, databases.files),
             databases.files if declared.packages_databases else (),
             needs.configs(),
+            arch.num_cu,
+            own_folder(library.workers.library),
         )
         return plan
 
@@ -158,7 +160,7 @@ class MiopenSolvers:
             warnings.append(f"on {target}, MIOpen has no solver for {listed(unserved, questions.problems)}")
         elif not needs.keys:
             warnings.append(f"{place}: the solvers that are left need no kernel on {target}")
-        own = Path(library.workers.library).resolve().parents[1] / "share/miopen/db"
+        own = Path(own_folder(library.workers.library))
         if not questions.declaration.has_databases and any(own.glob(f"{target.processor}*.db*")):
             warnings.append(f"{place}: MIOpen will ask for the tuned configs of {own}; add `db: {own}` to build them")
         return warnings
@@ -186,7 +188,7 @@ class MiopenSolvers:
         path = find_library(self._search, files)
         if not self._opened:
             has_timeout = self._settings.timeout != Settings.timeout
-            timeout = self._settings.timeout or float("inf") if has_timeout else SECONDS_FOR_A_PROBLEM
+            timeout = self._settings.timeout if has_timeout else SECONDS_FOR_A_PROBLEM
             workers = Workers(path, self._environ, self._run.mode.jobs, timeout)
             self._run.on_close(workers.close)
             folder = os.path.dirname(stand_in.SOURCE)

@@ -13,10 +13,10 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from kbake.build.archive_file import ArchiveFile
-from kbake.build.db_delivery import DbDelivery
 from kbake.build.exports import PACKAGE_FORMATS, declare_exports
 from kbake.build.folders import Folders
 from kbake.build.install import Installation
+from kbake.build.kernel_dbs import DbDelivery, packaged_dbs, unreachable_kernels
 from kbake.build.output import Output
 from kbake.build.project import Project
 from kbake.build.report import Planned, Written
@@ -27,7 +27,7 @@ from kbake.build.work import Steps, in_background
 from kbake.export.export import Export
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
-from kbake.model.miopen_use import DbFile, MiopenUse
+from kbake.model.miopen_use import MiopenUse
 from kbake.model.target import TargetId
 from kbake.store.memo import Records
 
@@ -65,7 +65,7 @@ class PackageBuild:
         self._find_solvers = solvers
         self._start_rebuild = start_rebuild
         self._stamps = Stamps(project, settings)
-        self._dbs = DbDelivery(folders.root, records, self.output)
+        self._dbs = DbDelivery(self._package.name, folders.root, records, self.output)
         self._finished: dict[Unit, Stamp] = {}
         self._plans: dict[TargetId, ArchPlan] = {}
         self._outputs: dict[str, Output] = {}
@@ -89,7 +89,7 @@ class PackageBuild:
         return False
 
     def compile(self, target: TargetId) -> Steps[bool]:
-        _, units, stale = self._plans[target]
+        archive, units, stale = self._plans[target]
         busy = bool(stale) and (yield from self.rebuild.run((self._package.name, target), stale))
         unfinished = [unit for unit in units if unit not in self._finished]
         if unfinished and not self._settings.shard and not (self._run.mode.dry and busy):
@@ -100,6 +100,8 @@ class PackageBuild:
             yield from self.rebuild.audit(units, self._settings.audit)
         if unfinished:
             yield from in_background(partial(self._finish, unfinished))
+        for warning in unreachable_kernels(self._miopen_uses(target).values(), archive.arch, self._settings):
+            self._run.report.warn(warning)
         return busy
 
     def pack(self, target: TargetId) -> Steps[bool]:
@@ -148,7 +150,7 @@ class PackageBuild:
         return is_stale
 
     def _deliver_dbs(self, target: TargetId, folder: str) -> Steps[bool]:
-        delivery = (f"{self._package.name}/{target.slug}/delivered.dbs", folder, self._packaged_dbs(target))
+        delivery = (target, folder, packaged_dbs(self._miopen_uses(target).values()))
         if self._dbs.is_done(*delivery):
             return False
         if not self._run.mode.dry:
@@ -159,12 +161,6 @@ class PackageBuild:
         """Of the arch's finished units."""
         stamps = self._finished.copy().items()
         return {unit: stamp.miopen for unit, stamp in stamps if stamp.miopen and unit.arch.target == target}
-
-    def _packaged_dbs(self, target: TargetId) -> list[DbFile]:
-        """Two solvers' files of one name are equal, or the check of the kernel DB refuses them."""
-        return sorted(
-            {each.name: each for use in self._miopen_uses(target).values() for each in use.packaged_dbs}.values()
-        )
 
     def publish(self, path: str) -> None:
         """Puts a file that has been prepared in its place."""
@@ -265,7 +261,7 @@ class PackageBuild:
 
     def _exports(self, targets: Sequence[TargetId]) -> dict[str, list[Export]]:
         archs = self.project.archs(targets)
-        dbs = {target: tuple(each.name for each in self._packaged_dbs(target)) for target in targets}
+        dbs = {target: [each.name for each in packaged_dbs(self._miopen_uses(target).values())] for target in targets}
         return declare_exports(self._package, archs, self._settings, self._environ, self.project.snapshot, dbs)
 
     def _installation(self) -> Installation:

@@ -10,7 +10,7 @@ from kbake.importers.input_file import MAX_DATABASE_BYTES, open_input
 from kbake.importers.miopen_db import MAX_TEXT_BYTES, MiopenDatabase
 from kbake.importers.miopen_device import device_of
 from kbake.importers.miopen_problem import CONFIG_COLUMNS
-from kbake.model.errors import KbakeError
+from kbake.model.errors import KbakeError, brief
 from kbake.model.files import HashedFiles
 from kbake.model.miopen_use import DbFile
 from kbake.model.target import TargetId
@@ -18,6 +18,7 @@ from kbake.model.target import TargetId
 _STEM = r"gfx[0-9a-f]+(?:_xnack)?(?:_[0-9]+|[0-9a-f]*)"
 _READ = re.compile(rf"(batchnorm_)?{_STEM}\.(db|db\.txt|HIP\.fdb\.txt)|gfx[0-9a-f]+[._][\w.]*model", re.ASCII)
 _PASSED_OVER = re.compile(r"\..*|.*\.(kdb|OpenCL\.fdb\.txt|md)|(README|LICEN[SC]E|COPYING).*", re.IGNORECASE)
+_RECORD = re.compile(r"[0-9][^=\s]*=[^:]+:")
 _CONVOLUTION_DB = re.compile(rf"{_STEM}\.(db|db\.txt|HIP\.fdb\.txt)")
 
 
@@ -77,13 +78,24 @@ def write_database(file: DbFile, root: str, path: str) -> None:
     with open_input(source) as content, open(path, "wb") as output:
         if file.name.endswith(".db") and not content.is_database:
             raise KbakeError(f"{file.source}: this is no SQLite file; if it is a text perf DB, add .txt to its name")
-        if not file.name.endswith(".txt"):
-            output.writelines(content.chunks(MAX_DATABASE_BYTES))
-        elif content.is_database:
+        if content.is_database and file.name.endswith(".txt"):
             output.write(_as_text(MiopenDatabase(source)).encode())
+        elif content.is_database:
+            with content.database() as database:
+                database.execute("SELECT count(*) FROM perf_db, config WHERE config = config.id").fetchall()
+                output.write(database.serialize())
+        elif file.name.endswith(".txt"):
+            output.write(_checked_text(file, content.text(MAX_TEXT_BYTES)).encode())
         else:
-            lines = (line.strip() for line in content.text(MAX_TEXT_BYTES).splitlines())
-            output.write("".join(f"{line}\n" for line in lines if line).encode())
+            output.writelines(content.chunks(MAX_DATABASE_BYTES))
+
+
+def _checked_text(file: DbFile, text: str) -> str:
+    lines = [line.strip() for line in text.splitlines()]
+    for number, line in enumerate(lines, 1):
+        if line and not _RECORD.match(line):
+            raise KbakeError(f"{file.source}:{number}: {brief(line)} is no record of a DB; write KEY=SOLVER:VALUES")
+    return "".join(f"{line}\n" for line in lines if line)
 
 
 def _as_text(database: MiopenDatabase) -> str:
@@ -104,5 +116,10 @@ def _files_at(place: str, files: HashedFiles) -> list[str]:
 
 
 def _is_for(name: str, target: TargetId) -> bool:
-    device = device_of(name, None, None).arch
+    try:
+        device = device_of(name, None, None).arch
+    except KbakeError:
+        raise KbakeError(
+            f"MIOpen names no DB {name}; write counts up to 64 like gfx906_60, and others like gfx90a68"
+        ) from None
     return device.processor == target.processor and (device.xnack == "+") == (target.xnack == "+")

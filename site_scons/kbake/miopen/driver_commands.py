@@ -45,11 +45,14 @@ _LONG_NAMES = {f"--{name}": name for name in (*_FLAGS, *_IGNORED)}
 _LONG_NAMES |= {f"-{short}": name for name, (short, _) in _FLAGS.items()}
 _LONG_NAMES |= {f"-{short}": name for name, short in _IGNORED.items()}
 
+_NEXT_COMMAND = re.compile(r";|&&|(?=MIOpen\(\w+\))|(?=\bMIOpenDriver\b)")
 _NAMED_PROGRAM = re.compile(r"\bMIOpenDriver(?:\.exe)?[\"']?\s+(\w+)(?=\s+-|\s*$|(?<=conv)\s)(.*)", re.IGNORECASE)
-_BARE_CONVOLUTION = re.compile(rf"(?<![\w-])({'|'.join(OPERATIONS)})(\s+--?\S+\s+-?\w.*)", re.IGNORECASE)
-_BARE_OPERATION = re.compile(r"\s*(?:[0-9]+\s+)?(\w+)((?:\s+--?\S+\s+\S+){3,})\s*$")
-_END = re.compile(r"\s#|[|;&`]|\s[0-9]?>|\",")
-"""Where a comment, the rest of a shell's line or the next cell of a table starts."""
+_CONVOLUTION, _KNOWN_FLAG = "|".join(OPERATIONS), "|".join(map(re.escape, _LONG_NAMES))
+# Without the program's name, a command must start its line, or have three of a convolution's flags.
+_BARE_START = re.compile(rf"\W*(?:[0-9]+\s+)?((?i:{_CONVOLUTION})(?=\s+-)|\w+(?=\s+--?\S+\s+[0-9]+\s+-))(.*)")
+_BARE_CONVOLUTION = re.compile(rf"(?<![\w-])({_CONVOLUTION})((?:\s+(?:{_KNOWN_FLAG})\s+\w+){{3}}.*)")
+_END = re.compile(r"[|&`]|\s[0-9]?>|\",")
+"""Where the rest of a shell's line or the next cell of a table starts."""
 
 
 class Command(NamedTuple):
@@ -76,14 +79,17 @@ def find_commands(text: str) -> Iterator[Command]:
         line, pending = re.sub(r"\x1b\[[0-9;]*m", "", (pending + line)[: 2 * MAX_COMMAND_LENGTH]), ""
         if line.lstrip().startswith("#"):
             continue
-        if match := _NAMED_PROGRAM.search(line) or _BARE_CONVOLUTION.search(line) or _BARE_OPERATION.match(line):
-            yield Command(start, match[1], _END.split(match[2])[0], "[LogCmd" in line)
-        elif re.match(r"\s*(-[a-zA-Z] +[0-9]+ +){3}", line):
-            yield Command(start, "", line, is_logged=False)
+        for part in _NEXT_COMMAND.split(re.sub(r"\s#.*", "", line)):
+            if match := _NAMED_PROGRAM.search(part) or _BARE_START.match(part) or _BARE_CONVOLUTION.search(part):
+                yield Command(start, match[1], re.sub(r"\s\S*/$", "", _END.split(match[2])[0]), "[LogCmd" in line)
+            elif re.match(r"\s*(-[a-zA-Z] +[0-9]+ +){3}", part):
+                yield Command(start, "", part, is_logged=False)
 
 
 def problems_of(command: Command) -> list[Problem]:
     """One for each direction that a convolution's command asks for."""
+    if command.is_logged and not re.search(r"\s-F\s+[0-9]", command.arguments):
+        raise KbakeError("this logged command is cut short, as it has no -F; remove the line")
     flags = _Flags(command.arguments)
     data_type, dimensions = OPERATIONS[command.operation.lower()], flags.number("spatial_dim")
     if dimensions not in (2, 3):

@@ -39,6 +39,11 @@ def find_library(search: LibrarySearch, files: HashedFiles) -> str:
     )
 
 
+def own_folder(library: str) -> str:
+    """Where it looks for the system's DBs."""
+    return os.path.normpath(f"{os.path.realpath(library)}/../../share/miopen/db")
+
+
 def hiprtc_header(library: str, hip_major: int, search: LibrarySearch, files: HashedFiles) -> bytes:
     """Empty if the hipRTC of that version is not installed."""
     name = f"libhiprtc-builtins.so.{hip_major}"

@@ -6,7 +6,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,12 +49,12 @@ def devices_of(arch: Arch) -> list[Device]:
 
 
 class Workers:
-    """Nothing is started before the first question."""
+    """Nothing is started before the first question. A timeout of 0 means none."""
 
     def __init__(self, library: str, environ: Mapping[str, str], threads: int, timeout: float) -> None:
         self.library = library
         self._threads = threads
-        self._timeout = timeout
+        self._timeout = timeout or float("inf")
         self._variables = {name: environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in environ}
         self._variables |= {"PYTHONPATH": _PACKAGE_PARENT, "HIP_VISIBLE_DEVICES": "-1", "ROCR_VISIBLE_DEVICES": "-1"}
         self._scratch = tempfile.TemporaryDirectory(prefix="kbake-miopen-", ignore_cleanup_errors=True)
@@ -92,27 +91,31 @@ class Workers:
     ) -> dict[Problem, str]:
         """Returns the problems that got no answer, each with the cause. Put one device's questions in a row."""
         failures: dict[Problem, str] = {}
+        errors: list[Exception] = []
         pending, lock = iter(questions), threading.Lock()
 
         def take() -> Question | None:
             with lock:
-                return next(pending, None)
+                return None if errors else next(pending, None)
 
         def serve() -> None:
-            for question in iter(take, None):
-                if isinstance(answer := self._answer(question, folder), str):
-                    failures.setdefault(question.problem, answer)
-                else:
-                    receive(question, answer)
-
-        with ThreadPoolExecutor(self._threads) as pool:
-            threads = [pool.submit(serve) for _ in range(self._threads)]
             try:
-                for thread in threads:
-                    thread.result()
-            finally:
-                with lock:
-                    pending = iter(())
+                for question in iter(take, None):
+                    if isinstance(answer := self._answer(question, folder), str):
+                        failures.setdefault(question.problem, answer)
+                    else:
+                        receive(question, answer)
+            except Exception as error:
+                errors.append(error)
+
+        # Python would wait for a pool's threads before it exits, and so go on asking after Ctrl-C.
+        threads = [threading.Thread(target=serve, daemon=True) for _ in range(self._threads)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        if errors:
+            raise errors[0]
         return failures
 
     @property

@@ -30,3 +30,7 @@ class MiopenUse(NamedTuple):
     packaged_dbs: tuple[DbFile, ...]
     configs: Mapping[str, Mapping[str, tuple[str, ...]]]
     """By MIOpen's solver and by origin."""
+    num_cu: tuple[int, ...]
+    """The counts that it was asked for."""
+    own_folder: str
+    """Where the library looks for kernel DBs."""

@@ -49,7 +49,7 @@ class KeyJobs:
         is_embedded = source in miopen.files
         path = f"{miopen.folder}/{source}" if is_embedded else self._tree.find(source)
         includes = (*(() if is_embedded else self._tree.includes), *filter(None, [miopen.folder]))
-        own = [word for word in args.split(" ") if word and not word.startswith("-mcpu=")]
+        own = _own_options(args)
         declared = self._declaration.document.top["options"][language.name].texts()
         options = (*shared.options, *own, *self._added(source, own), *declared)
         files = ((path,), shared.includes + includes)
@@ -90,6 +90,13 @@ class KeyJobs:
     @cached_property
     def _tree(self) -> "_Tree":
         return _Tree(self._sources, self._declaration.document.top["include"].texts())
+
+
+def _own_options(args: str) -> list[str]:
+    """A repeated define stays only in its last place, which decides. So keys that differ in that share one compile."""
+    words = [word for word in args.split(" ") if word and not word.startswith("-mcpu=")]
+    last = {word: number for number, word in enumerate(words) if word.startswith("-D") and "=" in word}
+    return [word for number, word in enumerate(words) if last.get(word, number) == number]
 
 
 class _Tree:

@@ -1,10 +1,12 @@
 """-c removes what was delivered, and keeps the store. Without arch=, it covers every arch."""
 
+import os
 from collections.abc import Mapping
 
 from kbake.build.exports import declare_exports
 from kbake.build.folders import Folders
 from kbake.build.install import Installation, list_path
+from kbake.build.kernel_dbs import delivered_dbs
 from kbake.build.project import Project
 from kbake.model.job import SIDE_FILE_FOLDER
 from kbake.tool.nodes import Environment, Node
@@ -21,6 +23,9 @@ def declare_cleaning(
     archives = [session.nodes.file(f"{folders.archives}/{package.archive_name(target)}") for target in targets]
     exports = declare_exports(package, project.archs(targets), settings, session.environ, None) if targets else {}
     files = [f"{folders.dist}/{export.path}" for each in exports.values() for export in each]
+    kdb_folders = {os.path.dirname(path) for path in files if path.endswith(".kdb")}
+    delivered = [path for target in targets for path in delivered_dbs(session.saved.records, package.name, target)]
+    files += [path for path in delivered if os.path.dirname(path) in kdb_folders]
     files += [f"{folders.build}/report.json", *(list_path(folders, package, target) for target in targets)]
     trees = [fs.Dir(f"{folders.build}/{name}") for name in ("targets", SIDE_FILE_FOLDER)]
     env.Clean(

@@ -80,7 +80,7 @@ class Session:
 
     def project(self, spec: PackageSpec) -> Project:
         """A package's files as they are while the SConstruct is read, for what decides the names of its nodes."""
-        return Project(spec, self.settings, self.environ, *self._saved)
+        return Project(spec, self.settings, self.environ, *self.saved)
 
     def message_for(self, error: KbakeError | OSError) -> str:
         message = describe_os_error(error) if isinstance(error, OSError) else str(error)
@@ -101,7 +101,7 @@ class Session:
             self.build.run.release_folder()
 
     @cached_property
-    def _saved(self) -> SavedState:
+    def saved(self) -> SavedState:
         return SavedState.load(self.folders)
 
     def _start_build(self) -> None:
@@ -120,7 +120,7 @@ class Session:
             silent=bool(Script.GetOption("silent")),
             explain="explain" in Script.GetOption("debug"),
         )
-        self._build = Build(self.specs, self.folders, self.settings, self.environ, mode, self._saved)
+        self._build = Build(self.specs, self.folders, self.settings, self.environ, mode, self.saved)
         return self._build
 
     def _close_build(self) -> None:

@@ -7,15 +7,22 @@ from contextlib import ExitStack, contextmanager
 from kbake.miopen.problem import BACKWARD_DATA, BACKWARD_WEIGHTS, DATA_TYPES, FORWARD, VECTOR_LAYOUTS, Problem, Tensor
 
 _WORDS = {FORWARD: "Forward", BACKWARD_DATA: "BackwardData", BACKWARD_WEIGHTS: "BackwardWeights"}
+_IMMEDIATE_CALLS = ("GetSolution", "CompileSolution", "Immediate")
 FUNCTIONS = (
     *(f"miopenFindConvolution{word}Algorithm" for word in _WORDS.values()),
-    *(f"miopenConvolution{word}{call}" for word in _WORDS.values() for call in ("GetSolution", "Immediate")),
-    *("miopenCreate", "miopenSetTensorCastType", "miopenSetNdTensorDescriptorWithLayout"),
+    *(f"miopenConvolution{word}{call}" for word in _WORDS.values() for call in _IMMEDIATE_CALLS),
+    *(
+        "miopenCreate",
+        "miopenGetConvolutionFindMode",
+        "miopenSetTensorCastType",
+        "miopenSetNdTensorDescriptorWithLayout",
+    ),
 )
 """A library that has these has the others that are called here."""
 
 _MOST_SOLUTIONS = 256
-_MATH_TYPE_ATTRIBUTE = 3
+_ALTERNATE_FP16_ATTRIBUTE, _MATH_TYPE_ATTRIBUTE = 0, 3
+_FIND_MODE_FAST = 2
 # No memory is touched, so every buffer can have this address and the workspace any size.
 _BUFFER, _WORKSPACE_BYTES = ctypes.c_void_p(1 << 20), ctypes.c_size_t(1 << 40)
 
@@ -50,6 +57,18 @@ class Convolution:
         if problem.math_type:
             miopen.miopenSetConvolutionAttribute(conv, _MATH_TYPE_ATTRIBUTE, problem.math_type)
 
+    def switch_fp16_rounding(self) -> None:
+        """gfx90a has a second way to compute FP16. By default it is off forward, and on in the other directions."""
+        is_on = self._problem.direction == FORWARD
+        self._miopen.miopenSetConvolutionAttribute(self._conv, _ALTERNATE_FP16_ATTRIBUTE, is_on)
+
+    def find_again(self) -> None:
+        """Finds as a program's next run does, which takes the best solver from the last result."""
+        self._miopen.miopenGetConvolutionFindMode(self._conv, ctypes.byref(mode := ctypes.c_int()))
+        self._miopen.miopenSetConvolutionFindMode(self._conv, _FIND_MODE_FAST)
+        self.find()
+        self._miopen.miopenSetConvolutionFindMode(self._conv, mode)
+
     def find(self) -> None:
         first, second, result = self._tensors
         tensors = (first, _BUFFER, second, _BUFFER, self._conv, result, _BUFFER)
@@ -67,6 +86,16 @@ class Convolution:
             most = ctypes.c_size_t(_MOST_SOLUTIONS)
             call(handle, first, second, self._conv, result, most, ctypes.byref(count), solutions)
         return [each.solver_id for each in solutions[: count.value]]
+
+    def prepare(self, solver_id: int) -> None:
+        """Has the solver's kernels loaded ahead of a run, as Find also does once it knows the best solver.
+
+        On this way MIOpen adds the defines of the data type twice, so it looks the same kernels up by other keys.
+        """
+        first, second, result = self._immediate_tensors()
+        with self._handle() as handle:
+            call = self._miopen[f"miopenConvolution{self._word}CompileSolution"]
+            call(handle, first, second, self._conv, result, ctypes.c_uint64(solver_id))
 
     def run(self, solver_ids: Sequence[int], *, with_buffers: bool = True) -> Iterator[int]:
         """Runs each solver in immediate mode, and then yields it. With no buffers, MIOpen only logs its name."""

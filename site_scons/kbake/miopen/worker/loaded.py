@@ -11,7 +11,7 @@ from kbake.miopen.problem import FORWARD, Problem, Tensor
 from kbake.miopen.worker import embedded
 from kbake.miopen.worker.convolution import FUNCTIONS, Convolution
 from kbake.miopen.worker.log import Log
-from kbake.miopen.worker.messages import BIAS, FIND, Answer, Description, Setup
+from kbake.miopen.worker.messages import BIAS, FIND, Answer, Description, Setup, SolverRun
 from kbake.miopen.worker.placeholders import Placeholders
 from kbake.miopen.worker.trace import Trace
 
@@ -78,30 +78,37 @@ class LoadedMiopen:
         return embedded.source(self._miopen, name)
 
     def answer(self, problem: Problem) -> Answer:
-        """Find shows which solvers apply. Each is then run alone, which shows whose each kernel is."""
         with ExitStack() as cleanup:
             convolution = self._with_trace(cleanup, problem)
-            offered = convolution.offered_solvers()
-            found = self._new_trace()
-            convolution.find()
-            names = [*found.solvers, *(name for name, number in self._solver_ids.items() if number in offered)]
-            runs = []
-            for name in (name for name in dict.fromkeys(names) if name in self._solver_ids):
-                print(f"while it ran {name}", file=sys.stderr)  # which is shown after a crash
-                trace, calls = self._new_trace(), self._hip.kbake_blas_calls()
-                list(convolution.run([self._solver_ids[name]]))
-                runs.append(trace.as_run(name, uses_blas=self._hip.kbake_blas_calls() != calls))
+            runs = self._runs(convolution)
+            if problem.x.type == "FP16" and self._setup.device.target_id.startswith("gfx90a"):
+                convolution.switch_fp16_rounding()
+                runs += self._runs(convolution)
             if problem.has_bias:
                 trace = self._new_trace()
                 convolution.run_bias()
                 runs.append(trace.as_run(BIAS))
-        rest = Trace(self._placeholders)
-        rest.keys = {
-            key: was_found for key, was_found in found.keys.items() if all(key not in run.keys for run in runs)
-        }
+        return tuple(dict.fromkeys(runs))
+
+    def _runs(self, convolution: Convolution) -> list[SolverRun]:
+        """Find shows which solvers apply. Each is then run alone, which shows whose each kernel is."""
+        found = self._new_trace()
+        offered = convolution.offered_solvers()
+        convolution.find()
+        names = [*found.solvers, *(name for name, number in self._solver_ids.items() if number in offered)]
+        convolution.find_again()
+        runs = []
+        for name in (name for name in dict.fromkeys(names) if name in self._solver_ids):
+            print(f"while it ran {name}", file=sys.stderr)  # which is shown after a crash
+            trace, calls = self._new_trace(), self._hip.kbake_blas_calls()
+            list(convolution.run([self._solver_ids[name]]))
+            convolution.prepare(self._solver_ids[name])
+            runs.append(trace.as_run(name, uses_blas=self._hip.kbake_blas_calls() != calls))
         for name in os.listdir(self._user_dbs):  # what Find has stored, which would grow with every problem
             os.unlink(os.path.join(self._user_dbs, name))
-        return (*runs, rest.as_run(FIND)) if rest.keys else tuple(runs)
+        rest = Trace(self._placeholders)
+        rest.keys = {key: is_found for key, is_found in found.keys.items() if all(key not in run.keys for run in runs)}
+        return [*runs, rest.as_run(FIND)] if rest.keys else runs
 
     def _with_trace(self, cleanup: ExitStack, problem: Problem = _SMALL_PROBLEM) -> Convolution:
         self._new_trace()
