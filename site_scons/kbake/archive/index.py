@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import msgpack
 
 from kbake.archive.neighbours import Neighbours
+from kbake.archive.soundness import check_config, check_solver
 from kbake.model.expression import Value
 from kbake.model.lazy import lazy_property
 from kbake.model.object_info import EntryInfo, ObjectInfo
@@ -124,6 +125,9 @@ class Index:
         with damage():
             self._parts = parts = _unpack(_Parts, data)
             self.solver = Solver.from_index(parts.solver)
+            check_solver(self.solver)
+            if not parts.num_cu:
+                raise ValueError("it lists no CU count")
             self.variants: Mapping[tuple[int, tuple[str, ...]], EntryPoint] = _Variants(parts.variants, damage)
         self.counts = parts.num_cu
         self.object_count = len(parts.objects)
@@ -135,7 +139,7 @@ class Index:
     @lazy_property
     def configs(self) -> tuple[Config, ...]:
         with self._damage():
-            return tuple(self._parts.configs)
+            return tuple([check_config(self.solver, each) for each in self._parts.configs])
 
     def object(self, number: int) -> StoredObject:
         with self._damage():
@@ -202,7 +206,10 @@ class Index:
 
     def _numbered_rows(self, numbers: list[int]) -> list[Tuned]:
         rows = [self._parts.rows[number] for number in sorted(numbers)]
-        return [Tuned(row.donor, row.num_cu, row.problem, self._parts.configs[row.config]) for row in rows]
+        configs = self._parts.configs
+        return [
+            Tuned(row.donor, row.num_cu, row.problem, check_config(self.solver, configs[row.config])) for row in rows
+        ]
 
     @lazy_property
     def _neighbours(self) -> list[Neighbours]:

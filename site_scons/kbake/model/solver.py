@@ -14,7 +14,7 @@ from kbake.model.lets import check_cost, passed_on, reads
 from kbake.model.nearest import Nearest
 from kbake.model.record import decode
 from kbake.model.stored_solver import StoredArg, StoredDomain, StoredLaunch, StoredSolver
-from kbake.model.syntax import Datum
+from kbake.model.syntax import Datum, portable
 
 Config = tuple[Value, ...]
 """A value for each parameter, in declared order; empty where the compiler chooses."""
@@ -139,7 +139,8 @@ class Solver:
         tuned = reads((each for kernel in self.kernels for each in kernel.tuned_variant), self.lets)
         return always, always | tuned
 
-    def _expressions(self) -> Iterator[Expression]:
+    def expressions(self) -> Iterator[Expression]:
+        """All but the `let` names' own."""
         yield from (self.applies, self.workspace, *self.valid, *(rule.when for rule in self.defaults))
         for kernel in self.kernels:
             yield from (kernel.when, *kernel.variant, *kernel.tuned_variant)
@@ -150,11 +151,14 @@ class Solver:
         """The plain data that `StoredSolver` describes."""
 
         def plain(part: Expression | Sequence[Expression]) -> str | list[str]:
-            return part.text if isinstance(part, Expression) else [each.text for each in part]
+            return portable(part.text) if isinstance(part, Expression) else [portable(each.text) for each in part]
+
+        def item(arg: DeclaredArg) -> tuple[str, str, str]:
+            return arg.parameter, arg.source, portable(arg.text) if arg.expression else arg.text
 
         def launch(kernel: Launch) -> dict[str, object]:
             parts = {name: plain(part) for name, part in kernel._asdict().items() if name != "args"}
-            return {**parts, "args": kernel.args and [(arg.parameter, arg.source, arg.text) for arg in kernel.args]}
+            return {**parts, "args": kernel.args and list(map(item, kernel.args))}
 
         def domain(each: Domain) -> dict[str, object]:
             cells = [list(row.values()) for row in each.instances.values()]
@@ -165,11 +169,11 @@ class Solver:
             "name": self.name,
             "problem": [domain(each) for each in self.problem],
             "params": [domain(each) for each in self.params],
-            "let": {name: let.text for name, let in self.lets.items()},
-            "applies": self.applies.text,
+            "let": {name: plain(let) for name, let in self.lets.items()},
+            "applies": plain(self.applies),
             "valid": plain(self.valid),
-            "defaults": [(rule.when.text, rule.config) for rule in self.defaults],
-            "workspace": self.workspace.text,
+            "defaults": [(plain(rule.when), rule.config) for rule in self.defaults],
+            "workspace": plain(self.workspace),
             "nearest": self.nearest,
             "kernels": [launch(each) for each in self.kernels],
             "arguments": list(self.arguments.items()),
@@ -192,7 +196,7 @@ class Solver:
             stored.nearest,
             dict(stored.arguments),
         )
-        for expression in solver._expressions():
+        for expression in solver.expressions():
             check_cost(expression, solver.lets)
         return solver
 

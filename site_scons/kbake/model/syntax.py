@@ -6,6 +6,7 @@ Python's parser reads the text; only the forms listed here get past `_convert`.
 from __future__ import annotations
 
 import ast
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -50,16 +51,27 @@ def parse(text: str) -> Node:
     if len(text) > MAX_LENGTH:
         raise KbakeError(f"{brief(text)} is over {MAX_LENGTH} characters; split it with `let`")
     try:
-        tree = ast.parse(text.strip().replace("\n", " "), mode="eval")
-        return _convert(tree.body, 0, iter(range(MAX_NODES)))
+        return _convert(_python_tree(text), 0, iter(range(MAX_NODES)))
     except (SyntaxError, ValueError) as error:
         raise KbakeError(f"cannot read {brief(text)}: {_advice(text, error)}") from None
     except (RecursionError, MemoryError):
         raise KbakeError(f"{brief(text)} nests over {MAX_DEPTH} deep; simplify it") from None
 
 
+def portable(text: str) -> str:
+    """Respells a valid expression that a reader could not follow without Unicode's names or its normal forms."""
+    if "\\N{" not in text and unicodedata.is_normalized("NFKC", text):
+        return text
+    respelt = ast.unparse(_python_tree(text))
+    return respelt if len(respelt) <= MAX_LENGTH else text
+
+
 def operands(node: Node) -> tuple[Node, ...]:
     return node.operands if isinstance(node, Operation) else ()
+
+
+def _python_tree(text: str) -> ast.expr:
+    return ast.parse(text.strip().replace("\n", " "), mode="eval").body
 
 
 def _advice(text: str, error: Exception) -> str:
