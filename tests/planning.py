@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import zipfile
+from typing import NamedTuple
 
 import msgpack
 import zstandard
@@ -44,9 +45,10 @@ class _Files:
         return sorted(os.path.basename(path) for path in self._texts if os.path.dirname(path) == folder)
 
 
-def plan(declaration, tuning=None, problems=None, *, on=None, configs="tuned", describe=lambda code: {}):
+def plan(declaration, tuning=None, problems=None, *, table=None, on=None, configs="tuned", describe=lambda code: {}):
     """The plan of the solver "s". Its sources can be a.hip and b.hip. `describe` gives each object's launch facts."""
     texts = {"solver.yaml": declaration, "tuning/t.csv": tuning, "problems.csv": problems, "a.hip": "a", "b.hip": "b"}
+    texts["table.csv"] = table
     files = _Files({f"s/{name}": text for name, text in texts.items() if text})
     mistakes = Mistakes()
     declared = load_solver(files, read_solver_file(files, "s/solver.yaml", LANGUAGES), PROCESSORS, LANGUAGES, mistakes)
@@ -69,7 +71,34 @@ def built(plan):
 
 
 def packed(plan, path, describe=lambda code: {}):
-    """Writes the parts of docs/archive-format.md that selection reads, and opens the archive."""
+    return kbake.open(parts_of(plan, describe).write(path))
+
+
+class Parts(NamedTuple):
+    """The parts of docs/archive-format.md that selection reads, as plain data. The manifest has no `members` yet."""
+
+    manifest: dict
+    index: dict
+    block: bytes
+
+    def packed_index(self):
+        return msgpack.packb(self.index | {"resources": msgpack.packb(self.index["resources"])})
+
+    def write(self, path):
+        members = {}
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, data in (("index", self.packed_index()), ("block", self.block)):
+                archive.writestr(name, frame := zstandard.compress(data))
+                members[name] = {
+                    "sha256": hashlib.sha256(frame).hexdigest(),
+                    "size": len(frame),
+                    "unpacked_size": len(data),
+                }
+            archive.writestr("manifest.json", json.dumps({"members": members} | self.manifest), zipfile.ZIP_DEFLATED)
+        return path
+
+
+def parts_of(plan, describe=lambda code: {}):
     codes = [code_of(job).encode() for job in plan.jobs]
     configs = list(dict.fromkeys(target.config for target in plan.targets))
     index = {
@@ -83,7 +112,7 @@ def packed(plan, path, describe=lambda code: {}):
         "places": [(0, sum(map(len, codes[:n]))) for n in range(len(codes))],
         "resources_version": 2,
         "resource_numbers": list(range(len(codes))),
-        "resources": msgpack.packb([{"k": describe(code.decode())} for code in codes]),
+        "resources": [{"k": describe(code.decode())} for code in codes],
         **dict.fromkeys(("targets", "jobs"), msgpack.packb([])),
     }
     counts = dict.fromkeys(("targets", "jobs", "objects", "object_bytes", "tuned_rows", "borrowed_rows"), 0)
@@ -100,12 +129,5 @@ def packed(plan, path, describe=lambda code: {}):
         "solvers": {"s": {**summary, **counts, "num_cu": plan.counts, "sources": []}},
         "toolchain": {},
         "shared_objects": {},
-        "members": {},
     }
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in (("index", msgpack.packb(index)), ("block", b"".join(codes))):
-            archive.writestr(name, frame := zstandard.compress(data))
-            sizes = {"size": len(frame), "unpacked_size": len(data)}
-            manifest["members"][name] = {"sha256": hashlib.sha256(frame).hexdigest(), **sizes}
-        archive.writestr("manifest.json", json.dumps(manifest))
-    return kbake.open(path)
+    return Parts(manifest, index, b"".join(codes))

@@ -1,3 +1,4 @@
+#undef _GNU_SOURCE /* which would bring another strerror_r than POSIX's */
 #include "error.h"
 
 #include <stdarg.h>

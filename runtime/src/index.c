@@ -25,7 +25,7 @@ static void read_row(struct reader *reader, data stored, const struct index *ind
     row->num_cu = is_nil(num_cu) ? ANY_NUM_CU : read_size(reader, num_cu);
     const struct value cells = read_values(reader, item(reader, stored, 2), true);
     if (cells.length != index->rows.field_count)
-        reader_fail(reader, "a row has not one cell for each field");
+        reader_fail(reader, "a row does not have one cell for each field");
     for (size_t n = 0; is_measured && n < cells.length && !reader->failed; n++) {
         if (is_measured[n] && cells.items[n].kind == VALUE_TEXT)
             reader_fail(reader, "a row has text in an integer field");

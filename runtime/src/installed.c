@@ -94,13 +94,11 @@ static bool add_place(struct paths *places, struct text data_dir, const char *be
 
 static bool add_places(struct paths *places, const char *data_dirs, const char *below, struct arena *arena,
                        kbake_error *error) {
-    for (const char *at = data_dirs; *at; at += *at == ':') {
-        const struct text data_dir = {at, strcspn(at, ":")};
-        if (!add_place(places, data_dir, below, arena, error))
-            return false;
-        at += data_dir.length;
-    }
-    return true;
+    char *rest = arena_copy(arena, data_dirs, strlen(data_dirs), error);
+    bool is_added = rest;
+    while (is_added && rest)
+        is_added = add_place(places, text_of(strsep(&rest, ":")), below, arena, error);
+    return is_added;
 }
 
 /* The DATADIR that this library was built for comes first, unless it is one of the system's, which come last. */

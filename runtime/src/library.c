@@ -33,38 +33,39 @@ static bool is_of(const struct archive *archive, const char *name, const char *v
            (!version || strcmp(version, archive->manifest.version) == 0);
 }
 
-static const struct archive *first_of(const kbake_library *library, const char *name, const char *version) {
+static size_t first_of(const kbake_library *library, const char *name, const char *version) {
     for (size_t n = 0; n < library->archive_count; n++) {
         if (is_of(library->archives[n], name, version))
-            return library->archives[n];
+            return n;
     }
-    return NULL;
+    return NOT_FOUND;
 }
 
 static void describe_packages(const kbake_library *library, kbake_error *error) {
     for (size_t n = 0; n < library->archive_count; n++) {
         const struct manifest *manifest = &library->archives[n]->manifest;
-        if (first_of(library, manifest->name, manifest->version) == library->archives[n])
+        if (first_of(library, manifest->name, manifest->version) == n)
             error_append(error, "%s%s %s", n ? ", " : "", manifest->name, manifest->version);
     }
 }
 
 /* Closes all archives but those of the one package and version that is there, or that was asked for. */
 static bool choose_package(kbake_library *library, const char *name, const char *version, kbake_error *error) {
-    const struct archive *first = first_of(library, name, version);
-    if (!first) {
+    const size_t number = first_of(library, name, version);
+    if (number == NOT_FOUND) {
         error_set(error, KBAKE_BAD_ARCHIVE, "%s holds ", library->path);
         describe_packages(library, error);
         error_append(error, ", not %s%s%s; install or build the matching archives", name ? name : "",
                      name && version ? " " : "", version ? version : "");
         return false;
     }
+    const struct manifest *first = &library->archives[number]->manifest;
     size_t kept = 0;
     bool are_alike = true;
     for (size_t n = 0; n < library->archive_count; n++) {
         struct archive *archive = library->archives[n];
         if (is_of(archive, name, version)) {
-            are_alike = are_alike && is_of(archive, first->manifest.name, first->manifest.version);
+            are_alike = are_alike && is_of(archive, first->name, first->version);
             library->archives[kept++] = archive;
         } else {
             archive_close(archive);
@@ -105,7 +106,7 @@ static bool open_installed(kbake_library *library, const char *name, const char 
             *version = newest_version(library, error);
             return *version;
         }
-        if (first_of(library, NULL, *version))
+        if (first_of(library, NULL, *version) != NOT_FOUND)
             return true;
         error_append(&others, "%s", n ? " and " : "");
         describe_packages(library, &others);

@@ -1,3 +1,6 @@
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* for memmem */
+#endif
 #include "operators.h"
 
 #include <inttypes.h>
@@ -128,8 +131,7 @@ static bool contains(struct value whole, struct value part, bool *is_in, kbake_e
         return refuse_value(error, whole, "is neither a list nor text");
     if (!require_text(part, error))
         return false;
-    for (size_t at = 0; at + part.length <= whole.length && !*is_in; at++)
-        *is_in = memcmp(whole.bytes + at, part.bytes, part.length) == 0;
+    *is_in = memmem(whole.bytes, whole.length, part.bytes, part.length) != NULL;
     return true;
 }
 

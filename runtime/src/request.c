@@ -112,7 +112,7 @@ static bool describe_kernels(struct request *request, struct needed *needed) {
     return needed->kernels;
 }
 
-/* Of several configs' faults, the request keeps the last overflow, or else the last of all. */
+/* Of several configs' faults, the request keeps the last that is a limit of the solver, or else the last of all. */
 static bool can_all_launch(struct request *request, const struct needed *needed) {
     for (size_t n = 0; n < needed->count; n++) {
         kbake_error fault;

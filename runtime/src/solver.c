@@ -53,7 +53,7 @@ static void inspect(struct reader *reader, const struct solver *solver, const st
                     struct expression *expression) {
     if (depth > MAX_DEPTH || ++*terms > MAX_TERMS)
         reader_fail(reader, "an expression has too many terms, or nests too deep");
-    if (reader->failed)
+    if (reader->failed || !node)
         return;
     for (size_t n = 0; n < node->operand_count; n++)
         inspect(reader, solver, node->operands[n], depth + 1, terms, expression);
@@ -72,8 +72,7 @@ static void inspect(struct reader *reader, const struct solver *solver, const st
 static struct expression read_expression(struct reader *reader, const struct solver *solver, data stored) {
     struct expression expression = parse_stored(reader, solver, stored);
     int terms = 0;
-    if (expression.tree)
-        inspect(reader, solver, expression.tree, 0, &terms, &expression);
+    inspect(reader, solver, expression.tree, 0, &terms, &expression);
     return expression;
 }
 
@@ -109,12 +108,16 @@ static void read_lets(struct reader *reader, struct solver *solver, data map) {
     for (size_t n = 0; n < count; n++)
         lets[n] = parse_stored(reader, solver, &stored[n].val);
     solver->lets = lets;
+    for (size_t n = 0; n < count && !reader->failed; n++) {
+        int terms = 0;
+        inspect(reader, solver, lets[n].tree, 0, &terms, &lets[n]);
+    }
 }
 
 struct value solver_read_config(struct reader *reader, const struct solver *solver, data stored) {
     const struct value config = read_values(reader, stored, false);
     if (config.length && config.length != solver->params.names.count)
-        reader_fail(reader, "a config has not one value for each parameter");
+        reader_fail(reader, "a config does not have one value for each parameter");
     for (size_t n = 0; n < config.length && !reader->failed; n++) {
         if (solver->params.items[n].instances && !domain_instance(&solver->params.items[n], config.items[n]))
             reader_fail(reader, "a config names an unknown instance");

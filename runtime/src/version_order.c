@@ -163,8 +163,10 @@ static int compare_optional(const char *a, const char *b, int absent) {
 }
 
 static const char *next_of_release(const char *at) {
-    const size_t length = strspn(at, digits);
-    return length && at[length] == '.' && is_digit(at[length + 1]) ? at + length + 1 : "";
+    const char *end = at;
+    while (is_digit(*end))
+        end++;
+    return end > at && end[0] == '.' && is_digit(end[1]) ? end + 1 : "";
 }
 
 /* 1.2 and 1.2.0 are the same release. */

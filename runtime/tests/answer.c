@@ -1,5 +1,5 @@
 /* Calls the library for each line of standard input, which is a JSON map, and prints a JSON list of the results.
- * tests/runtime/readers.py is the other end. */
+ * tests/c_library.py is the other end. */
 #include <json.h>
 #include <string.h>
 

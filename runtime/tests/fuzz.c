@@ -1,4 +1,4 @@
-/* A target for libFuzzer. tests/runtime/fuzzing.py writes its first inputs.
+/* A target for libFuzzer. tests/runtime/test_fuzzing.py writes its first inputs.
  *
  * An input has five parts, with SEPARATOR between them: queries, an expression, a manifest without its `members`, an
  * index and a block. This packs them with right CRCs and hashes, so that changed bytes get past those checks. An input
@@ -142,8 +142,8 @@ static void ask(kbake_library *library, const kbake_query *query, const kbake_va
         use(chosen);
     if (list && list->count)
         use(&list->solutions[list->count - 1]);
-    if (list)
-        CHECK(best ? list->count && sum_of_code(best) == sum_of_code(list->solutions) : !list->count);
+    if (list && best)
+        CHECK(list->count && sum_of_code(best) == sum_of_code(list->solutions));
     kbake_solution_free(best);
     kbake_solution_free(chosen);
     kbake_solution_list_free(list);

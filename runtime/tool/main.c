@@ -69,7 +69,7 @@ static int read_word(struct command *command, char *word) {
 }
 
 static int read_command(int count, char **words, struct command *command) {
-    enum { WORD = 1, ARCH, NUM_CU, CONFIG, NAME, VERSION, JSON, HELP = 'h' };
+    enum { WORD = 1, ARCH, NUM_CU, CONFIG, NAME, VERSION, JSON, HELP };
     static const struct option options[] = {
         {"arch", required_argument, NULL, ARCH},
         {"num-cu", required_argument, NULL, NUM_CU},
@@ -95,7 +95,7 @@ static int read_command(int count, char **words, struct command *command) {
             command->name = optarg;
         else if (option == VERSION)
             command->version = optarg;
-        else if (option == HELP)
+        else if (option == HELP || option == 'h')
             command->wants_help = true;
         else if (option != JSON)
             status = fail(EXIT_USAGE, "it is no option, or its value is missing", words[optind - 1]);

@@ -106,7 +106,7 @@ class Declared:
 
 
 class Selector:
-    """What docs/reading.md and docs/declarations.md promise."""
+    """What docs/selection.md and docs/declarations.md promise."""
 
     def __init__(self, declared):
         self.declared = declared

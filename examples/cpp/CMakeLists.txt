@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.18)
+project(gemm LANGUAGES CXX)
+
+set(GPU_RUNTIME cuda CACHE STRING "cuda or hip")
+
+find_package(kbake REQUIRED)
+add_executable(gemm gemm.cpp gpu_${GPU_RUNTIME}.cpp)
+target_compile_features(gemm PRIVATE cxx_std_17)
+target_link_libraries(gemm PRIVATE kbake::kbake)
+
+if(GPU_RUNTIME STREQUAL "cuda")
+    find_package(CUDAToolkit 12.8 REQUIRED)
+    target_link_libraries(gemm PRIVATE CUDA::cudart_static)
+else()
+    find_path(HIP_INCLUDE_DIR hip/hip_runtime_api.h PATHS /opt/rocm/include REQUIRED)
+    find_library(HIP_LIBRARY amdhip64 PATHS /opt/rocm/lib REQUIRED)
+    target_compile_definitions(gemm PRIVATE __HIP_PLATFORM_AMD__)
+    target_include_directories(gemm SYSTEM PRIVATE ${HIP_INCLUDE_DIR})
+    target_link_libraries(gemm PRIVATE ${HIP_LIBRARY})
+endif()
