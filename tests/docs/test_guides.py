@@ -20,10 +20,20 @@ def mylib(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["declarations", "building", "commands", "generated-and-prebuilt", "rebuilds", "rocm-formats", "tuning"]
+    "page",
+    [
+        "docs/building.md",
+        "docs/commands.md",
+        "docs/declarations.md",
+        "docs/generated-and-prebuilt.md",
+        "docs/reading.md",
+        "docs/rebuilds.md",
+        "docs/rocm-formats.md",
+        "docs/tuning.md",
+    ],
 )
 def test_a_page_that_needs_only_the_tutorials_project(page, mylib):
-    guides.follow(f"docs/{page}.md", mylib)
+    guides.follow(page, mylib)
 
 
 def test_packaging(mylib):

@@ -4,11 +4,13 @@ import argparse
 import ast
 import json
 import re
+from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 
+import guides
 from harness import REPOSITORY
 from kbake.backends.registry import BACK_ENDS
 from kbake.build.settings import help_text, parse_settings
@@ -80,6 +82,13 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_readme_lists_every_page():
     pages = {str(page.relative_to(REPOSITORY)) for page in REPOSITORY.glob("docs/*.md")}
     assert pages - set(links(REPOSITORY / "README.md")) == set()
+
+
+def test_some_test_follows_each_page_that_has_commands():
+    tests = [path.read_text() for path in REPOSITORY.glob("tests/*/test_*.py") if path != Path(__file__)]
+    following = "".join(text for text in tests if "guides.follow(" in text)
+    pages = [str(page.relative_to(REPOSITORY)) for page in PAGES if any(each.commands for each in guides.blocks(page))]
+    assert [page for page in pages if f'"{page}"' not in following] == []
 
 
 def test_the_pages_that_the_code_names_exist():
