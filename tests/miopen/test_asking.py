@@ -46,7 +46,8 @@ def without_export(library, name):
 
 def test_with_the_deb_installed_an_unchanged_miopen_compiles_nothing():
     with unstable.private() as system:
-        project = MiopenProject(system).declare(conv(8, "-F 0") + conv(16, "-F 0"), db="db")
+        # The first line's odd width changes the keys of the second, in a program that runs them in this order.
+        project = MiopenProject(system).declare(conv(16, "-F 0").replace("-W 16", "-W 7") + conv(8, "-F 0"), db="db")
         perf_db(project.root / "kernels/conv/db/gfx1030_36.db")
         project.variables = {"arch": "gfx1030", "format": "deb,kdb", "kdb_dir": "/usr/lib/share/miopen/db"}
         project.build()
@@ -60,10 +61,8 @@ def test_with_the_deb_installed_an_unchanged_miopen_compiles_nothing():
             assert (log.status, looked_up(log, "Unable to load")) == (0, set())
             assert ("record loaded: ConvOclDirectFwd" in log.stderr) == (num_cu == 36)
             found |= looked_up(log, "Successfully loaded")
-        # The program's second run prepares only the best solver, so it does not use every key with repeated defines.
-        repeats = {(name, args) for name, args in keys(project.root / KDB) if args.count("-DMIOPEN_USE_FP32=") > 1}
-        assert found - repeats == keys(project.root / KDB) - repeats
-        assert found & repeats
+        assert found < keys(project.root / KDB)  # the others are for other first problems, and other best solvers
+        assert any(args.count("-DMIOPEN_USE_FP32=") == 2 for _, args in found)  # which only a second run asks for
         assert {"naive_conv.cpp.o", "MIOpenIm2d2Col.cl.o", "MIOpenConvDirUni.cl.o"} < {name for name, _ in found}
         assert "for MIOpen 3.4.0" in " ".join(project.run("dpkg", "-s", "lib-gfx1030").stdout.split())
 
@@ -237,6 +236,13 @@ def test_ctrl_c_stops_the_asking(asking):
     script = f"set -m; scons -Q arch=gfx1100 & {wait}; kill -INT $!; wait $!"
     assert asking.run("bash", "-c", script).status == 2
     assert len(list(asking.root.glob("build/store/*/*"))) < 2000
+
+
+def test_an_answer_does_not_depend_on_the_other_problems(asking):
+    wide, odd = conv(8, "-F 4"), conv(8, "-F 4").replace("-W 16", "-W 7")
+    apart = [asking.declare(line).names("-j1", f"build_dir=build{n}") for n, line in enumerate((wide, odd))]
+    assert set(asking.declare(odd + wide).names("-j1")) == {*apart[0], *apart[1]}
+    assert sum("ConvOclBwdWrW53" in name for name in apart[0]) == 4 * 2
 
 
 def test_both_roundings_of_fp16_are_covered_on_gfx90a(asking):

@@ -15,7 +15,7 @@ from kbake.execute.processes import Processes, StepFailed
 from kbake.miopen.problem import Problem
 from kbake.miopen.shared_object import imported_functions
 from kbake.miopen.stand_in import build_stand_in
-from kbake.miopen.worker.messages import Answer, Description, Device, Request, Setup
+from kbake.miopen.worker.messages import STEP, Answer, Description, Device, Request, Setup
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
 from kbake.model.record import decode
@@ -169,7 +169,7 @@ def _cause(error: StepFailed) -> str:
     ending = ending.partition(" ")[2]
     if ending == "exited with status 1" and printed:
         return printed[-1]
-    solvers = [line for line in printed if line.startswith("while it ran ")]
+    solvers = [line for line in printed if line.startswith(STEP)]
     words = " ".join(line.strip() for line in printed if line not in solvers)[-300:]
     verb = "hangs" if ending.startswith("was stopped") else "crashes"
     return " ".join([f"it {verb}", *solvers[-1:], f"({ending.partition(';')[0]}{f': {words}' if words else ''})"])

@@ -6,6 +6,7 @@ import resource
 import sys
 from pathlib import Path
 
+from kbake.miopen.worker.forked import fail
 from kbake.miopen.worker.loaded import LoadedMiopen
 from kbake.miopen.worker.messages import Request, Setup
 from kbake.model.record import decode
@@ -30,6 +31,5 @@ if __name__ == "__main__":
     try:
         main()
     except SystemExit as error:
-        print(error, file=sys.stderr, flush=True)
-        os._exit(1)
+        fail(error)
     os._exit(0)  # MIOpen's destructors would write to the log once Python has gone

@@ -6,19 +6,36 @@ import re
 import sys
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 
-from kbake.miopen.problem import FORWARD, Problem, Tensor
+from kbake.miopen.problem import BACKWARD_WEIGHTS, FORWARD, Problem, Tensor
 from kbake.miopen.worker import embedded
 from kbake.miopen.worker.convolution import FUNCTIONS, Convolution
+from kbake.miopen.worker.forked import in_copy
 from kbake.miopen.worker.log import Log
-from kbake.miopen.worker.messages import BIAS, FIND, Answer, Description, Setup, SolverRun
+from kbake.miopen.worker.messages import BIAS, FIND, STEP, Answer, Description, Setup, SolverRun
 from kbake.miopen.worker.placeholders import Placeholders
 from kbake.miopen.worker.trace import Trace
 
 _OLDEST = (3, 1)
 _SOLVER_IDS = range(1, 500)
-_SMALL_TENSOR = Tensor("FP32", "NCHW", (1, 1, 1, 1))
-_SMALL_PROBLEM = Problem(FORWARD, _SMALL_TENSOR, _SMALL_TENSOR, _SMALL_TENSOR, (0, 0), (1, 1), (1, 1))
+# This solver reads 4, 3, 2 or 1 elements at a time: the first of those that divides the input's width. It keeps the
+# choice in a static variable, so the first problem that it sees in a process decides its keys for all the others.
+_FIRST_WIDTH_SOLVER, _FIRST_WIDTHS = "ConvOclBwdWrW53", (16, 15, 14, 13)
+
+
+def _convolution(direction: str, width: int) -> Problem:
+    """An ordinary one, with a window of 3 x 3."""
+    image, weights = Tensor("FP32", "NCHW", (2, 64, width, width)), Tensor("FP32", "NCHW", (64, 64, 3, 3))
+    return Problem(direction, image, weights, image, (1, 1), (1, 1), (1, 1))
+
+
+_ORDINARY = _convolution(FORWARD, 56)
+
+
+def _tell_step(name: str) -> None:
+    """After a crash or a hang, the build shows the last of these lines."""
+    print(STEP + name, file=sys.stderr)
 
 
 class LoadedMiopen:
@@ -48,16 +65,17 @@ class LoadedMiopen:
         target_id, num_cu, wave_size, lds_bytes = setup.device
         self._hip.kbake_set_device(target_id.encode(), num_cu, wave_size, ctypes.c_size_t(lds_bytes))
         self._version = self._checked_version()
+        self._is_warm = False
         self._solver_ids: dict[str, int] = {}
         with ExitStack() as cleanup:
-            for number in self._with_trace(cleanup).run(_SOLVER_IDS, with_buffers=False):
+            for number in self._with_trace(cleanup, _ORDINARY).run(_SOLVER_IDS, with_buffers=False):
                 if self._trace.solvers and not self._trace.solvers[-1].startswith("INVALID"):
                     self._solver_ids.setdefault(self._trace.solvers[-1], number)
 
     def describe(self) -> Description:
         """It also tries whether the library still logs all that is read here."""
         with ExitStack() as cleanup:
-            self._with_trace(cleanup).find()
+            self._with_trace(cleanup, _ORDINARY).find()
         facts, trace = "\n".join(self._trace.facts), self._trace
         hip = re.search(r"HIP version ([0-9]+\.[0-9]+\.[0-9]+)", facts)
         shown = {
@@ -78,6 +96,19 @@ class LoadedMiopen:
         return embedded.source(self._miopen, name)
 
     def answer(self, problem: Problem) -> Answer:
+        """It does not depend on what was asked before."""
+        if not self._is_warm:  # so that each copy need not read the DBs again
+            self._answer(_ORDINARY)
+            self._is_warm = True
+        runs = in_copy(partial(self._answer, problem))
+        is_plain = problem.strides == problem.dilations == (1, 1)
+        if problem.direction == BACKWARD_WEIGHTS and is_plain and _FIRST_WIDTH_SOLVER in self._solver_ids:
+            for width in _FIRST_WIDTHS:
+                runs += in_copy(partial(self._answer_after, _convolution(BACKWARD_WEIGHTS, width), problem))
+        return tuple(dict.fromkeys(runs))
+
+    def _answer(self, problem: Problem) -> list[SolverRun]:
+        _tell_step("its first calls")
         with ExitStack() as cleanup:
             convolution = self._with_trace(cleanup, problem)
             runs = self._runs(convolution)
@@ -88,29 +119,43 @@ class LoadedMiopen:
                 trace = self._new_trace()
                 convolution.run_bias()
                 runs.append(trace.as_run(BIAS))
-        return tuple(dict.fromkeys(runs))
+        return runs
+
+    def _answer_after(self, first: Problem, problem: Problem) -> list[SolverRun]:
+        """What the solver that remembers a width does in a program which has begun with another problem."""
+        with ExitStack() as cleanup:
+            self._with_trace(cleanup, first).prepare(self._solver_ids[_FIRST_WIDTH_SOLVER])
+            convolution = self._with_trace(cleanup, problem)
+            applies = _FIRST_WIDTH_SOLVER in self._find(convolution).solvers
+            return [self._run(convolution, _FIRST_WIDTH_SOLVER)] if applies else []
 
     def _runs(self, convolution: Convolution) -> list[SolverRun]:
         """Find shows which solvers apply. Each is then run alone, which shows whose each kernel is."""
-        found = self._new_trace()
         offered = convolution.offered_solvers()
-        convolution.find()
+        found = self._find(convolution)
         names = [*found.solvers, *(name for name, number in self._solver_ids.items() if number in offered)]
-        convolution.find_again()
-        runs = []
-        for name in (name for name in dict.fromkeys(names) if name in self._solver_ids):
-            print(f"while it ran {name}", file=sys.stderr)  # which is shown after a crash
-            trace, calls = self._new_trace(), self._hip.kbake_blas_calls()
-            list(convolution.run([self._solver_ids[name]]))
-            convolution.prepare(self._solver_ids[name])
-            runs.append(trace.as_run(name, uses_blas=self._hip.kbake_blas_calls() != calls))
-        for name in os.listdir(self._user_dbs):  # what Find has stored, which would grow with every problem
-            os.unlink(os.path.join(self._user_dbs, name))
+        runs = [self._run(convolution, name) for name in dict.fromkeys(names) if name in self._solver_ids]
         rest = Trace(self._placeholders)
         rest.keys = {key: is_found for key, is_found in found.keys.items() if all(key not in run.keys for run in runs)}
         return [*runs, rest.as_run(FIND)] if rest.keys else runs
 
-    def _with_trace(self, cleanup: ExitStack, problem: Problem = _SMALL_PROBLEM) -> Convolution:
+    def _find(self, convolution: Convolution) -> Trace:
+        _tell_step("Find")
+        trace = self._new_trace()
+        convolution.find()
+        convolution.find_again()
+        for name in os.listdir(self._user_dbs):  # what Find has stored
+            os.unlink(os.path.join(self._user_dbs, name))
+        return trace
+
+    def _run(self, convolution: Convolution, solver: str) -> SolverRun:
+        _tell_step(solver)
+        trace, calls = self._new_trace(), self._hip.kbake_blas_calls()
+        list(convolution.run([self._solver_ids[solver]]))
+        convolution.prepare(self._solver_ids[solver])
+        return trace.as_run(solver, uses_blas=self._hip.kbake_blas_calls() != calls)
+
+    def _with_trace(self, cleanup: ExitStack, problem: Problem) -> Convolution:
         self._new_trace()
         return Convolution(self._miopen, problem, cleanup)
 

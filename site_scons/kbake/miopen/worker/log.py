@@ -1,12 +1,12 @@
 """Receives MIOpen's log, each line at the moment that it is written."""
 
 import ctypes
-import os
 import re
 import sys
-import traceback
 from collections.abc import Callable
 from typing import NamedTuple
+
+from kbake.miopen.worker.forked import fail
 
 _LINE = re.compile(r"MIOpen\(\w+\)[^:]*: (\w+) \[(\w*)[^]]*\] (.*)")
 _WRITE = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
@@ -45,6 +45,5 @@ class Log:
                 elif text and not text.startswith("MIOpen Error"):  # such as the last words of a crash
                     print(text, file=sys.stderr)
         except BaseException as error:  # it cannot be raised through MIOpen
-            print(error if isinstance(error, SystemExit) else traceback.format_exc(), file=sys.stderr, flush=True)
-            os._exit(1)
+            fail(error)
         return size

@@ -8,6 +8,8 @@ FIND = "Find"
 """Stands for the solver of a kernel that only Find has asked for."""
 BIAS = "Bias"
 """Stands for the solver of the kernels that add a bias, and sum its gradient."""
+STEP = "while it ran "
+"""Starts a line of a worker's standard error that says what MIOpen is doing."""
 
 
 class Device(NamedTuple):

@@ -5,7 +5,7 @@ moment, with a few bytes in place of code. The stand-in for HIP loads anything.
 """
 
 import hashlib
-from functools import cached_property
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,42 +15,46 @@ if TYPE_CHECKING:
     import sqlite3
 
 _CODE = b"placeholder"
+_SELECT = "SELECT 1 FROM kern_db WHERE kernel_name = ? AND kernel_args = ?"
 _INSERT = (
-    "INSERT INTO kern_db (kernel_name, kernel_args, kernel_blob, kernel_hash, uncompressed_size) VALUES (?, ?, ?, ?, 0)"
+    "INSERT OR IGNORE INTO kern_db (kernel_name, kernel_args, kernel_blob, kernel_hash, uncompressed_size) "
+    "VALUES (?, ?, ?, ?, 0)"
 )
 
 
 class Placeholders:
+    """It keeps no connection open, because one must not be used after a fork."""
+
     def __init__(self, cache_folder: str, kdb: str) -> None:
         self._cache_folder = cache_folder
         self._kdb = kdb
-        self._added: set[KernelKey] = set()
+        self._user_db: Path | None = None
+        self._known: dict[KernelKey, bool] = {}
 
     def supply(self, key: KernelKey) -> bool:
         """Tells whether a placeholder stands for the key."""
-        if key not in self._added and not self._is_in_kdb(key):
-            self._user_db.execute(_INSERT, (*key, _CODE, hashlib.md5(_CODE, usedforsecurity=False).hexdigest()))
-            self._added.add(key)
-        return key in self._added
+        if key not in self._known:
+            self._known[key] = not self._is_in_kdb(key)
+            if self._known[key]:
+                self._insert(key)
+        return self._known[key]
 
     def _is_in_kdb(self, key: KernelKey) -> bool:
-        query = "SELECT 1 FROM kern_db WHERE kernel_name = ? AND kernel_args = ?"
-        return bool(self._kdb and self._system_db.execute(query, key).fetchall())
+        if not self._kdb:
+            return False
+        with _connect(Path(self._kdb).as_uri() + "?immutable=1") as database:
+            return bool(database.execute(_SELECT, key).fetchall())
 
-    @cached_property
-    def _system_db(self) -> "sqlite3.Connection":
-        return _connect(Path(self._kdb).as_uri() + "?immutable=1")
-
-    @cached_property
-    def _user_db(self) -> "sqlite3.Connection":
-        if not (path := next(Path(self._cache_folder).rglob("*.ukdb"), None)):
+    def _insert(self, key: KernelKey) -> None:
+        self._user_db = self._user_db or next(Path(self._cache_folder).rglob("*.ukdb"), None)
+        if not self._user_db:
             raise SystemExit("it keeps no kernel DB for the user, as a build without SQLite or a user DB does not")
-        connection = _connect(path.as_uri())
-        connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF")
-        return connection
+        with _connect(self._user_db.as_uri()) as database:
+            database.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF")
+            database.execute(_INSERT, (*key, _CODE, hashlib.md5(_CODE, usedforsecurity=False).hexdigest()))
 
 
-def _connect(uri: str) -> "sqlite3.Connection":
+def _connect(uri: str) -> "closing[sqlite3.Connection]":
     import sqlite3  # some builds of it load the C++ library, which must wait for the `Log`
 
-    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    return closing(sqlite3.connect(uri, uri=True, isolation_level=None))
