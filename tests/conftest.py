@@ -32,9 +32,21 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session")
+def known(tmp_path_factory):
+    """What a build learns of the toolchain and the arch profiles."""
+    first = Project(tmp_path_factory.mktemp("first")).with_scale()
+    first.build()
+    folder = tmp_path_factory.mktemp("known")
+    for name in ("hashes", "tools/clang", "lib/profiles"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        shutil.copy(first.root / "build/state" / name, folder / name)
+    return folder
+
+
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path / "project")
+def project(tmp_path, known):
+    return Project(tmp_path / "project", known=known)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,9 @@ import needs
 from kbake.cli.main import main
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+
+# After these, a test may expect to find nothing in build/state.
+_LEAVES_NO_RECORDS = re.compile(r"-(?![kjs]|-debug)|list$|build_dir=")
 
 SCONSTRUCT = """\
 import kbake
@@ -97,10 +101,15 @@ class Run:
 
 
 class Project:
-    """`variables` go on every command line, before the test's own."""
+    """`variables` go on every command line, before the test's own.
 
-    def __init__(self, root, variables=None):
+    `known` is a folder with another build's records of the toolchain and the arch profiles. The first build starts
+    with a copy, which halves its time. kbake checks such records before it uses them, and `copy` passes none on.
+    """
+
+    def __init__(self, root, variables=None, known=None):
         self.root = Path(root)
+        self._known = known
         self.variables = variables or {"arch": "gfx90a", "clang": needs.zig()}
         self.write("SConstruct", SCONSTRUCT)
 
@@ -149,6 +158,10 @@ class Project:
 
     def start(self, *arguments, env=None, launcher=(), **options):
         variables = [f"{name}={value}" for name, value in self.variables.items()]
+        is_plain = not launcher and not any(map(_LEAVES_NO_RECORDS.match, [*variables, *map(str, arguments)]))
+        if self._known and is_plain and not os.path.lexists(self.root / "build"):
+            shutil.copytree(self._known, self.root / "build/state")
+        self._known = None
         return subprocess.Popen(
             [*launcher, sys.executable, "-m", "SCons", "-Q", *variables, *map(str, arguments)],
             cwd=self.root,
