@@ -107,6 +107,14 @@ def test_a_triton_parameter_stands_for_its_own_name_unless_args_gives_another():
         args("", "args: {m: 1}")
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_kernels_pointer_does_not_take_a_field_away_from_anothers_scalar(order):
+    types = {"'*fp16'": "caller", "i32": "expression"}
+    kernels = [f"{{source: a.hip, language: triton, entry: f, signature: {{k: {each}}}}}" for each in types][::order]
+    solver = planning.plan(f"problem: {{k: int}}\nkernels: [{', '.join(kernels)}]").solver
+    assert [kernel.args[0].source for kernel in solver.kernels][::order] == list(types.values())
+
+
 def test_a_problem_that_breaks_a_compiled_in_promise_is_not_applicable_so_coverage_stays_true(tmp_path):
     plan = planning.plan("problem: {n: int}\nkernels: [{source: a.hip, args: [n]}]")
     library = planning.packed(plan, tmp_path / "p.kbake", lambda code: {"args": [(0, 4, "signed", 16, "n")]})

@@ -64,26 +64,26 @@ class Arguments:
         args = []
         for name, is_pointer in parameters.items():
             if name in given:
-                args.append(self._item(name, given[name].text(), given[name]))
+                args.append(self._item(name, given[name].text(), given[name], is_pointer))
                 continue
             is_free = name not in _LAUNCH_KEYWORDS and (is_pointer or name not in self._names.known)
             if is_free and not self._field:
                 self.types.setdefault(name, "")
             if name == WORKSPACE or name in self.types or name in self._names.known:
-                args.append(self._item(name, name, kernel))
+                args.append(self._item(name, name, kernel, is_pointer))
             else:
                 remedy = f"list it in `arguments`, or give its value as in `args: {{{name}: ...}}`"
                 self._names.refuse(kernel.keys, f"nothing gives the parameter {name!r} a value; {remedy}")
         return tuple(args)
 
-    def _item(self, parameter: str, text: str, place: Field) -> DeclaredArg:
+    def _item(self, parameter: str, text: str, place: Field, is_pointer: bool = False) -> DeclaredArg:
         text = text.strip()
         if text == WORKSPACE:
             if not self._names.document.top[WORKSPACE]:
                 self._names.refuse(place.keys, "the solver declares no `workspace`; give its size in bytes")
             return DeclaredArg(parameter, "workspace", text, None)
         # Only a pointer that is named after its parameter can share a name with a field, as `k` does in attention.
-        if text in self.types and (text == parameter or text not in self._names.known):
+        if text in self.types and ((is_pointer and text == parameter) or text not in self._names.known):
             self._used.add(text)
             return DeclaredArg(parameter, "caller", text, None)
         if text.isidentifier() and text not in (*self._names.known, "true", "false", "True", "False"):
