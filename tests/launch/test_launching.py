@@ -1,5 +1,6 @@
 """`select(device=)` and `launch` on a real archive, with stand_in_cuda.py in place of NVIDIA's driver."""
 
+import copy
 import ctypes
 import os
 import pickle
@@ -211,8 +212,16 @@ def test_a_launched_solution_is_still_plain_data(select, driver):
     (solution := select(device=0)).launch(**GIVEN)
     solution.config["changed"] = 1
     assert set(vars(solution)) == set(asdict(solution))
-    (copy := pickle.loads(pickle.dumps(select(device=0)))).launch(**GIVEN)
-    assert (copy.config, copy.device, len(launched(driver))) == ({}, 0, 4)
+    (loaded := pickle.loads(pickle.dumps(select(device=0)))).launch(**GIVEN)
+    assert (loaded.config, loaded.device, len(launched(driver))) == ({}, 0, 4)
+
+
+def test_a_copy_of_a_subclass_keeps_its_class():
+    class Own(kbake.Solution):
+        pass
+
+    own = Own(**vars(kbake.open(RELEASED).select("scale", problem={"n": 1})))
+    assert type(copy.copy(own)) is Own and copy.copy(own) == own
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -82,7 +82,7 @@ class Solution:
 
     def __copy__(self) -> Solution:
         """The copy has its own config. `__init__` would take as long as all the rest of a repeated `select`."""
-        copy = object.__new__(Solution)
+        copy = object.__new__(type(self))
         copy.__dict__.update(self.__dict__, config=self.config.copy())
         object.__setattr__(copy, "_launcher", self._launcher_holder())
         return copy
