@@ -182,6 +182,7 @@ BAD_FILES = {
     "cut": (lambda path: path.write_bytes(RELEASED.read_bytes()[:-40]), "cut short or damaged"),
     "text": (lambda path: path.write_text("hello"), "not a kbake archive"),
     "pointer": (lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer"),
+    "pipe": (os.mkfifo, "not a regular file"),
     "absent": (lambda path: None, "No such file"),
     "foreign": (lambda path: rewritten(RELEASED, path, lambda m, _: m.clear()), "no kbake manifest"),
     "newer": (lambda path: rewritten(RELEASED, path, lambda m, _: m.update(format_version=99)), "upgrade kbake"),

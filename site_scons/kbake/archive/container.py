@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import stat
 import struct
 import zipfile
 import zlib
@@ -30,9 +31,11 @@ class Container:
     def __init__(self, path: str) -> None:
         self.path = path
         try:
-            self._file = _PositionedFile(os.open(path, os.O_RDONLY))
+            self._file = _PositionedFile(os.open(path, os.O_RDONLY | os.O_NONBLOCK))  # a pipe would wait for a writer
         except OSError as error:
             raise ArchiveError(f"{path}: {error.strerror}; give an archive, or a folder of them") from None
+        if not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
+            raise ArchiveError(f"{path}: this is not a regular file; give an archive, or a folder of them")
         start = self._file.read(32)
         if start.startswith(b"version https://git-lfs."):
             raise ArchiveError(f"{path}: this is a Git LFS pointer, not the archive; run `git lfs pull`")
