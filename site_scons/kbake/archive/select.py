@@ -56,8 +56,9 @@ class Request:
         self._index = archive.index(solver)
         self._solver = self._index.solver
         arch, counts = archive.arch, self._index.counts
-        if archive.solvers[solver].coverage == "not_applicable":
-            raise NotApplicable(f"{solver} does not apply: {archive.solvers[solver].reason}")
+        self._summary = archive.solvers[solver]
+        if self._summary.coverage == "not_applicable":
+            raise NotApplicable(f"{solver} does not apply: {self._summary.reason}")
         self._limits = LaunchLimits.of(arch, device)
         self._faults: dict[Config, _Fault] = {}
         """The configs that have been passed over because they cannot launch."""
@@ -209,7 +210,7 @@ class Request:
         return None
 
     def _nothing(self, what: str) -> NoKernel:
-        reason = self._archive.solvers[self._solver.name].reason
+        reason = self._summary.reason
         return NoKernel(
             f"{self._solver.name}: {what} in {self._archive.path} serves {brief(self._problem)}"
             f"{f' ({reason})' if reason else ''}; add a tuning row or a default for it, and build again"
