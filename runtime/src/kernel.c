@@ -1,5 +1,7 @@
 #include "kernel.h"
 
+#include <string.h>
+
 bool kernel_find_variant(const struct index *index, size_t kernel, bool has_config, struct scope *scope,
                          const struct variant **variant) {
     const struct launch *launch = &index->solver.kernels[kernel];
@@ -65,7 +67,7 @@ static bool describe_argument(const struct slot *slot, const struct declared_arg
         return true;
     arg->name = item->text;
     arg->source = item->source;
-    arg->type = slot->type.length ? slot->type.bytes : item->type;
+    arg->type = slot->type.length && strcmp(item->type, "bytes") != 0 ? slot->type.bytes : item->type;
     return item->source != KBAKE_FROM_EXPRESSION || evaluate_integer(&item->expression, scope, &arg->value);
 }
 

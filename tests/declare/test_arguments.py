@@ -55,6 +55,12 @@ def test_the_layout_comes_from_the_object_and_a_wrong_one_fails_the_build(projec
     assert project.open().select("s", problem={"n": 7}).kernels[0].args[2].value == -3
 
 
+def test_a_structure_of_one_pointer_is_passed_as_the_bytes_that_it_is_declared_as(project):
+    source = 'struct View { float *p; };\nextern "C" __attribute__((global)) void k(View v) { *v.p = 1; }\n'
+    project.solver("s", "arguments: [v: bytes]\nkernels: [{source: k.hip, args: [v]}]", k_hip=source).build()
+    assert [each.type for each in project.open().select("s").kernels[0].args] == ["bytes"]
+
+
 def test_opencl_tells_the_types_of_its_scalars(project):
     declaration = "arguments: [a, b, c]\nkernels: [{source: k.cl, args: [a, b, c]}]"
     project.solver("s", declaration, k_cl="kernel void k(float a, int b, unsigned long c) {}").build()

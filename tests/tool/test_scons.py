@@ -282,3 +282,10 @@ def test_another_build_does_not_wait_for_the_interactive_prompt(scale):
                 assert other.wait(60) == 0
             finally:
                 prompt.communicate("exit\n")
+
+
+def test_a_build_whose_reader_has_left_goes_on_without_a_traceback(scale):
+    with scale.start() as process:
+        process.stdout.close()
+        assert "Traceback" not in process.stderr.read()
+    assert scale.archive().exists()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import threading
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     import rich.progress
@@ -21,7 +22,7 @@ class Console:
 
     def say(self, text: str) -> None:
         if not self._silent:
-            sys.stdout.write(f"{text}\n")
+            _write(sys.stdout, text)
 
     def note(self, text: str) -> None:
         """Says what the build is waiting for. It goes to standard error, since `scons list` may be piped."""
@@ -35,11 +36,12 @@ class Console:
 
     def explain(self, text: str) -> None:
         """A line for --debug=explain, which looks like SCons's own."""
-        sys.stdout.write(f"scons: {text}\n")
+        _write(sys.stdout, f"scons: {text}")
 
     def complain(self, text: str) -> None:
-        sys.stdout.flush()
-        sys.stderr.write(f"{text}\n")
+        with suppress(BrokenPipeError):
+            sys.stdout.flush()
+        _write(sys.stderr, text)
 
     def expect(self, jobs: int) -> None:
         """Adds to the number of jobs that the bar and the lines count up to."""
@@ -67,6 +69,12 @@ class Console:
         if self._bar:
             self._bar.stop()
             self._bar = None
+
+
+def _write(stream: TextIO, line: str) -> None:
+    """The build goes on if its reader has left, as `head` does."""
+    with suppress(BrokenPipeError):
+        stream.write(f"{line}\n")
 
 
 def _bar(total: int) -> rich.progress.Progress:

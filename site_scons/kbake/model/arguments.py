@@ -54,7 +54,8 @@ def pair_args(args: Sequence[DeclaredArg], slots: Sequence[Argument], types: Map
             continue
         arg = next(in_order)
         stated = types.get(arg.text) if arg.source == "caller" else None
-        paired.append(PairedArg(arg, slot, slot.type or stated or ("int" if arg.expression else "pointer")))
+        told = "" if stated == "bytes" else slot.type  # AMD's clang passes a structure of one pointer as that pointer
+        paired.append(PairedArg(arg, slot, told or stated or ("int" if arg.expression else "pointer")))
     return paired
 
 
