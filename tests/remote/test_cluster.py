@@ -90,7 +90,8 @@ def test_the_driver_runs_a_generator_and_a_worker_compiles_what_it_prints(projec
     assert project.build(cluster).stderr == ""
     assert workers_of(dask, compiles) in (["one"], ["two"])
     code = project.open().select("k", problem={}).kernels[0].code
-    assert project.solver("ready", "kernels: [{source: k.co}]", k_co=code).build(cluster).compiled == ["ready default"]
+    run = project.solver("ready", "kernels: [{source: k.co}]", k_co=code).build(cluster)
+    assert (run.compiled, run.report["prebuilt"]) == ([], 1)
     project.assert_as_clean()
 
 

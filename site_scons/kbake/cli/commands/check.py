@@ -12,7 +12,6 @@ from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from kbake.cli.display import add_json_option, print_json, printable
-from kbake.declare.profiles import load_profiles
 from kbake.export.kdb_names import parse_stem, stem
 from kbake.export.kdb_reader import KernelDb
 from kbake.export.opening import kernel_db_paths
@@ -117,6 +116,8 @@ def _kernel_db(path: str, stack: ExitStack) -> _KernelDbFile:
 
 
 def _archs(arguments: argparse.Namespace, kdbs: Sequence[_KernelDbFile], files: Watch) -> list[Arch]:
+    from kbake.declare.profiles import load_profiles  # loads yaml and jsonschema, which --help does not need
+
     profiles = load_profiles(files, [SHIPPED_PROFILES, "arch_profiles"])
     if strays := [word for word in _words(arguments.num_cu) if not re.fullmatch("[1-9][0-9]{0,3}", word)]:
         raise KbakeError(f"--num-cu {brief(strays[0])}: give multiprocessor counts, such as 104,110")
