@@ -110,7 +110,7 @@ def test_targets_name_the_solver_the_config_and_its_origin_and_the_dbs_go_with_t
     assert sorted(path.name for path in installed.iterdir()) == ["gfx1030.kdb", "gfx1030_36.db.txt"]
     assert (installed / "gfx1030_36.db.txt").read_text() == f"{TUNED_KEY}={DIRECT[0]}:{TUNED}\n"
     manifest = asking.manifest("gfx1030")
-    assert manifest["toolchain"]["miopen"]["version"] == "3.4.0"
+    assert manifest["toolchain"]["miopen"]["version"] == "MIOpen 3.4.0"
     assert manifest["solvers"]["conv"]["miopen_configs"][DIRECT[0]]["tuned"] == [TUNED]
     listed = cli("list", asking.archive("gfx1030"), "--json").json
     assert {each["name"]: each["origin"] for each in listed} == {name: name.split("-")[1] for name in names}
@@ -158,7 +158,7 @@ def test_the_implicit_gemm_kernels_build_with_no_header_of_hips_and_todays_clang
     assert run.report["compiled"] == 1
     assert "leaves out 1 line: pool (1, from line 2)" in run.stderr
     summary = asking.manifest()["solvers"]["conv"]
-    assert "GemmFwd1x1_0_1 also call rocBLAS" in summary["reason"]
+    assert "rocBLAS, called by GemmFwd1x1_0_1," in summary["reason"]
     assert not [source for source in summary["sources"] if "hip_runtime.h" in source["path"]]
     hip_runtime.assert_loads("gfx90a", asking.archive())
 

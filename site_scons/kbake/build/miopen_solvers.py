@@ -143,7 +143,7 @@ class MiopenSolvers:
                 "Remove those from the list, or name another library with miopen=. If it is only slow, raise timeout=."
             )
         plan.miopen = MiopenUse(
-            ToolVersion(library.description.version, files.state(library.workers.library) or ""),
+            ToolVersion(f"MIOpen {library.description.version}", files.state(library.workers.library) or ""),
             self._project.miopen_search,
             digest(list(problems.places), declared.choice, databases.files),
             databases.files if declared.packages_databases else (),

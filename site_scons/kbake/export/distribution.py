@@ -91,7 +91,7 @@ def description(metadata: PackageMetadata, inputs: Sequence[str]) -> list[str]:
     for path in inputs[:1]:
         with closing(Archive(path)) as archive:
             if miopen := archive.manifest.toolchain.get(miopen_use.TOOL):
-                text += f" They are for MIOpen {miopen.version}, whose library has the SHA-256 {miopen.fingerprint}."
+                text += f" They are for {miopen.version}, whose library has the SHA-256 {miopen.fingerprint}."
     return textwrap.wrap(text, 72, break_on_hyphens=False)
 
 

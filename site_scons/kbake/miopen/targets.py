@@ -78,9 +78,9 @@ def listed(some: list[Problem], problems: ProblemList, causes: Mapping[Problem, 
 
 
 def make_plan(declaration: Declaration, arch: Arch, needs: Needs, jobs: KeyJobs, problems: int) -> Plan:
-    reason = f"only the {counted(problems, 'problem')} that MIOpen was asked about have kernels"
+    reason = f"it has the kernels of only the {counted(problems, 'problem')} that MIOpen was asked about"
     if needs.blas_solvers:
-        reason += f"; {', '.join(needs.blas_solvers)} also call rocBLAS, whose kernels are outside a kernel DB"
+        reason += f"; the kernels of rocBLAS, called by {', '.join(needs.blas_solvers)}, are outside a kernel DB"
     description = declaration.document.top["description"].text().strip()
     solver = _with_parameters(declaration.solver, {config for _, config in needs.counts})
     plan = Plan(solver, description, arch, Coverage("partial", reason), arch.num_cu)
