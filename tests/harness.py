@@ -184,7 +184,7 @@ class Project:
 
     def build(self, *arguments, **options):
         run = self.scons(*arguments, **options)
-        assert run.status == 0, run.output
+        assert run.status == 0, f"SCons ended with status {run.status}:\n{run.output}"
         return run
 
     def names(self, *arguments):

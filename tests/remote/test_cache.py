@@ -19,6 +19,26 @@ from servers import ACCESS_KEY, LOOPBACK, SECRET_KEY, free_ports, s3_variables, 
 ALL = "configs=all"
 SECRETS = (SECRET_KEY, ACCESS_KEY, "hunter2", "signature123")
 
+# A protocol that fails, and leaves a thread at work in OpenSSL. Whether the clean-up of that library would then crash
+# is a matter of chance, so a second native exit handler crashes for certain.
+ENDLESS_REQUEST = """
+import atexit, ctypes, fsspec, ssl, threading
+
+def load_certificates():
+    while True:
+        ssl.create_default_context()
+
+class Endless(fsspec.AbstractFileSystem):
+    def cat_file(self, path):
+        threading.Thread(target=load_certificates, daemon=True).start()
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc.abort, None)
+        raise ConnectionError
+
+fsspec.register_implementation("endless", Endless)
+atexit.register(print, "Python's handlers have run")
+"""
+
 
 @pytest.fixture(scope="module")
 def s3_port(tmp_path_factory):
@@ -171,6 +191,25 @@ def test_a_cache_that_refuses_costs_one_warning(scale, s3_port, bucket, place, s
     assert run.compiled == ["scale 1", "scale 2"]
     assert_one_warning(run, words)
     assert_no_secrets(scale, run)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_request_that_is_inside_openssl_at_the_exit_leaves_the_status_alone(scale, fails):
+    needs.module("fsspec")
+    scale.append("SConstruct", ENDLESS_REQUEST)
+    if fails:
+        scale.append("kernels/scale/scale.hip", "#if FACTOR == 2\n#error no\n#endif\n")
+    run = scale.scons("cache=endless://x")
+    assert run.status == (2 if fails else 0), run.output
+    assert "cannot be used" in run.stderr
+    assert "Python's handlers have run" in run.stdout
+
+
+def test_a_refusal_is_not_asked_for_again_by_each_thread(scale, web):
+    asked = []
+    web.before = lambda request: asked.append(request.path) or time.sleep(1) or 401
+    assert_one_warning(scale.build(web.cache, ALL), "does not accept the credentials")
+    assert len(asked) == 1
 
 
 def test_a_server_that_is_down_costs_one_warning(scale):

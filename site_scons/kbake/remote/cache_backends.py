@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 from urllib.parse import parse_qsl
 
 from kbake.model.errors import KbakeError
+from kbake.remote.exit import skip_native_exit_handlers
 from kbake.store.atomic import WriteError, write_file
 from kbake.store.results import Store, entry_path
 
@@ -92,7 +93,10 @@ class _Url:
             self._options = {"max_concurrency": 1, **self._options}
         self._opened: dict[int, tuple[Any, str]] = {}
         self._lock = threading.Lock()
-        self._shared, self._obstacle = False, ""
+        self._shared = False
+        self._failure: Exception | None = None
+        """Why the cache cannot be opened. It is kept so that the threads that waited do not each try again."""
+        skip_native_exit_handlers()
         logging.lastResort = logging.NullHandler()  # the libraries log URLs, credentials and all
         needed = "a URL needs kbake's `remote` extra"
         try:
@@ -103,9 +107,9 @@ class _Url:
             # Only the asynchronous file systems are safe to share between threads.
             self._shared = bool(kinds[0].async_impl)
         except ImportError:
-            self._obstacle = needed
+            self._failure = Unusable(needed)
         except ValueError:
-            self._obstacle = "fsspec knows no such protocol"
+            self._failure = Unusable("fsspec knows no such protocol")
 
     def read(self, key: str) -> bytes:
         system, path = self._locate(key)
@@ -130,17 +134,25 @@ class _Url:
         return system, entry_path(folder, key) + self._suffix
 
     def _open(self) -> tuple[Any, str]:
-        if self._obstacle:
-            raise Unusable(self._obstacle)
         owner = 0 if self._shared else threading.get_ident()
         with self._lock:
+            if self._failure:
+                raise self._failure
             if owner not in self._opened:
-                system, folder = self._fsspec.core.url_to_fs(self._url, **self._options)
-                if self._shared:  # else each of the first requests would set up a session of its own
-                    with suppress(FileNotFoundError, Denied):
-                        _request(lambda: system.cat_file(entry_path(folder.rstrip("/"), "0" * 64) + self._suffix))
-                self._opened[owner] = system, folder.rstrip("/")
+                try:
+                    self._opened[owner] = self._connect()
+                except Exception as error:
+                    self._failure = error
+                    raise
             return self._opened[owner]
+
+    def _connect(self) -> tuple[Any, str]:
+        system, folder = self._fsspec.core.url_to_fs(self._url, **self._options)
+        folder = folder.rstrip("/")
+        if self._shared:  # else each of the first requests would set up a session of its own
+            with suppress(FileNotFoundError, Denied):
+                _request(lambda: system.cat_file(entry_path(folder, "0" * 64) + self._suffix))
+        return system, folder
 
 
 def _request(send: Callable[[], T]) -> T:

@@ -14,6 +14,7 @@ from kbake.model.job import Job
 from kbake.model.urls import without_secrets
 from kbake.remote.cache import SharedCache
 from kbake.remote.cache_backends import open_backend
+from kbake.remote.exit import skip_native_exit_handlers
 from kbake.remote.worker import Requirements
 from kbake.store.results import Store
 from kbake.store.snapshot import Snapshot
@@ -61,6 +62,7 @@ class ClusterConnection:
                     from kbake.remote.scheduler import Scheduler
                 except ImportError:
                     raise KbakeError(f"{label}: Dask is not installed; install kbake's `cluster` extra") from None
+                skip_native_exit_handlers()
                 scheduler = Scheduler(self._address, label, local_threads, scratch)
                 self._cluster, self._threads = Cluster(scheduler, requirements, self._warn), 0
                 # For a build that is interrupted. Dask's own handlers run later, and would make the client reconnect.
