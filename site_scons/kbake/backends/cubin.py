@@ -4,14 +4,13 @@ import struct
 from collections.abc import Iterator
 from math import prod
 
+from kbake.backends.elf_sections import DAMAGE, Sections
 from kbake.model.errors import KbakeError
 from kbake.model.object_info import NVIDIA_RESERVED_LDS, Argument, EntryInfo, ObjectInfo
 from kbake.model.target import TargetId
 
-_HEADER = struct.Struct("<4sBB2xB7xHH12xQQI2xHHHHH")
-_SECTION = struct.Struct("<II16xQQI20x")
-_SYMBOL = struct.Struct("<IBBH16x")
-_EM_CUDA, _ET_EXEC, _SHT_NOBITS = 190, 2, 8
+_HEADER = struct.Struct("<8xB7xHH12xQ8xI2xHH")
+_EM_CUDA, _ET_EXEC = 190, 2
 _STT_FUNC, _STO_CUDA_ENTRY = 2, 0x10
 _SIZED = 4  # the record format that has a payload
 _INFO_STACK_SIZE, _INFO_REGISTERS, _COMPAT_SPECIFIC = 0x12, 0x2F, 9
@@ -25,28 +24,19 @@ _REGISTER_FILES, _REGISTERS_A_FILE, _REGISTER_UNIT = 4, 16384, 256
 def read_cubin(code: bytes) -> tuple[TargetId, ObjectInfo]:
     try:
         return _read(code)
-    except (struct.error, ValueError, OverflowError, LookupError):
+    except DAMAGE:
         raise KbakeError(f"the object ({len(code)} bytes) is not a whole, linked NVIDIA cubin") from None
 
 
 def _read(code: bytes) -> tuple[TargetId, ObjectInfo]:
-    magic, bits, order, abi, kind, machine, segments, table, flags, *layout = _HEADER.unpack_from(code)
-    segment_size, segment_count, size, count, names = layout
-    if (magic, bits, order, kind, machine, size) != (b"\x7fELF", 2, 1, _ET_EXEC, _EM_CUDA, _SECTION.size):
+    abi, kind, machine, segments, flags, segment_size, segment_count = _HEADER.unpack_from(code)
+    if (kind, machine) != (_ET_EXEC, _EM_CUDA) or segments + segment_size * segment_count > len(code):
         raise ValueError
-    if segments + segment_size * segment_count > len(code):
-        raise ValueError
-    headers = [_SECTION.unpack_from(code, table + n * size) for n in range(count)]
-
-    def text(strings: int, start: int) -> str:
-        start += headers[strings][2]
-        return code[start : code.index(b"\0", start)].decode()
-
-    sections = {text(names, header[0]): header for header in headers}
+    table = Sections(code)
+    sections = table.by_name()
 
     def content(name: str) -> bytes:
-        _, kind, offset, size, _ = sections.get(name, (0, _SHT_NOBITS, 0, 0, 0))
-        return b"" if kind == _SHT_NOBITS else code[offset : offset + size]
+        return table.content(sections.get(name))
 
     figures = {
         (attribute, symbol): value
@@ -57,14 +47,14 @@ def _read(code: bytes) -> tuple[TargetId, ObjectInfo]:
     # From sm_90 on, a kernel's shared section starts with the bytes that the driver reserves.
     reserved = NVIDIA_RESERVED_LDS if ".nv.shared.reserved.0" in sections else 0
     kernels = {}
-    for number, (start, info, other, section) in enumerate(_SYMBOL.iter_unpack(content(".symtab"))):
-        if section and info & 0xF == _STT_FUNC and other & _STO_CUDA_ENTRY:
-            entry = text(sections[".symtab"][4], start)
+    for number, symbol in enumerate(table.symbols(sections[".symtab"]) if ".symtab" in sections else ()):
+        if symbol.section and symbol.info & 0xF == _STT_FUNC and symbol.other & _STO_CUDA_ENTRY:
+            entry = symbol.name.decode()
             shared = sections.get(f".nv.shared.{entry}")
             # A cubin does not count spills: they are part of the stack.
             use = EntryInfo(
                 vgprs=figures.get((_INFO_REGISTERS, number), 0),
-                lds_bytes=max(0, shared[3] - reserved) if shared else 0,
+                lds_bytes=max(0, shared.size - reserved) if shared else 0,
                 scratch_bytes=figures.get((_INFO_STACK_SIZE, number), 0),
             )
             kernels[entry] = _with_launch_facts(use, content(f".nv.info.{entry}"))

@@ -1,8 +1,4 @@
-"""Reads the target and the entry points of an AMD code object.
-
-Three tables are read with `struct`: a general ELF library takes milliseconds a file, under the
-interpreter's lock, which a build of 100,000 objects cannot hide behind its compilers.
-"""
+"""Reads the target and the entry points of an AMD code object."""
 
 import re
 import struct
@@ -11,15 +7,14 @@ from typing import Any, NamedTuple
 
 import msgpack
 
+from kbake.backends.elf_sections import DAMAGE, DYNAMIC_SYMBOLS, NOTE, Sections
 from kbake.model.errors import KbakeError
 from kbake.model.object_info import Argument, EntryInfo, ObjectInfo
 from kbake.model.target import PROCESSORS, TargetId
 
-_HEADER = struct.Struct("<4sBBxBB7xHHI16xQI6xHH2x")
-_SECTION = struct.Struct("<4xI16xQQI20x")
-_SYMBOL = struct.Struct("<I2xH16x")
+_HEADER = struct.Struct("<7xBB7xHH28xI")
 _EM_AMDGPU, _ET_DYN, _OSABI_HSA = 224, 3, 64
-_SHT_NOTE, _SHT_DYNSYM, _NT_AMDGPU_METADATA = 7, 11, 32
+_NT_AMDGPU_METADATA = 32
 _FEATURE_BITS = {"xnack": 8, "sramecc": 10}
 _SETTINGS = ("", "", "-", "+")  # unsupported, any, off, on
 _RESOURCES = {
@@ -49,28 +44,21 @@ class CodeObject(NamedTuple):
 def read_object(code: bytes) -> CodeObject:
     try:
         return _read(code)
-    except (struct.error, ValueError, OverflowError, LookupError, TypeError, AttributeError):
+    except (*DAMAGE, TypeError, AttributeError):
         raise KbakeError(f"the object ({len(code)} bytes) is not a whole, linked AMDGPU code object") from None
 
 
 def _read(code: bytes) -> CodeObject:
-    magic, bits, order, abi, abi_version, kind, machine, _, table, flags, size, count = _HEADER.unpack_from(code)
-    expected = (b"\x7fELF", 2, 1, _OSABI_HSA, _ET_DYN, _EM_AMDGPU, _SECTION.size)
-    if (magic, bits, order, abi, kind, machine, size) != expected:
+    abi, abi_version, kind, machine, flags = _HEADER.unpack_from(code)
+    if (abi, kind, machine) != (_OSABI_HSA, _ET_DYN, _EM_AMDGPU):
         raise ValueError
-    sections = [_SECTION.unpack_from(code, table + n * size) for n in range(count)]
-    entries: list[str] = []
+    sections = Sections(code)
+    symbols = [symbol for table in sections.of_kind(DYNAMIC_SYMBOLS) for symbol in sections.symbols(table)]
+    entries = [symbol.name[:-3].decode() for symbol in symbols if symbol.section and symbol.name.endswith(b".kd")]
     metadata: dict[str, Any] = {}
-    for kind, offset, size, link in sections:
-        if kind == _SHT_DYNSYM:
-            strings = sections[link][1]
-            for start, section in _SYMBOL.iter_unpack(code[offset : offset + size]):
-                name = code[strings + start : code.index(b"\0", strings + start)]
-                if section and name.endswith(b".kd"):
-                    entries.append(name[:-3].decode())
-        elif kind == _SHT_NOTE:
-            for payload in _notes(code[offset : offset + size]):
-                metadata = msgpack.unpackb(payload, strict_map_key=False)
+    for section in sections.of_kind(NOTE):
+        for payload in _notes(sections.content(section)):
+            metadata = msgpack.unpackb(payload, strict_map_key=False)
     described = {kernel[".symbol"]: kernel for kernel in metadata.get("amdhsa.kernels", ())}
     kernels = {entry: _entry_info(described.get(f"{entry}.kd", {})) for entry in sorted(entries)}
     processor = next((name for name, facts in PROCESSORS.items() if facts[0] == flags & 0xFF), None)

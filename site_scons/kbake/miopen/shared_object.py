@@ -6,11 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from kbake.backends.elf_sections import DAMAGE, DYNAMIC_SYMBOLS, Sections
 from kbake.model.errors import KbakeError
-
-_SECTION = struct.Struct("<4xI8xQQQI20x")
-_SYMBOL = struct.Struct("<I2xHQ8x")
-_SHT_DYNSYM = 11
 
 
 class _Symbol(NamedTuple):
@@ -38,21 +35,16 @@ def exported_text(path: str, name: str) -> bytes:
 def _mapped(path: str) -> Iterator[mmap.mmap]:
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            if data[:6] != b"\x7fELF\2\1":
-                raise ValueError
             yield data
-    except (struct.error, ValueError, IndexError):
+    except DAMAGE:
         raise KbakeError(f"{path} is not a whole 64-bit shared library; install it again, or name another") from None
 
 
 def _symbols(data: mmap.mmap) -> Iterator[_Symbol]:
-    table, count = struct.unpack_from("<40xQ12xH", data)
-    sections = [_SECTION.unpack_from(data, table + number * _SECTION.size) for number in range(count)]
-    for kind, _, offset, size, link in sections:
-        if kind == _SHT_DYNSYM:
-            names = sections[link][2]
-            for start, section, address in _SYMBOL.iter_unpack(data[offset : offset + size]):
-                if start and section < count:
-                    first = address - sections[section][1] + sections[section][2]
-                    name = data[names + start : data.find(b"\0", names + start)].decode()
-                    yield _Symbol(name, first if section else None)
+    sections = Sections(data)
+    for table in sections.of_kind(DYNAMIC_SYMBOLS):
+        for symbol in sections.symbols(table):
+            if symbol.name and symbol.section < len(sections.all):
+                home = sections.all[symbol.section]
+                offset = symbol.address - home.address + home.offset
+                yield _Symbol(symbol.name.decode(), offset if symbol.section else None)
