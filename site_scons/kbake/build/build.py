@@ -123,6 +123,8 @@ class Build:
         return Rebuild(project, stamps, self.run, self._services(), self._saved.records, self._folders, planner)
 
     def _miopen(self, project: Project) -> MiopenSolvers:
-        from kbake.build.miopen_solvers import MiopenSolvers  # most projects have no such solver
+        from kbake.build.miopen_questions import MiopenAsker  # most projects have no such solver
+        from kbake.build.miopen_solvers import MiopenSolvers
 
-        return MiopenSolvers(project, self.run, self._settings, self._environ, self._folders, self._saved.records)
+        asker = MiopenAsker(project, self.run, self._settings, self._environ)
+        return MiopenSolvers(asker, project, self.run, self._folders)

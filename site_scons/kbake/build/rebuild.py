@@ -216,9 +216,12 @@ class Rebuild:
 
     def check_kdb(self, units: Sequence[Unit], num_cu: int | None, name: str, path: str) -> None:
         """Runs MIOpen against a kernel DB. `units` are those of its arch that ask MIOpen."""
+        from kbake.build.miopen_check import KernelDbCheck  # most projects have no such solver
+
         with self._lock:
             documents = [self._planner.document(unit.solver) for unit in units]
-        self._planner.miopen.check(documents, units[0].arch, num_cu, name, path)
+        check = KernelDbCheck(self._planner.miopen.asker, self._project, self._run, self._records)
+        check.check(documents, units[0].arch, num_cu, name, path)
 
     @cached_property
     def _runner(self) -> JobRunner:
