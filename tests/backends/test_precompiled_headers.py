@@ -61,6 +61,14 @@ def test_headers_are_parsed_once_and_an_edit_to_one_is_seen(watched):
     assert not list(watched.project.root.glob("build/**/*.pch"))
 
 
+def test_a_first_build_of_many_configs_precompiles_at_once_and_an_edit_to_one_does_not(watched):
+    watched.declare(10, "defines: {N: '${n}'}", k_hip=RUNTIME + KERNEL.format("N"))
+    assert watched.build() == (1, 10)
+    watched.project.append("kernels/k/k.hip", "#if N == 1\n__device__ int more;\n#endif\n")
+    assert watched.build() == (0, 0)
+    assert watched.run.compiled == ["k 1"]
+
+
 def test_a_define_that_a_header_tests_under_a_pasted_name_is_kept_out(watched):
     header = "#define JOIN(a, b) a##b\n#if JOIN(CO, UNT) > 1\n#define LARGE\n#endif\n"
     body = "#ifdef LARGE\n#define VALUE 100 + COUNT\n#else\n#define VALUE COUNT\n#endif\n" + KERNEL.format("VALUE")

@@ -123,6 +123,9 @@ class Compiler(ABC):
     compiles_sooner_after_scan = False
     """Whether a scan is worth its cost to a worker, which has no other use for one."""
 
+    def expect(self, job: Job) -> None:  # noqa: B027
+        """Is told, before any of them runs, of each job that will very likely be compiled here."""
+
     @abstractmethod
     def scan(self, job: Job, context: JobContext) -> Scan: ...
 

@@ -60,6 +60,7 @@ class JobRunner:
         def start() -> int:
             threads = services.threads_for(user, (each.job for each in stale), self._toolbox)
             self._expect(stale)
+            self._announce_compiles(stale)
             console.start()
             return threads
 
@@ -129,6 +130,14 @@ class JobRunner:
         self._executor.scan_ahead.expect(each.job for each in stale)
         if self._services.scans_ahead:
             self._executor.scan_ahead.run_ahead(min(self._services.local_threads, len(stale)))
+
+    def _announce_compiles(self, stale: Sequence[StaleJob]) -> None:
+        """Only of units that were never built, and with no cache or cluster. Other jobs may well not compile here."""
+        if self._services.scans_ahead:
+            return
+        for each in stale:
+            if not each.unit.comparison.entries:
+                self._toolbox.compiler(each.job.language, each.job.arch).expect(each.job)
 
     def _stoppable(self, work: Work) -> Work:
         def stop() -> None:

@@ -11,5 +11,9 @@ def digest(*fields: object) -> str:
     return sha256(_CANONICAL.encode(fields).encode())
 
 
-def sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def sha256(data: bytes | memoryview, *more: bytes) -> str:
+    """Of all the bytes in a row."""
+    state = hashlib.sha256(data)
+    for each in more:
+        state.update(each)
+    return state.hexdigest()

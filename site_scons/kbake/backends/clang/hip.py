@@ -53,6 +53,10 @@ class Hip(Preprocessing):
         name = dict(job.details).get(INSTANTIATE)
         return f"{_ENTRY_LINE}inline void kbake_instantiate() {{ (void)&{name}; }}\n" if name else ""
 
+    def expect(self, job: Job) -> None:
+        if self.compiles_sooner_after_scan:
+            self._precompiled.expect(job)
+
     def scan_options(self, job: Job, context: JobContext) -> tuple[list[str], Scan]:
         options, scan = super().scan_options(job, context)
         if self._lacks_wave_size(job) and self._wave_size(options) != self._wave_size(job.options):

@@ -37,6 +37,8 @@ from kbake.model.job import Job
 
 JOBS_TO_PAY_OFF = 3
 """Precompiling costs about two plain compiles, so it waits until this many jobs have asked for it."""
+_JOBS_TO_START_AT_ONCE = 10
+"""It does not wait where this many jobs of one source are expected, even though some of them may come to one key."""
 _MOST_PRELUDES = 64
 """For one arch. Each takes about 15 MB in the scratch folder once it is precompiled."""
 _MOST_STARTS = 6
@@ -104,9 +106,13 @@ class PrecompiledHeaders:
         self._rocm = rocm
         self._preludes: dict[_Recipe, _Prelude | None] = {}
         self._requests = Counter[_Recipe]()
+        self._expected = Counter[Job | None]()
         self._starts: dict[str | None, list[Start]] = {}
         self._texts: dict[str | None, Text] = {}
         self._lock = threading.Lock()
+
+    def expect(self, job: Job) -> None:
+        self._expected[_without_config(job)] += 1
 
     def choose(self, job: Job, context: JobContext, scan: Scan, output: bytes) -> _Choice | None:
         """The best prelude that is exact for the job. `output` is what the job's scan printed."""
@@ -114,7 +120,7 @@ class PrecompiledHeaders:
             return None
         source, text = job.sources[0], _after_predefines(output)
         text = text.replace(os.fsencode(f'#include "{source}"') + _ECHO, b"", len(job.sources) > 1 or bool(job.details))
-        is_read_once = not re.search(rb'%b[">] /\* clang' % re.escape(os.fsencode(os.path.basename(source))), text)
+        is_read_once = not any(os.fsencode(f"{os.path.basename(source)}{end} /* clang") in text for end in '">')
         with self._lock:
             if (state := context.files.state(source)) not in self._starts:
                 self._starts[state] = starts_of(context.files.read(source, MAX_INPUT_BYTES))
@@ -136,7 +142,9 @@ class PrecompiledHeaders:
         prelude = choice.prelude
         with prelude.lock:
             prelude.requests += 1
-            if prelude.requests == JOBS_TO_PAY_OFF:
+            expected = self._expected[_without_config(job)]
+            pays_off = prelude.requests >= JOBS_TO_PAY_OFF or expected >= _JOBS_TO_START_AT_ONCE
+            if pays_off and not (prelude.precompiled or prelude.is_unusable):
                 prelude.precompiled = self._precompile(prelude, context)
                 prelude.is_unusable = not prelude.precompiled
         if not prelude.precompiled:
@@ -181,7 +189,9 @@ class PrecompiledHeaders:
         self, prelude: _Prelude, job: Job, context: JobContext, scan: Scan, text: bytes, others: Sequence[str]
     ) -> bool:
         read = [path for path in scan.read if path not in job.sources][: len(prelude.files)]
-        if prelude.is_unusable or read != list(prelude.files) or sha256(text[: prelude.text_size]) != prelude.text_hash:
+        if prelude.is_unusable or read != list(prelude.files):
+            return False
+        if sha256(memoryview(text)[: prelude.text_size]) != prelude.text_hash:
             return False
         if any(context.files.state(path) != state for path, state in prelude.files.items()):
             return False
@@ -294,6 +304,12 @@ def _with_all_defines(job: Job) -> Job | None:
     if len(names) < len(defines) or names & undefined:  # their order would matter
         return None
     return job._replace(defines=tuple(defines), options=tuple(options))
+
+
+def _without_config(job: Job) -> Job | None:
+    """What the jobs that can share a prelude have in common."""
+    simple = _with_all_defines(job)
+    return simple and simple._replace(defines=(), details=(), key=None)
 
 
 def _leaves_out_positions(option: Sequence[str]) -> bool:

@@ -94,6 +94,7 @@ def assembler_folders(options: Sequence[str]) -> list[str]:
     ]
 
 
+@lru_cache(maxsize=16)  # the jobs of one source mostly have the same strings
 def _read_names(text: bytes) -> _Names:
     included, embedded = set[str](), set[str]()
     are_complete, has_one_in_a_macro, depth = True, False, 0

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -38,10 +39,12 @@ class Headers:
         self._scans: dict[tuple[str, HeaderUse], Scan] = {}
         self._directives: dict[str | None, Directives] = {}
         self._words: dict[tuple[str, tuple[str, ...]], set[bytes]] = {}
+        self._lock = threading.Lock()
 
     def scan(self, folder: str, files: JobFiles, use: HeaderUse) -> Scan:
         if (folder, use) not in self._scans:
-            self._scans[folder, use] = self._scan(files, use)
+            with self._lock:  # or a build's first jobs would each work through the same headers
+                self._scans[folder, use] = self._scans.get((folder, use)) or self._scan(files, use)
         return self._scans[folder, use]
 
     def has_test_that_flags_can_change(self, job: Job, options: Sequence[str], files: JobFiles, scan: Scan) -> bool:

@@ -75,6 +75,7 @@ class _Section:
 
     def __init__(self, lines: bytes) -> None:
         self._output = output = b"\n" + lines + b"\n"
+        self.may_have_raw_string = b'R"' in output
         self.code = _joined(_ECHOED_DIRECTIVES.split(output))
         self.includes = set(_ECHOED_INCLUDE.findall(output))
         self.observes_positions = _observes_positions(self.code)
@@ -98,7 +99,6 @@ _remembered_section = lru_cache(maxsize=4)(_Section)
 class Preprocessed:
     def __init__(self, output: bytes) -> None:
         """`output` has no line markers. Definitions and includes may be echoed in it, as by -dD and -dI."""
-        self.has_long_raw_string = b'R"' in output and any(b"\n" in each[0] for each in _RAW_STRING.finditer(output))
         # What lies between the first and the last system header is most of a large text, and the same in many jobs.
         first, last = output.find(b"\n#include <"), output.rfind(b"\n#include <")
         if last - first < _WORTH_REMEMBERING:
@@ -106,6 +106,8 @@ class Preprocessed:
         else:
             middle = _remembered_section(output[first:last])
             self._sections = [_Section(output[:first]), middle, _Section(output[last:])]
+        raw_strings = _RAW_STRING.finditer(output) if any(each.may_have_raw_string for each in self._sections) else ()
+        self.has_long_raw_string = any(b"\n" in each[0] for each in raw_strings)
         self.pieces = [section.code for section in self._sections]
         """The code in pieces, of which none ends in a string that the next could continue."""
         # A line of a raw string may look like a directive.
@@ -122,7 +124,7 @@ class Preprocessed:
         """A hash of the text, and whether it is known to decide the object."""
         observes_positions = self.has_long_raw_string or any(each.observes_positions for each in self._sections)
         macros = None if observes_positions else self._pragma_macros()
-        return sha256(self.code + b"\0" + (macros or b"")), macros is not None
+        return sha256(self.code, b"\0", macros or b""), macros is not None
 
     def names_a_type_by_position(self) -> bool:
         """Whether a struct, union or enum is declared that has no name, and is not plainly given one or left unused."""
