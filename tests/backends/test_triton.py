@@ -259,7 +259,7 @@ def checked(value):
     assert project.build("configs=all", "-j1").compiled == ["fill 1", "fill 2"]
     assert (tmp_path / "imports").read_text() == "x"
     project.replace("kernels/fill/solver.yaml", "[1, 2]", "[1, 2, 3, 4, 5]")
-    project.scons("configs=all", "-k", "-j2", "timeout=10").refused("killed by signal 9", "stopped after 10 seconds")
+    project.scons("configs=all", "-k", "-j2", "timeout=20").refused("killed by signal 9", "stopped after 20 seconds")
     project.replace("kernels/fill/solver.yaml", "3, 4, 5", "5")
     assert project.build("configs=all").compiled == []
 

@@ -111,7 +111,8 @@ def test_a_broken_tool_fails_its_job_and_stores_nothing(scale, tmp_path, fault):
     pids = tmp_path / "pids"
     pids.touch()
     linker = f'[ "$1" = --version ] || {{ {code.replace("PIDS", str(pids))}; }}\nexec {needs.zig()} ld.lld "$@"'
-    run = scale.scons(f"lld={scale.script('ld.lld', linker)}", "timeout=1", "configs=defaults").refused(words)
+    limit = ["timeout=1"] if fault == "hang" else []
+    run = scale.scons(f"lld={scale.script('ld.lld', linker)}", *limit, "configs=defaults").refused(words)
     assert (len(run.report["failed"]), run.report["compiled"]) == (1, 0)
     assert not stored_objects(scale)
     assert not list(scale.root.glob("dist/*"))

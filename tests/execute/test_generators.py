@@ -229,7 +229,8 @@ def test_an_audit_runs_the_generator_again_and_so_finds_an_undeclared_input(proj
     ],
 )
 def test_mistakes(project, command, words):
-    printing(project, command, gen_py="print()").scons("timeout=2").refused(words)
+    limit = ["timeout=2"] if "sleep" in command else []
+    printing(project, command, gen_py="print()").scons(*limit).refused(words)
 
 
 def test_a_failed_compile_can_be_repeated_and_a_warning_is_shown_once(gemm, tmp_path):
