@@ -81,6 +81,10 @@ class Calls:
     def candidates(self, solver="s", **query):
         self.calls.append({"call": "candidates", "solver": solver, "problem": {}, **query})
 
+    def chdir(self, path):
+        """Only for `in_c`."""
+        self.calls.append({"call": "chdir", "path": str(path)})
+
     def in_c(self, build, env=None):
         lines = "".join(json.dumps(_marked(call)) + "\n" for call in self.calls)
         done = subprocess.run(

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -22,13 +23,24 @@ struct miss_log {
         noted[REMEMBERED]; /* The hashes of recent lines, so that a repeated miss does not read the file. */
 };
 
+/* The path must hold after a change of the working folder. It stays as it is if that folder has been deleted. */
+static const char *absolute(const char *path, struct arena *arena, kbake_error *error) {
+    char folder[PATH_MAX];
+    if (*path == '/' || !getcwd(folder, sizeof folder))
+        return arena_copy(arena, path, strlen(path), error);
+    char *joined = ARENA_NEW(arena, char, strlen(folder) + strlen(path) + 2, error);
+    if (joined)
+        stpcpy(stpcpy(stpcpy(joined, folder), "/"), path);
+    return joined;
+}
+
 bool miss_log_create(struct miss_log **log, struct arena *arena, kbake_error *error) {
     const char *path = environment_variable("KBAKE_MISS_LOG");
     if (!*path)
         return true;
     *log = ARENA_NEW(arena, struct miss_log, 1, error);
     if (*log)
-        (*log)->path = arena_copy(arena, path, strlen(path), error);
+        (*log)->path = absolute(path, arena, error);
     return *log && (*log)->path;
 }
 
@@ -110,8 +122,17 @@ static bool has_room(size_t size) {
     return size <= MAX_BYTES && getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
 }
 
+/* A full disk can have cut the first lines so short that they hold only a part of `line_start`. */
 static bool is_log(struct text content) {
-    return text_starts_with(content, text_of(line_start)) || text_starts_with(text_of(line_start), content);
+    while (content.length && !text_starts_with(content, text_of(line_start))) {
+        const char *end = memchr(content.bytes, '\n', content.length);
+        const struct text line = {content.bytes, end ? (size_t)(end - content.bytes) : content.length};
+        if (!line.length || !text_starts_with(text_of(line_start), line))
+            return false;
+        const size_t used = line.length + (end != NULL);
+        content = (struct text){content.bytes + used, content.length - used};
+    }
+    return true;
 }
 
 static bool has_line(struct text content, struct text line) {

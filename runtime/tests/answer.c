@@ -2,6 +2,7 @@
  * tests/c_library.py is the other end. */
 #include <json.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "check.h"
 #include "print.h"
@@ -95,6 +96,8 @@ int main(void) {
         printf("%s[[", comma);
         if (strcmp(string_at(call, "call"), "open") == 0)
             open_library(call, &library, &error);
+        else if (strcmp(string_at(call, "call"), "chdir") == 0)
+            error = (kbake_error){chdir(string_at(call, "path")) ? KBAKE_BAD_ARGUMENT : KBAKE_OK, ""};
         else if (library)
             ask(call, library, &error);
         printf("],\"%s\",", kbake_status_name(error.status));

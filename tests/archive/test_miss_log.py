@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -25,7 +26,7 @@ kernels: [{source: a.hip, defines: {TILE: "${tile}"}}]
 
 
 @pytest.fixture
-def library(tmp_path):
+def library(tmp_path, log):
     return planning.packed(planning.plan(SOLVER, "arch,kind,n,tile\ngfx90a,a,8,2\n"), tmp_path / "p.kbake")
 
 
@@ -74,17 +75,35 @@ def test_the_log_stops_at_its_limit_and_starts_again_once_it_is_deleted(library,
     assert len(lines(log)) == 1
 
 
-def test_a_line_that_was_cut_short_does_not_spoil_the_next(library, log):
-    log.write_text('{"package":"p","sol')
-    library.select("s", problem={"kind": "b", "n": 1})
-    assert json.loads(log.read_text().splitlines()[1])["origin"] == "default"
+@pytest.mark.parametrize("start", ['{"package":"p","sol', '{"pack', '{\n{"p'])
+def test_a_line_that_was_cut_short_does_not_spoil_the_next_ones(library, log, start):
+    log.write_text(start)
+    for n in (1, 2):
+        library.select("s", problem={"kind": "b", "n": n})
+    added = log.read_text().removeprefix(start + "\n")
+    assert [json.loads(line)["problem"]["n"] for line in added.splitlines()] == [1, 2]
+
+
+def test_the_log_is_the_one_that_was_named_when_the_package_was_opened(library, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KBAKE_MISS_LOG", "relative")
+    with kbake.open("p.kbake") as opened:
+        (tmp_path / "later").mkdir()
+        monkeypatch.chdir("later")
+        monkeypatch.setenv("KBAKE_MISS_LOG", "another")
+        opened.select("s", problem={"kind": "b", "n": 1})
+    assert (len(lines(tmp_path / "relative")), os.listdir()) == (1, [])
+
+
+@pytest.mark.parametrize("content", ["kind,n\n", '{\n "a": 1\n}\n', "\n"])
+def test_another_file_is_left_alone(library, log, content):
+    log.write_text(content)
+    with pytest.warns(RuntimeWarning, match="misses: this file is not a miss log"):
+        assert library.select("s", problem={"kind": "b", "n": 1}).origin == "default"
+    assert log.read_text() == content
 
 
 def test_a_log_that_cannot_be_written_never_fails_a_selection(library, log, monkeypatch):
-    log.write_text("kind,n\n")
-    with pytest.warns(RuntimeWarning, match="misses: this file is not a miss log"):
-        assert library.select("s", problem={"kind": "b", "n": 1}).origin == "default"
-    assert log.read_text() == "kind,n\n"
     monkeypatch.setattr(miss_log, "_LOCK_TRIES", 3)
     with open(log, "w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
@@ -92,4 +111,4 @@ def test_a_log_that_cannot_be_written_never_fails_a_selection(library, log, monk
     assert log.read_text() == ""
     monkeypatch.setenv("KBAKE_MISS_LOG", str(log / "below"))
     with pytest.warns(RuntimeWarning, match="Not a directory"):
-        library.select("s", problem={"kind": "b", "n": 3})
+        kbake.open(log.parent / "p.kbake").select("s", problem={"kind": "b", "n": 3})

@@ -52,16 +52,30 @@ def test_processes_note_each_problem_once(plain, tmp_path):
     assert (len(lines), set(lines) ^ {LINE % n for n in range(1, 300)}) == (299, set())
 
 
+def test_a_relative_path_starts_at_the_folder_in_which_the_package_was_opened(sanitized, tmp_path):
+    (tmp_path / "later").mkdir()
+    calls = Calls()
+    calls.chdir(tmp_path)
+    calls.open(FORMAT_2)
+    calls.chdir("later")
+    calls.select("scale", problem={"n": 1})
+    assert {each.status for each in calls.in_c(sanitized, {"KBAKE_MISS_LOG": "log"})} == {"ok"}
+    assert ((tmp_path / "log").read_text(), os.listdir(tmp_path / "later")) == (LINE % 1, [])
+
+
 @pytest.mark.parametrize(
     ("before", "added"),
     [
         ("", LINE % 1),
         ('{"pack', "\n" + LINE % 1),
+        ('{"pack\n{\n' + LINE % 2, LINE % 1),
         ("arch,m,n\n", ""),
+        ('{\n "a": 1\n}\n', ""),
+        ("\n", ""),
         ((LINE % 2).ljust(MAX_BYTES - len(LINE % 1), "\n"), LINE % 1),
         ((LINE % 2).ljust(MAX_BYTES - len(LINE % 1) + 1, "\n"), ""),
     ],
-    ids=["empty", "cut short", "another file", "just room", "full"],
+    ids=["empty", "cut short", "cut short before", "a sheet", "other JSON", "a blank line", "just room", "full"],
 )
 def test_what_is_in_the_file_stays(sanitized, tmp_path, before, added):
     (tmp_path / "log").write_text(before)

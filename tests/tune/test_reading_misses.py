@@ -35,6 +35,7 @@ def read(tmp_path):
     ("bad", "words"),
     [
         pytest.param(line(GOOD).partition(b"\xb6")[0], "the line is damaged", id="cut inside a character"),
+        pytest.param(b"{", "the line is damaged", id="cut after one byte"),
         pytest.param(line(GOOD).replace(b"\xb6", b"?"), "the line is damaged", id="not UTF-8"),
         pytest.param(line(GOOD | {"dtype": "f64"}), "not a declared value", id="a value of an earlier version"),
         pytest.param(line({"kind": "a"}), "'dtype' is missing", id="the fields of an earlier version"),

@@ -73,6 +73,7 @@ class Library:
         self._path = os.fsdecode(path)
         self._archives = open_package(self._path, name, version)
         self._answers = Answers()
+        self._miss_log = miss_log.chosen_log()
         self._gpus: dict[object, OpenDevice] = {}
         """By their numbers, and by PyTorch's names for them."""
         self._is_closed = False
@@ -213,7 +214,7 @@ class Library:
         self, solver: str, arch: str | None, num_cu: int | None, problem: Mapping[str, object], origin: str
     ) -> None:
         """Nothing is noted for a solver that no archive has, or for a problem that does not have its fields."""
-        if not (path := os.environ.get(miss_log.VARIABLE)):
+        if not (path := self._miss_log):
             return
         device = self._device(arch)
         holders = [each for each in self._archives if solver in each.solvers]

@@ -1,12 +1,14 @@
 """The file in which selection notes the problems that have no tuning row. docs/tuning.md has its format."""
 
 import fcntl
+import io
 import json
 import os
 import stat
 import time
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from kbake.model.expression import Value
@@ -25,6 +27,25 @@ class Miss(NamedTuple):
     origin: str
     """One of "default", "nearest" and "none"."""
     problem: Mapping[str, Value]
+
+
+def chosen_log() -> str | None:
+    """The file that the environment names, by a path that holds after a change of the working folder."""
+    path = os.environ.get(VARIABLE)
+    if path and not os.path.isabs(path):
+        with suppress(OSError):  # the folder has been deleted
+            return os.path.join(os.getcwd(), path)
+    return path
+
+
+def is_log(content: bytes) -> bool:
+    """A full disk can have cut the first lines so short that they hold only a part of `LINE_START`."""
+    for line in io.BytesIO(content):
+        if line.startswith(LINE_START):
+            break
+        if line == b"\n" or not LINE_START.startswith(line.removesuffix(b"\n")):
+            return False
+    return True
 
 
 def note_miss(path: str, miss: Miss) -> None:
@@ -48,7 +69,7 @@ def _add_line(descriptor: int, line: bytes) -> None:
         return
     try:
         content = os.pread(descriptor, MAX_BYTES, 0)
-        if not LINE_START.startswith(content[: len(LINE_START)]):
+        if not is_log(content):
             raise OSError("this file is not a miss log")
         if content.startswith(line) or b"\n" + line in content:
             return

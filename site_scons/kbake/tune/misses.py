@@ -15,7 +15,8 @@ from kbake.tune.sheets import Disk
 
 
 def is_miss_log(disk: Disk, path: str) -> bool:
-    return disk.read(path, MAX_BYTES).removeprefix(BOM_UTF8).lstrip().startswith(LINE_START[:2])
+    """Also one that has been edited, or whose first line was cut short. No column's name starts with a brace."""
+    return disk.read(path, MAX_BYTES).removeprefix(BOM_UTF8).lstrip().startswith(LINE_START[:1])
 
 
 def read_misses(disk: Disk, path: str, package: str, solver: Solver, faults: list[str]) -> list[tuple[int, Problem]]:
