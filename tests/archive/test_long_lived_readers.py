@@ -14,7 +14,7 @@ import pytest
 
 import kbake
 import planning
-from kbake.archive import answers
+from kbake.archive import answers, reader
 from kbake.model import solver
 from rewriting import FORMAT_2
 
@@ -101,6 +101,19 @@ def test_what_is_remembered_is_bounded(opened, monkeypatch, bound, value, kept):
     for n in range(10):
         assert opened.select("scale", problem={"n": 64 * n}).kernels[0].grid == (n,)
     assert len(opened._answers._solutions) == kept
+
+
+def test_an_archive_keeps_few_variants_and_objects_and_never_confuses_them(tmp_path, monkeypatch):
+    for bound in ("_VARIANTS_KEPT", "_CODES_KEPT", "_LARGEST_CODE_KEPT"):
+        monkeypatch.setattr(reader, bound, 2)
+    kernels = "kernels: [{source: a.hip, defines: {P: '${p}'}, args: [n]}]"
+    plan = planning.plan("problem: {p: [1, 2, 3, 400], n: int}\n" + kernels)
+    library = planning.packed(plan, tmp_path / "p.kbake", lambda code: {"args": [(int(code), 4)]})
+    (archive,) = library._archives
+    for n, p in enumerate([1, 1, 2, 1, 3, 400, 3, 2, 400, 1]):
+        (kernel,) = library.select("s", problem={"p": p, "n": n}).kernels
+        assert (kernel.code, kernel.args[0].offset, kernel.args[0].value) == (str(p).encode(), p, n)
+        assert len(archive._variants) <= 2 and len(archive._codes) <= 2 and b"400" not in archive._codes.values()
 
 
 DISTANCES = {

@@ -44,5 +44,8 @@ class Answers:
             self.clear()
             added = text_bytes + sum(sizes.values())
         self._bytes += added
-        kernels = [replace(each, code=self._codes.setdefault(each.sha256, each.code)) for each in solution.kernels]
-        self._solutions[question] = replace(solution, config=solution.config.copy(), kernels=tuple(kernels))
+        codes = self._codes
+        if any([codes.setdefault(each.sha256, each.code) is not each.code for each in solution.kernels]):
+            kernels = [replace(each, code=codes[each.sha256]) for each in solution.kernels]
+            solution = replace(solution, kernels=tuple(kernels))
+        self._solutions[question] = solution.__copy__()

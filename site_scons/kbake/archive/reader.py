@@ -2,20 +2,40 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 from kbake.archive import layout
 from kbake.archive.container import Container
 from kbake.archive.index import Index, StoredObject
 from kbake.archive.manifest import Manifest
 from kbake.model.arch import Arch
+from kbake.model.arguments import PairedArg, pair_args
 from kbake.model.digest import sha256
+from kbake.model.launch_limits import ANY_OBJECT
+from kbake.model.object_info import NVIDIA_RESERVED_LDS, EntryInfo
 from kbake.model.target import TargetId
 
 _BLOCKS_KEPT = 4
 _LARGE_BLOCK_BYTES = 256 << 10
+_VARIANTS_KEPT = 256
+_CODES_KEPT, _LARGEST_CODE_KEPT = 64, 256 << 10
+
+VariantKey = tuple[int, tuple[str, ...]]
+"""A kernel's number and the values of its `${...}`."""
+
+
+class Variant(NamedTuple):
+    """All of a kernel's launch that is the same for every problem that it serves."""
+
+    object: StoredObject
+    symbol: str | None
+    entry: EntryInfo
+    args: tuple[PairedArg, ...] | None
 
 
 class Archive:
+    """What it keeps needs no lock: a race can only lose an item, and a table that is full starts again empty."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.container = Container(path)
@@ -25,6 +45,8 @@ class Archive:
         with self.container.damage(layout.MANIFEST):
             self.arch = _arch(manifest)
         self._indexes: dict[str, Index] = {}
+        self._variants: dict[tuple[str, VariantKey], Variant] = {}
+        self._codes: dict[StoredObject, bytes] = {}
         self._blocks: tuple[tuple[str, bytes], ...] = ()
         self._begun: set[str] = set()
         """The large blocks from which an object has been read."""
@@ -38,6 +60,24 @@ class Archive:
         """Like `index`, but the archive does not keep the result. It suits one pass over many large solvers."""
         damage = partial(self.container.damage, f"the index of {solver}")
         return Index(self.container.member(self.solvers[solver].index), damage)
+
+    def variant(self, solver: str, key: VariantKey) -> Variant:
+        """The key must be one of the index's `variants`."""
+        if not (variant := self._variants.get((solver, key))):
+            if len(self._variants) >= _VARIANTS_KEPT:
+                self._variants = {}
+            variant = self._variants[solver, key] = self._read_variant(self.index(solver), key)
+        return variant
+
+    def kept_code(self, stored: StoredObject) -> bytes:
+        """Like `code`, but a small object is not cut out and hashed again for each new problem."""
+        if (code := self._codes.get(stored)) is None:
+            code = self.code(stored)
+            if len(code) <= _LARGEST_CODE_KEPT:
+                if len(self._codes) >= _CODES_KEPT:
+                    self._codes = {}
+                self._codes[stored] = code
+        return code
 
     def code(self, stored: StoredObject) -> bytes:
         with self.container.damage(f"the object {stored.sha256}"):
@@ -54,6 +94,17 @@ class Archive:
 
     def close(self) -> None:
         self.container.close()
+
+    def _read_variant(self, index: Index, key: VariantKey) -> Variant:
+        solver = index.solver
+        with self.container.damage(f"the index of {solver.name}"):
+            number, symbol = index.variants[key]
+            stored, info = index.object(number), index.object_info(number)
+            entry, declared = info.entry(symbol) or ANY_OBJECT, solver.kernels[key[0]].args
+            args = None if declared is None else tuple(pair_args(declared, entry.args, solver.arguments))
+        if info.version == 1 and self.arch.target.capability:  # it may count the reserved bytes
+            entry = entry._replace(lds_bytes=max(0, entry.lds_bytes - NVIDIA_RESERVED_LDS))
+        return Variant(stored, symbol or (stored.entries[0] if len(stored.entries) == 1 else None), entry, args)
 
     def _cut(self, block: str, offset: int, size: int) -> bytes:
         """A program may want only one object of a large block, so the block is unpacked whole only for a second."""

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kbake.archive.index import StoredObject
-from kbake.archive.reader import Archive
-from kbake.model.arguments import PairedArg, divisor_fault, pair_args, size_fault
+from kbake.archive.reader import Archive, VariantKey
+from kbake.model.arguments import PairedArg, divisor_fault, size_fault
 from kbake.model.domain import Domain
 from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
 from kbake.model.expression import Expression, ExpressionError, Scope, Value
-from kbake.model.launch_limits import ANY_OBJECT, LaunchLimits
-from kbake.model.object_info import NVIDIA_RESERVED_LDS, EntryInfo
+from kbake.model.launch_limits import LaunchLimits
+from kbake.model.object_info import EntryInfo
 from kbake.model.solution import Kernel, KernelArgument, Solution
 from kbake.model.solver import Config, Launch, Solver
 from kbake.model.target import TargetId
@@ -52,6 +52,7 @@ class Request:
         problem: Mapping[str, object],
     ) -> None:
         self._archive = archive
+        self._name = solver
         self._device = device
         self._index = archive.index(solver)
         self._solver = self._index.solver
@@ -150,7 +151,7 @@ class Request:
         kernels = []
         for each in launches:
             if each.object.sha256 not in codes:
-                codes[each.object.sha256] = self._archive.code(each.object)
+                codes[each.object.sha256] = self._archive.kept_code(each.object)
             kernels.append(
                 Kernel(
                     code=codes[each.object.sha256],
@@ -174,18 +175,12 @@ class Request:
             arguments=tuple(solver.arguments),
         )
 
-    def _launch(self, launch: Launch, variant: tuple[int, tuple[str, ...]], scope: Scope) -> _SizedLaunch:
-        with self._archive.container.damage(f"the index of {self._solver.name}"):
-            number, symbol = self._index.variants[variant]
-            stored, info = self._index.object(number), self._index.object_info(number)
-            entry = info.entry(symbol) or ANY_OBJECT
-            args = None if launch.args is None else pair_args(launch.args, entry.args, self._solver.arguments)
-        if info.version == 1 and self._limits.is_nvidia:  # it may count the reserved bytes
-            entry = entry._replace(lds_bytes=max(0, entry.lds_bytes - NVIDIA_RESERVED_LDS))
+    def _launch(self, launch: Launch, variant: VariantKey, scope: Scope) -> _SizedLaunch:
+        stored, symbol, entry, args = self._archive.variant(self._name, variant)
         return _SizedLaunch(
             kernel=variant[0],
             object=stored,
-            symbol=symbol or (stored.entries[0] if len(stored.entries) == 1 else None),
+            symbol=symbol,
             entry=entry,
             grid=_sizes(launch.grid, scope),
             block=_sizes(launch.block, scope) or entry.block,
