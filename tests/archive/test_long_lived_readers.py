@@ -80,6 +80,20 @@ def test_a_value_that_only_equals_a_remembered_one_is_checked_anew(opened):
             opened.select("scale", problem={"n": value})
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"problem": 5}, "problem fields are given as 5; give a dict with the keys ..n"),
+        ({"problem": ["n"]}, "give a dict"),
+        ({"config": 2}, "parameters are given as 2; give a dict with the keys ..factor"),
+        ({"solver": ["scale"]}, "give a str, not list"),
+    ],
+)
+def test_a_question_of_the_wrong_shape_is_refused(opened, change, words):
+    with pytest.raises(kbake.KbakeError, match=words):
+        opened.select(**{"solver": "scale", "problem": {"n": 1}} | change)
+
+
 def test_a_value_that_can_change_is_not_remembered(opened):
     class Scalar:
         def __index__(self):

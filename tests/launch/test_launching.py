@@ -162,9 +162,9 @@ def test_an_array_interfaces_stream_is_used_or_waited_for(select, driver):
     select().launch(**GIVEN | {"x": Interface(stream=5), "y": Interface(stream=1)})
     assert (driver.events[0], launched(driver)[-1].stream) == (("wait", 5, 0), 5)
     streams = [SimpleNamespace(cuda_stream=6), SimpleNamespace(ptr=7), SimpleNamespace(__cuda_stream__=lambda: (0, 8))]
-    for stream in [*streams, ctypes.c_void_p(1 << 45)]:
+    for stream in [*streams, SimpleNamespace(native_handle=9), ctypes.c_void_p(1 << 45)]:
         select().launch(**GIVEN | {"x": Interface(stream=5)}, stream=stream)
-    assert [each.stream for each in launched(driver)[2::2]] == [6, 7, 8, 1 << 45]
+    assert [each.stream for each in launched(driver)[2::2]] == [6, 7, 8, 9, 1 << 45]
     assert [each[0] for each in driver.events].count("wait") == 1
 
 

@@ -132,6 +132,17 @@ def test_the_default_is_pytorchs_current_stream(kernels, torch, as_addresses):
         assert (given["c"] == 8192).all()
 
 
+def test_a_stream_of_torch_accelerator_can_be_given(kernels, torch):
+    given = tensors(torch)
+    split_gemm(kernels).launch(**given)
+    with torch.Stream() as stream:
+        torch.cuda._sleep(200_000_000)
+        given["a"].fill_(2)
+    split_gemm(kernels).launch(**given, stream=stream)
+    stream.synchronize()
+    assert (given["c"] == 8192).all()
+
+
 def test_threads_on_their_own_streams_do_not_share_a_workspace(kernels, torch):
     work = [(tensors(torch), torch.cuda.Stream(), torch.zeros(100, 256, 256, device="cuda")) for _ in range(4)]
     for number, (given, _, _) in enumerate(work):

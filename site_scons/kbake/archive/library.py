@@ -187,6 +187,7 @@ class Library:
         """The answer of the first compatible archive that has one."""
         if self._is_closed:
             raise KbakeError(f"{self._path} has been closed; select before close(), or open it again")
+        _require_text(solver=solver)
         if num_cu is not None and (not hasattr(num_cu, "__index__") or num_cu < 1):
             raise KbakeError(f"num_cu={brief(num_cu)}: give the device's multiprocessor count, or None")
         device = self._device(arch)

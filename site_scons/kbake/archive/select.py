@@ -233,6 +233,8 @@ def _sizes(expressions: Sequence[Expression], scope: Scope) -> tuple[int, ...]:
 
 def _checked(label: str, domains: Sequence[Domain], given: Mapping[str, object]) -> dict[str, Value]:
     names = [domain.name for domain in domains]
+    if not hasattr(given, "keys"):
+        raise KbakeError(f"{label}s are given as {brief(given)}; give a dict with the keys {brief(names)}")
     for name in given:
         if name not in names:
             raise KbakeError(f"{label} {brief(name)} is unknown; {suggest(name, names)}")

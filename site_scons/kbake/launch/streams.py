@@ -9,7 +9,7 @@ from kbake.model.errors import KbakeError, brief
 def stream_handle(stream: object) -> int:
     """Of PyTorch's, CuPy's or any other library's stream, or of a bare handle."""
     handle = stream
-    for name in ("cuda_stream", "ptr", "value"):  # PyTorch, CuPy and ctypes
+    for name in ("cuda_stream", "native_handle", "ptr", "value"):  # torch.cuda, torch.accelerator, CuPy and ctypes
         if hasattr(stream, name):
             handle = getattr(stream, name) or 0
             break
