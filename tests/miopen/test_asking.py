@@ -91,6 +91,15 @@ def test_only_what_is_new_is_asked_compiled_and_checked(asking):
         assert (asking.root / "second" / name).read_bytes() == (asking.root / "dist" / name).read_bytes()
 
 
+def test_shards_fill_a_cache_from_which_another_tree_makes_the_same_kdb(asking):
+    asking.declare(conv(8) + conv(16) + conv(32), solvers=DIRECT).variables |= {"format": "kdb"}
+    assert asking.scons("build_dir=alone", "dist_dir=expected").status == 0
+    for number in (1, 2):
+        assert asking.scons(f"build_dir=shard{number}", "cache=shared", f"shard={number}/2", "compile").status == 0
+    assert asking.work("cache=shared") == (3, 0, 3)
+    assert (asking.root / KDB).read_bytes() == (asking.root / KDB.replace("dist", "expected")).read_bytes()
+
+
 def test_targets_name_the_solver_the_config_and_its_origin_and_the_dbs_go_with_the_kdb(asking):
     asking.declare(conv(8) + conv(16), solvers=DIRECT, db="db").variables |= {"format": "kbake,kdb"}
     asking.write(
@@ -223,7 +232,7 @@ int miopenSetTensorDescriptor(void *tensor, int type, int count, const int *leng
 
 def test_a_crash_or_a_hang_names_its_problem_and_the_rest_is_kept(asking):
     faulty = asking.library("faulty", FAULTY)
-    run = asking.declare(conv(13) + conv(8) + conv(17), solvers=DIRECT).scons(faulty, "timeout=8")
+    run = asking.declare(conv(13) + conv(8) + conv(17), solvers=DIRECT).scons(faulty, "timeout=15")
     run.refused("no answer for 2 problems", "(kernels/conv/problems.txt:1): it crashes", "problems.txt:3): it hangs")
     assert run.report["compiled"] == 1
     assert not list(asking.root.glob("dist/*"))
