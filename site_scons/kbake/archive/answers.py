@@ -45,7 +45,9 @@ class Answers:
             added = text_bytes + sum(sizes.values())
         self._bytes += added
         codes = self._codes
-        if any([codes.setdefault(each.sha256, each.code) is not each.code for each in solution.kernels]):
+        for each in solution.kernels:
+            codes.setdefault(each.sha256, each.code)
+        if any(codes[each.sha256] is not each.code for each in solution.kernels):
             kernels = [replace(each, code=codes[each.sha256]) for each in solution.kernels]
             solution = replace(solution, kernels=tuple(kernels))
         self._solutions[question] = solution.__copy__()
