@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 from kbake.archive import layout
@@ -14,6 +14,7 @@ from kbake.archive.origins import target_origins
 from kbake.archive.reader import Archive
 from kbake.model.arch import Arch
 from kbake.model.expression import Scope, Value
+from kbake.model.lazy import lazy_property
 from kbake.model.lets import reads
 from kbake.model.naming import target_name
 from kbake.model.object_info import EntryInfo
@@ -81,16 +82,16 @@ class SolverInventory:
     """The config of each tuning row."""
     declaration: Mapping[str, object] = field(default_factory=dict)
 
-    @cached_property
+    @lazy_property
     def configs(self) -> dict[Pairs, Mapping[str, Value]]:
         return {sorted_pairs(target.config): target.config for target in self.targets}
 
-    @cached_property
+    @lazy_property
     def problems(self) -> dict[Pairs, Mapping[str, Value]]:
         """The compiled-in values that have kernels."""
         return {sorted_pairs(target.problem): target.problem for target in self.targets}
 
-    @cached_property
+    @lazy_property
     def kernels(self) -> dict[KernelKey, tuple[TargetSummary, ObjectSummary]]:
         found = {}
         for target in self.targets:
@@ -102,7 +103,7 @@ class SolverInventory:
                 seen[kernel.source] += 1
         return found
 
-    @cached_property
+    @lazy_property
     def objects(self) -> dict[str, ObjectSummary]:
         return {kernel.object.sha256: kernel.object for target in self.targets for kernel in target.kernels}
 

@@ -9,7 +9,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from kbake.build.archive_file import ArchiveFile
@@ -27,6 +27,7 @@ from kbake.build.work import Steps, in_background
 from kbake.export.export import Export
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
+from kbake.model.lazy import locked_property
 from kbake.model.miopen_use import MiopenUse
 from kbake.model.target import TargetId
 from kbake.store.memo import Records
@@ -73,12 +74,12 @@ class PackageBuild:
         """The archs whose archives this build writes, or in a dry run would."""
         self._lock = threading.RLock()
 
-    @cached_property
+    @locked_property
     def solvers(self) -> Sequence[str]:
         """Empty if the variables leave this package out of a build that others are part of."""
         return self._find_solvers()
 
-    @cached_property
+    @locked_property
     def rebuild(self) -> Rebuild:
         return self._start_rebuild(self._stamps)
 

@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType
 
 from kbake.archive import layout
@@ -18,6 +17,7 @@ from kbake.execute.result import JobInputs, JobResult
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
+from kbake.model.lazy import lazy_property
 from kbake.plan.arguments import check_args
 from kbake.plan.findings import Findings
 from kbake.plan.plan import Plan
@@ -98,7 +98,7 @@ class PlannedUnit:
             found.append(failure.inputs)
         return list({id(each): each for each in found}.values())
 
-    @cached_property
+    @lazy_property
     def entries(self) -> Mapping[int, Sequence[str]]:
         """The entry points that each job's object must have."""
         entries: dict[int, list[str]] = defaultdict(list)

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 
 from kbake.backends.registry import LANGUAGES
 from kbake.backends.toolbox import Toolbox
@@ -11,6 +10,7 @@ from kbake.build.settings import Settings
 from kbake.build.spec import PackageSpec
 from kbake.model.arch import Arch, Profile
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
+from kbake.model.lazy import locked_property
 from kbake.model.name_patterns import SOLVER_NAME
 from kbake.model.target import TargetId
 from kbake.plan.archs import SHIPPED_PROFILES, make_arch
@@ -43,7 +43,7 @@ class Project:
         """What decides which MIOpen is found, as a `LibrarySearch` has it."""
         self._settings = settings
 
-    @cached_property
+    @locked_property
     def profiles(self) -> Mapping[str, Profile]:
         folders = (SHIPPED_PROFILES, self.spec.arch_profiles)
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 
 from kbake.archive.contents import Contents
@@ -25,6 +25,7 @@ from kbake.execute.generators import printing_step
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError, Mistakes
 from kbake.model.job import Job
+from kbake.model.lazy import locked_property
 from kbake.plan.findings import NO_FINDINGS, Findings
 from kbake.plan.plan import Plan
 from kbake.store.memo import Records
@@ -223,7 +224,7 @@ class Rebuild:
         check = KernelDbCheck(self._planner.miopen.asker, self._project, self._run, self._records)
         check.check(documents, units[0].arch, num_cu, name, path)
 
-    @cached_property
+    @locked_property
     def _runner(self) -> JobRunner:
         executor = self._services.executor(self._project.snapshot, self._project.toolbox)
         return JobRunner(self._run, self._services, executor, self._project.toolbox, self._folders)

@@ -6,13 +6,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 from kbake.declare.text import read_text
 from kbake.model.errors import DeclarationError, KbakeError, Mistakes, brief, suggest
 from kbake.model.files import Files
+from kbake.model.lazy import lazy_property
 
 MAX_BYTES = 256 << 20
 MAX_TITLE_LINES = 50
@@ -126,11 +126,11 @@ class Sheet:
         self.check()
         return list(zip(self.lines, zip(*values, strict=True), strict=True))
 
-    @cached_property
+    @lazy_property
     def _repeated(self) -> set[str]:
         return {name for name, count in Counter(self.header).items() if count > 1}
 
-    @cached_property
+    @lazy_property
     def _body(self) -> _Body:
         body = _Body([], {name: [] for name in self.header if name})
         positions = {name: position for position, name in enumerate(self.header) if name}

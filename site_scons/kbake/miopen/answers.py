@@ -1,7 +1,6 @@
 """Remembers what one library has answered, so that it is asked only what is new."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from kbake.miopen.databases import write_databases
@@ -9,6 +8,7 @@ from kbake.miopen.problem import Problem
 from kbake.miopen.worker.messages import Answer, Description, KernelKey, SolverRun
 from kbake.miopen.workers import Question, SystemFolder, Workers
 from kbake.model.digest import digest
+from kbake.model.lazy import locked_property
 from kbake.model.miopen_use import DbFile
 from kbake.store.results import Store
 
@@ -31,7 +31,7 @@ class RememberedLibrary:
         self._runs: dict[SolverRun, SolverRun] = {}
         self._keys: dict[KernelKey, KernelKey] = {}
 
-    @cached_property
+    @locked_property
     def description(self) -> Description:
         if not (description := self._store.get(key := digest(self._identity, "description"), Description)):
             self._store.put(key, description := self.workers.describe())

@@ -3,13 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from kbake.declare.solver import Declaration
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError, brief
 from kbake.model.job import Job
+from kbake.model.lazy import locked_property
 from kbake.plan.sources import Sources
 
 MAX_FOLDERS = 10_000
@@ -87,7 +87,7 @@ class KeyJobs:
             options += [f"-D__AMDGCN_WAVEFRONT_SIZE{suffix}={wave_size}" for suffix in ("", "__")]
         return options
 
-    @cached_property
+    @locked_property
     def _tree(self) -> "_Tree":
         return _Tree(self._sources, self._declaration.document.top["include"].texts())
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -11,6 +10,7 @@ import SCons.Node
 import SCons.Node.FS
 
 from kbake.backends.registry import LANGUAGES
+from kbake.model.lazy import locked_property
 from kbake.store.snapshot import Snapshot
 from kbake.tool.nodes import Environment, Node, Task
 
@@ -64,7 +64,7 @@ class PackageInputs:
             (node for path, node in self._undeclared.items() if path.name in quoted and not path.exists()), None
         )
 
-    @cached_property
+    @locked_property
     def _undeclared(self) -> dict[Path, Node]:
         ours = {*self.nodes(), *self.products}
         made = (node for node in _made_below(self._env.Dir("/")) if node not in ours)

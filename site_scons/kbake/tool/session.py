@@ -5,7 +5,6 @@ import gc
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 
 from SCons import Script
 
@@ -17,6 +16,7 @@ from kbake.build.run import Mode, SavedState
 from kbake.build.settings import help_text, parse_settings
 from kbake.build.spec import PackageSpec
 from kbake.model.errors import JobsFailed, KbakeError, describe_os_error
+from kbake.model.lazy import locked_property
 from kbake.tool.nodes import Environment, Marker, Nodes
 from kbake.tool.signatures import Signatures
 
@@ -100,7 +100,7 @@ class Session:
         if not self.running_stages:
             self.build.run.release_folder()
 
-    @cached_property
+    @locked_property
     def saved(self) -> SavedState:
         return SavedState.load(self.folders)
 

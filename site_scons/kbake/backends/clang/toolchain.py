@@ -1,7 +1,6 @@
 """The clang of this machine, and its compiler for each language and arch."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from kbake.backends.clang.compiler import Clang, Setup
 from kbake.backends.clang.find import Install, find_install
@@ -11,6 +10,7 @@ from kbake.backends.host import Host
 from kbake.backends.scanning.assembler import AssemblerFiles
 from kbake.backends.scanning.headers import Headers
 from kbake.model.errors import KbakeError
+from kbake.model.lazy import locked_property
 from kbake.model.target import TargetId
 
 _COMPILERS: dict[str, type[Clang]] = {"hip": Hip, "opencl": OpenCl, "assembly": Assembly}
@@ -50,7 +50,7 @@ class ClangToolchain:
         isa = f"{install.device_libs}/oclc_isa_version_{arch.processor.removeprefix('gfx')}.bc"
         return bool(install.device_libs) and isa not in install.programs
 
-    @cached_property
+    @locked_property
     def _install(self) -> Install:
         return self._host.remember("clang", Install, lambda probe: find_install(self._host, probe))
 

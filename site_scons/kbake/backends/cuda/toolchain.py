@@ -1,7 +1,6 @@
 """NVIDIA's compiler on this machine."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from kbake.backends.cuda.compiler import Cuda
 from kbake.backends.cuda.find import Toolkit, find_toolkit
@@ -10,6 +9,7 @@ from kbake.backends.cuda.nvrtc import Nvrtc
 from kbake.backends.host import Host
 from kbake.backends.scanning.headers import Headers
 from kbake.model.errors import KbakeError
+from kbake.model.lazy import locked_property
 from kbake.model.target import TargetId
 
 
@@ -34,7 +34,7 @@ class CudaToolchain:
     def _knows(self, arch: TargetId) -> bool:
         return arch.processor.rstrip("af") in self._toolkit.processors
 
-    @cached_property
+    @locked_property
     def _toolkit(self) -> Toolkit:
         return self._host.remember("cuda", Toolkit, lambda probe: find_toolkit(self._host, probe))
 

@@ -6,10 +6,11 @@ pragmas that are known to be harmless are listed here, and any other makes the j
 
 import re
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from kbake.model.digest import sha256
+from kbake.model.lazy import lazy_property
 
 _HARMLESS_BUILTIN = re.compile(
     rb"""__builtin_(?:
@@ -81,7 +82,7 @@ class _Section:
         self.observes_positions = _observes_positions(self.code)
         self.has_pragma = b"pragma" in self.code
 
-    @cached_property
+    @lazy_property
     def directives(self) -> tuple[list[bytes], dict[bytes, _Macro]]:
         """Its pragmas, and the macros that it changes."""
         pragmas, macros = list[bytes](), dict[bytes, _Macro]()

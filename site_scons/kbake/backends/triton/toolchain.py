@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from kbake.backends.compiler import Compiler
 from kbake.backends.host import Host
@@ -15,6 +14,7 @@ from kbake.backends.triton.messages import ASK_PROCESSORS, Installation, from_js
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.files import Files
+from kbake.model.lazy import locked_property
 from kbake.model.target import TargetId
 
 _OLDEST = (3, 5)
@@ -55,7 +55,7 @@ class TritonToolchain:
         served = self._host.remember(f"triton-processors-{digest(processors)[:16]}", tuple[str, ...], ask)
         return [arch for arch in possible if arch.processor in served]
 
-    @cached_property
+    @locked_property
     def _install(self) -> Install:
         return self._host.remember("triton", Install, lambda probe: _find(self._host, probe))
 
