@@ -61,12 +61,20 @@ def test_headers_are_parsed_once_and_an_edit_to_one_is_seen(watched):
     assert not list(watched.project.root.glob("build/**/*.pch"))
 
 
-def test_a_first_build_of_many_configs_precompiles_at_once_and_an_edit_to_one_does_not(watched):
+def test_a_first_build_of_many_configs_precompiles_early_and_an_edit_to_one_does_not(watched):
     watched.declare(10, "defines: {N: '${n}'}", k_hip=RUNTIME + KERNEL.format("N"))
-    assert watched.build() == (1, 10)
+    assert watched.build() == (1, 9)
     watched.project.append("kernels/k/k.hip", "#if N == 1\n__device__ int more;\n#endif\n")
     assert watched.build() == (0, 0)
     assert watched.run.compiled == ["k 1"]
+
+
+def test_an_error_that_a_precompiled_header_would_lose_fails_a_build_of_many_configs(watched):
+    header = "int on_host(int);\ninline __host__ __device__ int f(int x) { return x ? 1 : on_host(x); }\n"
+    watched.declare(
+        10, "defines: {N: '${n}'}", k_hip='#include "f.h"\n' + KERNEL.format("N + f(1)"), f_h=RUNTIME + header
+    )
+    watched.project.scons("-j2").refused("reference to __host__ function 'on_host'")
 
 
 def test_a_define_that_a_header_tests_under_a_pasted_name_is_kept_out(watched):

@@ -37,8 +37,9 @@ from kbake.model.job import Job
 
 JOBS_TO_PAY_OFF = 3
 """Precompiling costs about two plain compiles, so it waits until this many jobs have asked for it."""
-_JOBS_TO_START_AT_ONCE = 10
-"""It does not wait where this many jobs of one source are expected, even though some of them may come to one key."""
+_JOBS_TO_START_EARLY = 10
+"""Where this many jobs of one source are expected, it waits only for the second. The first is always compiled plainly,
+because a precompiled header loses some errors."""
 _MOST_PRELUDES = 64
 """For one arch. Each takes about 15 MB in the scratch folder once it is precompiled."""
 _MOST_STARTS = 6
@@ -142,12 +143,12 @@ class PrecompiledHeaders:
         prelude = choice.prelude
         with prelude.lock:
             prelude.requests += 1
-            expected = self._expected[_without_config(job)]
-            pays_off = prelude.requests >= JOBS_TO_PAY_OFF or expected >= _JOBS_TO_START_AT_ONCE
+            is_first, expected = prelude.requests == 1, self._expected[_without_config(job)]
+            pays_off = prelude.requests >= (2 if expected >= _JOBS_TO_START_EARLY else JOBS_TO_PAY_OFF)
             if pays_off and not (prelude.precompiled or prelude.is_unusable):
                 prelude.precompiled = self._precompile(prelude, context)
                 prelude.is_unusable = not prelude.precompiled
-        if not prelude.precompiled:
+        if is_first or not prelude.precompiled:
             return None
         words = ["-include-pch", prelude.precompiled.path]
         if choice.start.size:
