@@ -31,12 +31,34 @@ def load_certificates():
 class Endless(fsspec.AbstractFileSystem):
     def cat_file(self, path):
         threading.Thread(target=load_certificates, daemon=True).start()
-        libc = ctypes.CDLL(None)
         libc.on_exit(libc.abort, None)
         raise ConnectionError
 
 fsspec.register_implementation("endless", Endless)
 atexit.register(print, "Python's handlers have run")
+libc = ctypes.CDLL(None)
+libc.fopen.restype = ctypes.c_void_p
+libc.fputs(b"buffered by C", ctypes.c_void_p(libc.fopen(b"native.log", b"w")))
+"""
+
+# A protocol with a connection for each thread, as FTP has, whose server has none left for an upload.
+ONLY_FOR_READERS = """
+import fsspec, traceback
+from fsspec.implementations.local import LocalFileSystem
+
+class OnlyForReaders(LocalFileSystem):
+    cachable = False
+
+    def __init__(self):
+        if any(frame.name == "_write" for frame in traceback.extract_stack()):
+            raise ConnectionRefusedError
+        super().__init__()
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return path.removeprefix("readers://")
+
+fsspec.register_implementation("readers", OnlyForReaders)
 """
 
 
@@ -203,6 +225,7 @@ def test_a_request_that_is_inside_openssl_at_the_exit_leaves_the_status_alone(sc
     assert run.status == (2 if fails else 0), run.output
     assert "cannot be used" in run.stderr
     assert "Python's handlers have run" in run.stdout
+    assert (scale.root / "native.log").read_text() == "buffered by C"
 
 
 def test_a_refusal_is_not_asked_for_again_by_each_thread(scale, web):
@@ -210,6 +233,15 @@ def test_a_refusal_is_not_asked_for_again_by_each_thread(scale, web):
     web.before = lambda request: asked.append(request.path) or time.sleep(1) or 401
     assert_one_warning(scale.build(web.cache, ALL), "does not accept the credentials")
     assert len(asked) == 1
+
+
+def test_a_connection_that_fails_in_one_thread_spares_the_others(scale, tmp_path):
+    needs.module("fsspec")
+    scale.append("SConstruct", ONLY_FOR_READERS)
+    cache = f"cache=readers://{tmp_path}/cache"
+    assert_one_warning(scale.build(cache), "cannot be written to")  # so the next build starts with uploads
+    scale.copy(tmp_path / "other").build(f"cache={tmp_path}/cache", ALL)
+    assert scale.build(cache, ALL).compiled == []
 
 
 def test_a_server_that_is_down_costs_one_warning(scale):

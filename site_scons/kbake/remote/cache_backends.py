@@ -142,7 +142,8 @@ class _Url:
                 try:
                     self._opened[owner] = self._connect()
                 except Exception as error:
-                    self._failure = error
+                    if self._shared:  # else the connections of other threads may still be sound
+                        self._failure = error
                     raise
             return self._opened[owner]
 

@@ -15,7 +15,8 @@ def skip_native_exit_handlers() -> None:
 
 
 def _put_exit_first() -> None:
-    """The C library calls the newest handler first, and gives it the exit status."""
+    """The C library calls the newest handler first, and gives it the exit status. Its open files are written first."""
     libc = ctypes.CDLL(None)
     with suppress(AttributeError):  # only glibc has on_exit
         libc.on_exit(libc._exit, None)
+        libc.on_exit(libc.fcloseall, None)
