@@ -1,5 +1,6 @@
 """What a test needs from the machine. Where it is missing the test skips, but in CI it fails."""
 
+import ctypes
 import importlib.util
 import os
 import shutil
@@ -11,7 +12,7 @@ import pytest
 def missing(what):
     if os.environ.get("CI"):
         pytest.fail(f"needs {what}")
-    pytest.skip(f"needs {what}")
+    pytest.skip(f"needs {what}", allow_module_level=True)
 
 
 def program(name):
@@ -20,6 +21,19 @@ def program(name):
 
 def module(name):
     return importlib.util.find_spec(name) or missing(f"the Python package {name}")
+
+
+def cxx_library():
+    try:
+        ctypes.CDLL("libstdc++.so.6")
+    except OSError:
+        missing("the library libstdc++")
+
+
+def numpy():
+    """Its wheels expect the system to have libstdc++."""
+    cxx_library()
+    return importlib.import_module("numpy")
 
 
 def folder(variable, what):

@@ -9,14 +9,16 @@ import zipfile
 from fractions import Fraction
 from math import prod
 
-import numpy as np
 import pytest
 
 import kbake
+import needs
 import planning
 from kbake.archive import answers, reader
 from kbake.model import solver
 from rewriting import FORMAT_2
+
+np = needs.numpy()
 
 
 @pytest.fixture

@@ -44,6 +44,7 @@ def test_the_default_is_o3_and_an_option_overrides_it(project, name, source, non
 
 
 def test_an_entry_is_found_however_it_is_written(project):
+    needs.cxx_library()
     spellings = {
         "lib::fill<unsigned int, 4, 1, 0>": FILL_WORD,
         "lib::fill<lib::word, 2 + 2>": FILL_WORD,
@@ -72,6 +73,7 @@ def test_an_entry_is_found_however_it_is_written(project):
     ],
 )
 def test_a_wrong_entry_lists_the_near_ones(project, entry, words):
+    needs.cxx_library()
     run = with_entries(project, TEMPLATE + INSTANCES, entry).scons().refused()
     assert words in run.report["failed"][0]["message"]
 

@@ -96,7 +96,7 @@ def test_a_damaged_object_is_compiled_again_when_its_block_is_repacked(scale):
 
 OUTPUT = "for output; do :; done"
 FAULTS = {
-    "hang": ("sleep 600 & echo $! > PIDS; wait", "stopped after 1 seconds"),
+    "hang": ("sleep 600 & echo $! > PIDS; wait", "stopped after 5 seconds"),
     "crash": ("sleep 600 & echo $! > PIDS; kill -SEGV $$", "killed by signal 11"),
     "killed": ("kill -KILL $$", "killed by signal 9"),
     "no output": ("exit 0", "wrote no object"),
@@ -111,7 +111,7 @@ def test_a_broken_tool_fails_its_job_and_stores_nothing(scale, tmp_path, fault):
     pids = tmp_path / "pids"
     pids.touch()
     linker = f'[ "$1" = --version ] || {{ {code.replace("PIDS", str(pids))}; }}\nexec {needs.zig()} ld.lld "$@"'
-    limit = ["timeout=1"] if fault == "hang" else []
+    limit = ["timeout=5"] if fault == "hang" else []
     run = scale.scons(f"lld={scale.script('ld.lld', linker)}", *limit, "configs=defaults").refused(words)
     assert (len(run.report["failed"]), run.report["compiled"]) == (1, 0)
     assert not stored_objects(scale)

@@ -1,11 +1,12 @@
 """The library in kernels/."""
 
-import numpy as np
 import pytest
 
 import kbake
 import needs
 from harness import REPOSITORY, cli
+
+np = needs.numpy()
 
 CONV = ("batch", "channels", "height", "width", "filters", "window", "stride", "pad")
 

@@ -195,6 +195,7 @@ def test_shards_and_a_cache_share_objects_whatever_printed_them(gemm, tmp_path):
 
 
 def test_each_output_has_its_own_entry_in_a_kernel_db_and_a_kpack(gemm):
+    needs.program("dpkg-deb"), needs.program("rpmbuild")
     gemm.replace("SConstruct", '"MIT"', '"MIT", maintainer="Kernel team <kernels@example.org>"')
     gemm.build(ALL, "format=kbake,kdb,kpack,wheel,deb,rpm")
     (kdb,) = gemm.root.glob("dist/*/*.kdb")

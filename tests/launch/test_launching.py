@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from types import SimpleNamespace
 
-import numpy
 import pytest
 
 import kbake
+import needs
 from harness import Project
 from kbake.launch import cuda, devices
 from kbake.launch.scalars import scalar_bytes
@@ -21,6 +21,8 @@ from kbake.model.solution import KernelArgument
 from nvidia_tools import for_nvidia
 from rewriting import RELEASED
 from stand_in_cuda import FIRST_CONTEXT, Launched, StandInCuda
+
+numpy = needs.numpy()
 
 SOURCE = """
 extern "C" __global__ void first(float *x, float alpha, void *w, short count, int n) {}

@@ -5,12 +5,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy
 import pytest
 
 import kbake
+import needs
 from harness import REPOSITORY, Project, environment
 from nvidia_tools import compiler, gpu_arch
+
+numpy = needs.numpy()
 
 pytestmark = pytest.mark.filterwarnings("default")  # the frameworks' own warnings are no concern here
 
