@@ -119,6 +119,11 @@ def test_a_broken_tool_fails_its_job_and_stores_nothing(scale, tmp_path, fault):
     wait_for(lambda: not any(map(is_running, pids.read_text().split())))
 
 
+def test_a_python_that_was_built_without_memfd_create_can_build(scale):
+    scale.append("SConstruct", "import os\nvars(os).pop('memfd_create', None)\n")
+    assert scale.build().compiled == ["scale 1", "scale 2"]
+
+
 def test_a_compile_error_shows_the_words_the_target_and_a_command_and_spares_the_last_archive(scale):
     scale.build()
     good = scale.archive().read_bytes()

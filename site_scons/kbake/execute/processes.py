@@ -1,5 +1,6 @@
 """Runs compilers, each in a process group of its own, so that none of its children can stay behind."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -14,6 +15,8 @@ from kbake.backends.compiler import MAX_INPUT_BYTES, Printed, Step
 from kbake.execute.memory import Gate
 from kbake.execute.resident import IdleResidents, Resident
 from kbake.model.errors import KbakeError
+
+_MFD_CLOEXEC = 1
 
 
 class StepFailed(KbakeError):
@@ -113,7 +116,7 @@ class Processes:
 
     def _stream(self, buffering: int = -1) -> IO[bytes]:
         """A file in memory. A stray grandchild could hold a pipe open for ever, and a full disk would drop the text."""
-        return open(os.memfd_create(self._stream_name), "w+b", buffering)
+        return open(_memfd_create(self._stream_name), "w+b", buffering)
 
     def _variables(self, scratch: str) -> dict[str, str]:
         return {**self._environment, "TMPDIR": scratch, "XDG_CACHE_HOME": scratch}
@@ -199,6 +202,14 @@ class Processes:
             for group, running in self._running.items():
                 if running.deadline <= now or _prints_too_much(running):
                     _kill(group)
+
+
+def _memfd_create(name: str) -> int:
+    """Python has this call only if it was built against a recent C library, and conda's was not."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def _name(step: Step) -> str:
