@@ -76,7 +76,7 @@ MISTAKES = {
     "parameter in applies": (YAML, SCALE + "applies: factor > 1", "uses the parameter 'factor'"),
     "reserved": (YAML, SCALE + "let: {num_cu: 1}", "'num_cu' is a reserved word"),
     "cycle": (YAML, SCALE + "let: {a: b, b: a}", "refer to each other"),
-    "arithmetic": (YAML, edited("${factor}", "${8 // (factor - 1)}"), "'8 // (factor - 1)': integer division"),
+    "arithmetic": (YAML, edited("${factor}", "${8 // (factor - 1)}"), "'8 // (factor - 1)': division by zero"),
     "aliases": (YAML, BOMB, "aliases written out"),
     "nesting": (YAML, "a: " + "[" * 100_000, "nested over 32 deep"),
     "size": (YAML, SCALE + "#" * (1 << 20), "over the limit of 1,048,576"),

@@ -33,7 +33,7 @@ def test_values(text, expected):
         ("2 ** 99", "not allowed"),
         ("1.5", "not allowed"), ("f'{a}'", "not allowed"), ("a / 2", "use //"), ("a && b", "write `and`"),
         ("ceil_div(m", "put quotes"), ("ceil_div(1)", "takes 2"), ("a is 1", "use =="), ("${a}", "drop the"),
-        ("1 // 0", "'1 // 0': integer division"), ("9223372036854775807 + 1", "64 bits"), ("1 << 64", "shift"),
+        ("1 // 0", "'1 // 0': division by zero"), ("9223372036854775807 + 1", "64 bits"), ("1 << 64", "shift"),
         ("'a' * 99", "not an integer"), ("'a' % 1", "not an integer"), ("1 < 'a'", "not supported"),
         ("min([])", "not an"),
         ("1+" * 3000 + "1", "4096 characters"), ("-" * 3000 + "1", "deep"), ("(" * 1000 + ")" * 1000, "nested"),

@@ -81,7 +81,8 @@ class Expression:
     def _failure(self, error: Exception, scope: Scope) -> ExpressionError:
         known = [f"{name}={brief(scope[name])}" for name in sorted(self.names) if name in scope]
         given = f" (with {', '.join(known)})" if known else ""
-        return ExpressionError(f"{brief(self.text)}: {error}{given}")
+        reason = "division by zero" if isinstance(error, ZeroDivisionError) else error  # Python's words vary
+        return ExpressionError(f"{brief(self.text)}: {reason}{given}")
 
 
 def values_of(expressions: Sequence[Expression], scope: Scope) -> list[Datum | Unknown]:
