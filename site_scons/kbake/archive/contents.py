@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgpack
+import zstandard
 
 from kbake.backends.compiler import Step
 from kbake.backends.portable import portable_job
@@ -45,7 +46,7 @@ class Contents:
         self.prebuilt_objects = sum(info.prebuilt for info in infos)
         resources, resource_numbers = _distinct_resources(infos)
         configs = {config: n for n, config in enumerate(dict.fromkeys(each.config for each in plan.targets))}
-        self._parts = {
+        parts = {
             "solver": plan.solver.to_index(),
             "num_cu": plan.counts,
             "configs": list(configs),
@@ -71,13 +72,24 @@ class Contents:
                 ]
             ),
         }
-        self.digest = digest(pack(self._parts))
+        pairs = _packed_pairs(parts)
+        self.digest = digest(pairs)
+        # Every solver's contents wait in memory until the archive is written, and most of each is repeated commands.
+        # The result is copied, because zstandard leaves it in a buffer as large as the input.
+        self._compressed_pairs = bytearray(zstandard.compress(pairs, 1))
+        self._pair_count = len(parts)
 
     def index(self, blocks: Sequence[str], places: Mapping[str, tuple[int, int]]) -> bytes:
         """`places` has the block and offset of each object that this solver's blocks hold."""
-        located = [places.get(each.sha256) for each in self.objects]
-        packed: bytes = msgpack.packb({**self._parts, "blocks": blocks, "places": located})
-        return packed
+        last = {"blocks": blocks, "places": [places.get(each.sha256) for each in self.objects]}
+        header = msgpack.Packer().pack_map_header(self._pair_count + len(last))
+        return b"".join([header, zstandard.decompress(self._compressed_pairs), _packed_pairs(last)])
+
+
+def _packed_pairs(parts: Mapping[str, object]) -> bytes:
+    """A MessagePack map without its header, so that more pairs can follow."""
+    pack = msgpack.Packer().pack
+    return b"".join([pack(each) for pair in parts.items() for each in pair])
 
 
 def _distinct_resources(infos: Sequence[ObjectInfo]) -> tuple[list[dict[str, object]], list[int]]:

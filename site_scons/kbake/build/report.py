@@ -1,14 +1,13 @@
 """What a build did, as a list of events. report.json, the counts and the last line are all derived from it."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple, TypeVar
 
 from kbake.model.errors import MOST_SHOWN
 from kbake.model.quantity import counted
-from kbake.store.atomic import write_file
-
-_MOST_INDENTED = 2000  # indenting takes ten times the text's size in memory
+from kbake.store.atomic import replacing
 
 T = TypeVar("T")
 
@@ -89,11 +88,11 @@ Event = Planned | FoundStale | Ran | Failed | Audited | Asked | Written | Warned
 
 
 class Counts(NamedTuple):
-    targets: int
-    jobs: int
-    compiled: int
-    reused: int
-    prebuilt: int
+    targets: int = 0
+    jobs: int = 0
+    compiled: int = 0
+    reused: int = 0
+    prebuilt: int = 0
 
 
 class Report:
@@ -125,15 +124,24 @@ class Report:
         return sorted({event.path for event in self.of_kind(Written)})
 
     def counts(self) -> Counts:
-        units = {event.unit: event for event in self.of_kind(Planned)}.values()
-        jobs = sum(unit.jobs for unit in units)
-        stale = {(event.unit, job) for event in self.of_kind(FoundStale) for job in event.jobs}
-        ran = {(event.job.unit, event.job.number) for event in self.of_kind(Ran)}
-        compiled = {(event.job.unit, event.job.number) for event in self.of_kind(Ran) if event.compiled}
-        prebuilt = {(event.job.unit, event.job.number) for event in self.of_kind(Ran) if event.prebuilt}
-        dropped = {(unit.unit, job) for unit in units for job in unit.dropped}
-        reused = jobs - len(((stale - ran) | compiled | prebuilt) - dropped)
-        return Counts(sum(unit.targets for unit in units), jobs, len(compiled), reused, len(prebuilt))
+        by_unit: dict[str, Report] = defaultdict(Report)
+        for event in self.events.copy():
+            if isinstance(event, Planned | FoundStale):
+                by_unit[event.unit].add(event)
+            elif isinstance(event, Ran):
+                by_unit[event.job.unit].add(event)
+        each_unit = [report._counts_of_one_unit() for report in by_unit.values()]
+        return Counts(*map(sum, zip(Counts(), *each_unit, strict=True)))
+
+    def _counts_of_one_unit(self) -> Counts:
+        """Units are counted one at a time, because sets of all the jobs of a large build take much memory."""
+        *_, plan = Planned("", 0, 0), *self.of_kind(Planned)
+        stale = {job for event in self.of_kind(FoundStale) for job in event.jobs}
+        ran = {event.job.number for event in self.of_kind(Ran)}
+        compiled = {event.job.number for event in self.of_kind(Ran) if event.compiled}
+        prebuilt = {event.job.number for event in self.of_kind(Ran) if event.prebuilt}
+        not_reused = ((stale - ran) | compiled | prebuilt).difference(plan.dropped)
+        return Counts(plan.targets, plan.jobs, len(compiled), plan.jobs - len(not_reused), len(prebuilt))
 
     def write(self, path: str) -> None:
         audits = list(self.of_kind(Audited))
@@ -149,7 +157,9 @@ class Report:
             "audit_differences": [each._asdict() for each in audits if each.packaged_sha256 != each.plain_sha256],
             "ran": [{**event.job.fields(), "compiled": event.compiled} for event in self.of_kind(Ran)],
         }
-        write_file(path, json.dumps(data, indent=1 if len(self.events) < _MOST_INDENTED else None).encode(), b"\n")
+        with replacing(path) as partial, open(partial, "w", encoding="utf-8") as file:
+            json.dump(data, file, indent=1)
+            file.write("\n")
 
     def failures(self) -> list[str]:
         return sorted(f"{event.job.title}: {event.message.splitlines()[0]}" for event in self.of_kind(Failed))
