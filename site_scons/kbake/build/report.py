@@ -88,11 +88,11 @@ Event = Planned | FoundStale | Ran | Failed | Audited | Asked | Written | Warned
 
 
 class Counts(NamedTuple):
-    targets: int = 0
-    jobs: int = 0
-    compiled: int = 0
-    reused: int = 0
-    prebuilt: int = 0
+    targets: int
+    jobs: int
+    compiled: int
+    reused: int
+    prebuilt: int
 
 
 class Report:
@@ -124,24 +124,25 @@ class Report:
         return sorted({event.path for event in self.of_kind(Written)})
 
     def counts(self) -> Counts:
-        by_unit: dict[str, Report] = defaultdict(Report)
-        for event in self.events.copy():
-            if isinstance(event, Planned | FoundStale):
-                by_unit[event.unit].add(event)
-            elif isinstance(event, Ran):
-                by_unit[event.job.unit].add(event)
-        each_unit = [report._counts_of_one_unit() for report in by_unit.values()]
-        return Counts(*map(sum, zip(Counts(), *each_unit, strict=True)))
-
-    def _counts_of_one_unit(self) -> Counts:
-        """Units are counted one at a time, because sets of all the jobs of a large build take much memory."""
-        *_, plan = Planned("", 0, 0), *self.of_kind(Planned)
-        stale = {job for event in self.of_kind(FoundStale) for job in event.jobs}
-        ran = {event.job.number for event in self.of_kind(Ran)}
-        compiled = {event.job.number for event in self.of_kind(Ran) if event.compiled}
-        prebuilt = {event.job.number for event in self.of_kind(Ran) if event.prebuilt}
-        not_reused = ((stale - ran) | compiled | prebuilt).difference(plan.dropped)
-        return Counts(plan.targets, plan.jobs, len(compiled), plan.jobs - len(not_reused), len(prebuilt))
+        plans = {event.unit: event for event in self.of_kind(Planned)}
+        stale: dict[str, list[int]] = defaultdict(list)
+        for found in self.of_kind(FoundStale):
+            stale[found.unit] += found.jobs
+        runs: dict[str, list[Ran]] = defaultdict(list)
+        for run in self.of_kind(Ran):
+            runs[run.job.unit].append(run)
+        compiled_count = prebuilt_count = not_reused = 0
+        # Units are counted one at a time, because sets of all the jobs of a large build take much memory.
+        for unit in {*stale, *runs}:
+            never_ran = set(stale[unit]).difference(run.job.number for run in runs[unit])
+            compiled = {run.job.number for run in runs[unit] if run.compiled}
+            prebuilt = {run.job.number for run in runs[unit] if run.prebuilt}
+            dropped = plans[unit].dropped if unit in plans else ()
+            compiled_count += len(compiled)
+            prebuilt_count += len(prebuilt)
+            not_reused += len((never_ran | compiled | prebuilt).difference(dropped))
+        targets, jobs = sum(plan.targets for plan in plans.values()), sum(plan.jobs for plan in plans.values())
+        return Counts(targets, jobs, compiled_count, jobs - not_reused, prebuilt_count)
 
     def write(self, path: str) -> None:
         audits = list(self.of_kind(Audited))
