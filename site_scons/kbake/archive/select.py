@@ -224,7 +224,9 @@ def _argument(paired: PairedArg, scope: Scope) -> KernelArgument:
             raise ExpressionError(f"{brief(declared.text)} gives {brief(value)}; an argument is an integer")
         number = int(value)
     divisor = max(slot.divisor, 1)
-    return KernelArgument(declared.text, declared.source, paired.type, slot.offset, slot.size, divisor, number)
+    return KernelArgument(
+        declared.text, declared.source, paired.type, slot.offset, slot.size, divisor, number, slot.element
+    )
 
 
 def _sizes(expressions: Sequence[Expression], scope: Scope) -> tuple[int, ...]:

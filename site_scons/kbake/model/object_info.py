@@ -17,6 +17,8 @@ class Argument(NamedTuple):
     divisor: int = 0
     """What the code takes the value to divide by; 0 if it takes nothing for granted."""
     name: str = ""
+    element: str = ""
+    """What a pointer points at, as a key of `ELEMENT_BYTES` in `model/elements.py`; empty if it is not known."""
 
 
 class EntryInfo(NamedTuple):
@@ -40,6 +42,8 @@ class EntryInfo(NamedTuple):
     """The size of the argument buffer. On AMD it includes the hidden arguments, which the runtime fills in."""
     args: tuple[Argument, ...] = ()
     """The arguments that a caller gives, in order."""
+    tensor_memory: int = 0
+    """The columns of NVIDIA's tensor memory that a block allocates, if the compiler reported them."""
 
     @property
     def spills(self) -> int:
@@ -50,6 +54,7 @@ class EntryInfo(NamedTuple):
 ENTRY_FIELDS_SINCE = {
     1: ("vgprs", "sgprs", "agprs", "vgpr_spills", "sgpr_spills", "lds_bytes", "scratch_bytes"),
     2: ("max_threads", "block", "shared_bytes", "kernarg_bytes", "args"),
+    3: ("tensor_memory",),
 }
 INFO_VERSION = max(ENTRY_FIELDS_SINCE)
 
@@ -91,7 +96,7 @@ def in_three_dimensions(sizes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _confirms(name: str, found: EntryInfo, listed: EntryInfo, listed_version: int) -> bool:
-    if name == "shared_bytes":
+    if name in ("shared_bytes", "tensor_memory"):
         return True
     if name == "block":  # a compiler may report a block that it does not write into the code
         return not found.block or in_three_dimensions(found.block) == in_three_dimensions(listed.block)

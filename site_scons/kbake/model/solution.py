@@ -24,6 +24,8 @@ class KernelArgument(NamedTuple):
     """What the value must divide by; 1 if any will do."""
     value: int | None
     """An expression's value."""
+    element: str = ""
+    """The type of a pointer's elements, such as "f16"; empty if neither the object nor the declaration tells it."""
 
 
 @dataclass(frozen=True, kw_only=True)
