@@ -27,6 +27,9 @@ static void read_arch(struct reader *reader, data top, struct manifest *manifest
     values[SLOT_XNACK] = text_value(text_of(target_feature(target, XNACK)));
     values[SLOT_SRAMECC] = text_value(text_of(target_feature(target, SRAMECC)));
     values[SLOT_VENDOR] = text_value(text_of(target->capability ? "nvidia" : "amd"));
+    values[SLOT_MAJOR] = integer_value(target->major);
+    values[SLOT_MINOR] = integer_value(target->minor);
+    values[SLOT_CAPABILITY] = integer_value(target->capability);
     data counts = key(reader, top, "num_cu");
     check_counts(reader, counts);
     manifest->smallest_num_cu = read_size(reader, item(reader, counts, 0));

@@ -4,8 +4,8 @@
 enum { MAX_TERMS = 10000, MAX_DEPTH = 128 };
 
 static const char *const fixed_names[SLOT_FIRST_FIELD] = {
-    "arch.name",  "arch.wave_size", "arch.lds_bytes", "arch.features",
-    "arch.xnack", "arch.sramecc",   "arch.vendor",    "num_cu",
+    "arch.name",   "arch.wave_size", "arch.lds_bytes", "arch.features",   "arch.xnack", "arch.sramecc",
+    "arch.vendor", "arch.major",     "arch.minor",     "arch.capability", "num_cu",
 };
 
 static void add_name(struct reader *reader, struct solver *solver, struct text name) {

@@ -68,6 +68,34 @@ static void read_capability(struct target *target) {
     for (size_t n = 0; n < count; n++)
         target->capability = 10 * target->capability + digits[n] - '0';
     target->suffix = suffix;
+    target->major = target->capability / 10;
+    target->minor = target->capability % 10;
+}
+
+/* AMD's names are gfx<major><minor><stepping>, gfx<major>-generic and gfx<major>-<minor>-generic. */
+static void read_generation(struct target *target) {
+    if (strncmp(target->processor, "gfx", 3) != 0)
+        return;
+    const char *const digits = target->processor + 3;
+    const size_t length = strcspn(digits, "-");
+    const char *rest = digits + length;
+    const size_t count = *rest || length < 2 ? length : length - 2;
+    char minor = '0';
+    if (count < 1 || count > 2 || *digits == '0' || strspn(digits, "0123456789") < count)
+        return;
+    if (!*rest) {
+        if (length < 3 || !is_one_of(digits[count + 1], "0123456789abcdef"))
+            return;
+        minor = digits[count];
+    } else if (strcmp(rest, "-generic") != 0) {
+        if (!rest[1] || strcmp(rest + 2, "-generic") != 0)
+            return;
+        minor = rest[1];
+    }
+    if (!is_one_of(minor, "0123456789"))
+        return;
+    target->major = count == 1 ? digits[0] - '0' : 10 * (digits[0] - '0') + digits[1] - '0';
+    target->minor = minor - '0';
 }
 
 bool target_parse(struct text text, struct target *target, kbake_error *error) {
@@ -78,6 +106,7 @@ bool target_parse(struct text text, struct target *target, kbake_error *error) {
         return FAIL(error, KBAKE_BAD_ARGUMENT,
                     QUOTED " is not a target ID; write one like gfx90a, gfx90a:xnack- or sm_90", text.bytes);
     read_capability(target);
+    read_generation(target);
     while (rest.length) {
         const enum feature feature = skip(&rest, ":sramecc") ? SRAMECC : skip(&rest, ":xnack") ? XNACK : FEATURE_COUNT;
         const char sign = (char)(skip(&rest, "+") ? '+' : skip(&rest, "-") ? '-' : 0);

@@ -12,6 +12,7 @@ struct target {
     char features[FEATURE_COUNT]; /* '+', '-', or 0 for any. */
     int capability;               /* NVIDIA's compute capability, such as 86; 0 for another vendor. */
     char suffix;                  /* 'a' or 'f' after the capability, or 0. */
+    int major, minor;             /* As HIP and CUDA report them; zeros for a name that does not tell them. */
 };
 
 bool target_parse(struct text text, struct target *target, kbake_error *error);

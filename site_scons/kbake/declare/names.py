@@ -10,8 +10,9 @@ from kbake.model.domain import Domain
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.expression import Expression, ExpressionError, Scope, evaluator, truth
 from kbake.model.lets import check_cost, reads
-from kbake.model.syntax import Constant, Name, Node
+from kbake.model.syntax import Constant, Name, Node, Operation, operands
 
+_ORDERINGS = ("<", "<=", ">", ">=", "min", "max")
 _RESERVED = ("arch", "num_cu", "time_ms", "true", "false", *keyword.kwlist)
 
 
@@ -84,7 +85,31 @@ class Names:
         for name in sorted(expression.names.difference(self.known)):
             raise KbakeError(f"unknown name {name!r} in {brief(text)}; {suggest(name, self.known)}")
         check_cost(expression, self.lets)
+        if self._orders_arch_name(expression.tree):
+            raise KbakeError(
+                f"{brief(text)} puts arch.name in order, but as text 'sm_120' comes before 'sm_80'; "
+                "compare a number, as in `arch.capability >= 80` or `arch.major >= 11`"
+            )
         return expression
+
+    def _orders_arch_name(self, node: Node) -> bool:
+        if isinstance(node, Operation) and node.operator in _ORDERINGS and self._holds_arch_name(node.operands):
+            return True
+        return any(map(self._orders_arch_name, operands(node)))
+
+    def _holds_arch_name(self, nodes: Iterable[Node]) -> bool:
+        """Whether the name of the arch can be all or part of the value of one of the nodes."""
+        for node in nodes:
+            match node:
+                case Name() if node in self.lets:
+                    parts: Iterable[Node] = [self.lets[node].tree]
+                case Operation("if", (_, *parts)) | Operation("+" | "str" | "list" | "and" | "or", parts):
+                    pass
+                case _:
+                    parts = ()
+            if node == "arch.name" or self._holds_arch_name(parts):
+                return True
+        return False
 
     def _check_distinct(self) -> None:
         seen: dict[str, str] = {}

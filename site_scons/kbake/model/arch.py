@@ -6,7 +6,9 @@ from typing import NamedTuple
 from kbake.model.lazy import lazy_property
 from kbake.model.target import TargetId
 
-ATTRIBUTES = ("name", "wave_size", "lds_bytes", "features", "xnack", "sramecc", "vendor")
+ATTRIBUTES = (
+    "name", "wave_size", "lds_bytes", "features", "xnack", "sramecc", "vendor", "major", "minor", "capability",
+)  # fmt: skip
 
 
 class Profile(NamedTuple):
@@ -36,6 +38,7 @@ class Arch:
         """What `arch.*` means in an expression."""
         target = self.target
         xnack, sramecc = target.feature("xnack"), target.feature("sramecc")
+        major, minor = target.generation
         values: tuple[str | int | tuple[str, ...], ...] = (
             target.processor,
             self.wave_size,
@@ -44,6 +47,9 @@ class Arch:
             xnack,
             sramecc,
             target.vendor,
+            major,
+            minor,
+            10 * major + minor if target.capability else 0,
         )
         return {f"arch.{name}": value for name, value in zip(ATTRIBUTES, values, strict=True)}
 

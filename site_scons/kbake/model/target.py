@@ -10,6 +10,7 @@ from kbake.model.errors import KbakeError, brief, suggest
 FEATURES = ("sramecc", "xnack")
 _PROCESSOR = re.compile(r"[a-z][a-z0-9_-]{1,40}")
 _CAPABILITY = re.compile(r"sm_([1-9][0-9]?)([0-9])([af]?)")
+_GENERATION = re.compile(r"gfx([1-9][0-9]?)(?:([0-9])[0-9a-f]|(?:-([0-9]))?-generic)")
 _S, _X, _SX = ("sramecc",), ("xnack",), FEATURES
 
 # Processor: (its number in an ELF header, the features that its target ID may state).
@@ -115,6 +116,14 @@ class TargetId(NamedTuple):
         """None unless the processor is NVIDIA's."""
         match = _CAPABILITY.fullmatch(self.processor)
         return Capability(int(match[1]), int(match[2]), match[3]) if match else None
+
+    @property
+    def generation(self) -> tuple[int, int]:
+        """The major and minor version, as HIP and CUDA report them; zeros for a name that does not tell them."""
+        if capability := self.capability:
+            return capability.major, capability.minor
+        match = _GENERATION.fullmatch(self.processor)
+        return (int(match[1]), int(match[2] or match[3] or 0)) if match else (0, 0)
 
     @property
     def vendor(self) -> str:
