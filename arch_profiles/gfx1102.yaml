@@ -1,8 +1,9 @@
 # The runtime counts workgroup processors, half the advertised CUs.
-# 16: RX 7600 (32 CUs)
 num_cu: [16]
 wave_size: 32
 lds_bytes: 65536
 features: [wmma]
 generic: gfx11-generic
 tuning_from: gfx1100
+models:
+  AMD Radeon RX 7600: 16

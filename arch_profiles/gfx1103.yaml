@@ -1,8 +1,9 @@
 # The runtime counts workgroup processors, half the advertised CUs.
-# 6: 780M (12 CUs)
 num_cu: [6]
 wave_size: 32
 lds_bytes: 65536
 features: [wmma]
 generic: gfx11-generic
 tuning_from: gfx1100
+models:
+  AMD Radeon 780M: 6

@@ -4,3 +4,5 @@ wave_size: 32
 lds_bytes: 101376
 features: [mma, cp_async, tma]
 tuning_from: sm_121
+models:
+  NVIDIA GB10: 48

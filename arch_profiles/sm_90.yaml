@@ -1,6 +1,8 @@
-# 114: H100 PCIe
-# 132: H100 SXM, H200
 num_cu: [114, 132]
 wave_size: 32
 lds_bytes: 232448
 features: [mma, cp_async, tma]
+models:
+  NVIDIA H100 PCIe: 114
+  NVIDIA H100 80GB HBM3: 132
+  NVIDIA H200: 132

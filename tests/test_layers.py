@@ -10,7 +10,7 @@ from harness import REPOSITORY, environment
 
 PACKAGE = REPOSITORY / "site_scons/kbake"
 LAYERS = [
-    *("model", "declare", "plan", "backends", "store", "execute", "remote", "launch", "archive"),
+    *("model", "declare", "plan", "worker", "backends", "store", "execute", "remote", "launch", "archive"),
     *("export", "importers", "miopen", "tune", "build", "tool", "cli"),
 ]
 # `Solution.launch` imports this on first use. It is the one import that goes against the order.

@@ -170,10 +170,23 @@ static bool to_text(struct value value, struct value *result, struct arena *aren
     return buffer;
 }
 
+/* Text that differs for values of different types. Nothing inside the quotes is escaped. */
+static bool to_typed_text(struct value value, struct value *result, struct arena *arena, kbake_error *error) {
+    if (value.kind == VALUE_TEXT)
+        return join(text_of("'"), value_text(value), result, arena, error) &&
+               join(value_text(*result), text_of("'"), result, arena, error);
+    if (value.kind != VALUE_NONE && value.kind != VALUE_BOOLEAN)
+        return to_text(value, result, arena, error);
+    *result = text_value(text_of(value.kind == VALUE_NONE ? "None" : value.integer ? "True" : "False"));
+    return true;
+}
+
 static bool compute_unary(enum operation operation, struct value a, struct value *result, struct arena *arena,
                           kbake_error *error) {
     if (operation == OP_STR)
         return to_text(a, result, arena, error);
+    if (operation == OP_REPR)
+        return to_typed_text(a, result, arena, error);
     if (operation != OP_ABS) {
         *result = boolean_value(operation == OP_NOT ? !value_is_true(a) : a.kind == VALUE_NONE);
         return true;

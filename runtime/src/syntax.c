@@ -44,8 +44,13 @@ static const struct function {
     enum operation operation;
     size_t fewest, most;
 } functions[] = {
-    {"min", OP_MIN, 1, MAX_ARGUMENTS},  {"max", OP_MAX, 1, MAX_ARGUMENTS},    {"abs", OP_ABS, 1, 1},
-    {"ceil_div", OP_CEIL_DIVIDE, 2, 2}, {"startswith", OP_STARTS_WITH, 2, 2}, {"str", OP_STR, 1, 1},
+    {"min", OP_MIN, 1, MAX_ARGUMENTS},
+    {"max", OP_MAX, 1, MAX_ARGUMENTS},
+    {"abs", OP_ABS, 1, 1},
+    {"ceil_div", OP_CEIL_DIVIDE, 2, 2},
+    {"startswith", OP_STARTS_WITH, 2, 2},
+    {"str", OP_STR, 1, 1},
+    {"repr", OP_REPR, 1, 1},
 };
 
 /* A function that returns a node returns NULL after a failure, and passes on a NULL that it is given. */

@@ -19,6 +19,7 @@ enum operation {
     OP_IS_NONE,
     OP_ABS,
     OP_STR,
+    OP_REPR,
     /* These take two. */
     OP_EQUAL,
     OP_NOT_EQUAL,

@@ -23,6 +23,8 @@ class Identity(NamedTuple):
     """All that decides an object besides its job and files, each under the words that explain a rebuild."""
     tools: Mapping[str, ToolVersion]
     """The manifest's entries."""
+    python: str = ""
+    """The Python that runs the source, if one does. It decides where imports lead, but is no part of a key."""
 
 
 class Remember(Protocol):

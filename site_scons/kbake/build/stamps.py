@@ -55,7 +55,12 @@ class Stamps:
 
     def facts(self, language: str, arch: Arch, *, generated: bool) -> Facts:
         """`generated` says whether a generator prints any of the unit's sources in that language."""
-        facts = dict(self._project.toolbox.identity(language, arch.target).facts)
+        identity = self._project.toolbox.identity(language, arch.target)
+        facts = dict(identity.facts)
+        if identity.python:
+            facts["the Python that imports the source"] = identity.python
+        if identity.python or generated:  # an absolute path, as in an editable install, does not move with the project
+            facts["the project's folder"] = self._project.snapshot.root
         if generated:
             facts[_GENERATORS_FACT] = digest(self._project.toolbox.environment.keyed_for_generators)
         if self._settings.fills_cache:  # so that a new cache is given what was built before it

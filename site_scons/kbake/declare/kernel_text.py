@@ -4,7 +4,7 @@ import os
 
 from kbake.declare.document import Field
 from kbake.declare.names import Names
-from kbake.declare.template import Template
+from kbake.declare.template import LiteralTemplate, Template
 from kbake.declare.text import read_text
 from kbake.model.files import Files
 
@@ -21,6 +21,9 @@ class KernelText:
     def template(self, field: Field) -> Template:
         value = field.value()
         return self.names.template(str(int(value)) if isinstance(value, int) else value, field.keys)
+
+    def literal(self, field: Field) -> Template:
+        return self.names.template(field.text(), field.keys, LiteralTemplate)
 
     def refuse(self, field: Field, message: str) -> None:
         self.names.refuse(field.keys, message)

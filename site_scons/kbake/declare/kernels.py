@@ -63,7 +63,10 @@ def load_kernel(
 
     kernel = KernelText(field, names, files)
     entry = kernel.template(field["entry"])
-    defines = tuple((name, kernel.template(value)) for name, value in field["defines"].pairs().items())
+    named = languages.by_name.get(field["language"].text())
+    language = named or languages.guess(kernel.sources[-1].text)
+    define = kernel.literal if language and language.is_python else kernel.template
+    defines = tuple((name, define(value)) for name, value in field["defines"].pairs().items())
     options, outside_key = (tuple(map(kernel.template, field[key])) for key in ("options", "options_outside_key"))
     for option in (*field["options"], *field["options_outside_key"]):
         if option.text() in ("-Wa", "-Wl", "-Wp"):
@@ -71,8 +74,6 @@ def load_kernel(
     flags = Flags(defines, options, outside_key)
     untuned = _without_params(flags, names)
 
-    named = languages.by_name.get(field["language"].text())
-    language = named or languages.guess(kernel.sources[-1].text)
     details = _details(kernel, language, languages)
     parameters = language.read_parameters(kernel) if language and language.read_parameters else None
     generator = _generator(kernel)

@@ -39,6 +39,11 @@ class Language(NamedTuple):
     """If the declaration names the parameters that are passed at launch: each name, and whether it is a pointer."""
     has_own_compiler: bool = False
     """Whether it needs none of the usual compilers, so that `arch=all` asks its own if no other kernel does."""
+    is_python: bool = False
+    """Whether its defines are Python's values, which keep their types, and its sources can ask about the GPU."""
+
+    def spell_define(self, value: str | bool) -> str:
+        return str(int(value) if isinstance(value, bool) and not self.is_python else value)
 
     def plain_kdb_key(
         self, source: str, defines: Iterable[tuple[str, str]], options: Iterable[str], processor: str

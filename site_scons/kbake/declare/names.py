@@ -41,12 +41,12 @@ class Names:
     def expression(self, value: object, keys: Keys) -> Expression:
         return self._or_zero(str(value), keys)
 
-    def template(self, text: str, keys: Keys) -> Template:
-        return self.template_at(text, self.document.place(*keys))
+    def template(self, text: str, keys: Keys, kind: type[Template] = Template) -> Template:
+        return self.template_at(text, self.document.place(*keys), kind)
 
-    def template_at(self, text: str, place: str) -> Template:
+    def template_at(self, text: str, place: str, kind: type[Template] = Template) -> Template:
         with self._mistakes.at(place):
-            return Template(text, self._parse)
+            return kind(text, self._parse)
         return Template("", self._parse)
 
     def condition(self, value: object, keys: Keys) -> Expression:
@@ -103,7 +103,7 @@ class Names:
             match node:
                 case Name() if node in self.lets:
                     parts: Iterable[Node] = [self.lets[node].tree]
-                case Operation("if", (_, *parts)) | Operation("+" | "str" | "list" | "and" | "or", parts):
+                case Operation("if", (_, *parts)) | Operation("+" | "str" | "repr" | "list" | "and" | "or", parts):
                     pass
                 case _:
                     parts = ()

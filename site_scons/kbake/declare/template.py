@@ -1,5 +1,6 @@
 """Text in which `${expression}` is replaced."""
 
+import re
 from collections.abc import Callable, Mapping
 
 from kbake.model.errors import KbakeError, brief
@@ -31,3 +32,20 @@ class Template:
         if self._whole:
             return values[self._whole]
         return "".join([part if isinstance(part, str) else values[part.text] for part in self._parts])
+
+
+class LiteralTemplate(Template):
+    """A template for a language that tells True from 1, and 1 from '1'.
+
+    Its expressions are wrapped in `repr`, so that values of different types also select different objects.
+    """
+
+    def __init__(self, text: str, parse: Callable[[str], Expression]) -> None:
+        super().__init__(text, lambda inner: parse(f"repr({parse(inner).text})"))
+
+    def render(self, values: Mapping[str, str]) -> str:
+        """Text loses its quotes, since it also stands for fractions and types, unless it would then be an integer."""
+        if self._whole and re.fullmatch(r"'-?[0-9]+'", values[self._whole]):
+            return values[self._whole]
+        texts = {each.text: values[each.text] for each in self.expressions}
+        return super().render({key: text[1:-1] if text.startswith("'") else text for key, text in texts.items()})

@@ -10,16 +10,19 @@ from typing import NamedTuple
 
 from kbake.backends.programs import Probe
 from kbake.execute.once import Once
+from kbake.execute.result import JobInputs
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError, brief
-from kbake.model.files import HashedFiles
+from kbake.model.files import HashedFiles, Search
 from kbake.model.job import Generator
 from kbake.store.hashes import InputChanged
-from kbake.store.snapshot import Inputs, Snapshot, Watch
+from kbake.store.snapshot import OF_FOLDERS, Inputs, Snapshot, Watch
+from kbake.worker.observations import Observations
+from kbake.worker.observer import NOT_FILES
 
 MAX_PATHS = 100_000
 _MOST_INTERPRETERS = 5  # Linux follows no more `#!` lines
-_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
+_PYTHON = re.compile(r"(python|pypy)[0-9.]*t?")
 _LIKE_A_FILE = re.compile(r"[^\s=]*\.[A-Za-z]\w*")
 
 
@@ -33,6 +36,8 @@ class Dependencies(NamedTuple):
     sources: tuple[tuple[str, str], ...]
     """The project's own files among them, each with its hash."""
     fingerprint: str
+    is_python: bool
+    """Whether the command's program is Python, with nothing but `#!` lines and `env` before it."""
 
 
 class GeneratorFiles:
@@ -64,9 +69,32 @@ class GeneratorFiles:
             matched = matching(files.names, generator.inputs)
             read = {path: state for path in (*programs, *libraries, *named, *matched) if (state := files.state(path))}
             own = sorted({(os.path.normpath(path), state) for path, state in read.items() if path[0] != "/"})
-            return Dependencies(self._snapshot.inputs(files.asked), tuple(matched), tuple(own), digest(read))
+            is_python = any(_PYTHON.fullmatch(os.path.basename(program)) for program in programs)
+            asked = self._snapshot.inputs(files.asked)
+            return Dependencies(asked, tuple(matched), tuple(own), digest(read), is_python)
 
         return self._dependencies.get((folder, tuple(files.asked), tuple(named), generator.inputs), gather)
+
+    def observed(self, seen: Observations | None) -> Inputs:
+        """The present state of what Python code was seen to depend on."""
+        if not seen:
+            return Inputs({})
+        root = os.path.join(os.path.realpath(self._snapshot.root), "")
+
+        def in_project(paths: Iterable[str]) -> tuple[str, ...]:
+            return tuple(_relative(path, root) for path in paths)
+
+        searches = [Search(in_project(each.folders), each.names) for each in seen.searches]
+        return self._snapshot.inputs([*in_project(seen.read + seen.looked_at), *seen.watched], searches)
+
+    def with_observed(self, folder: str, dependencies: Dependencies, observed: Inputs, *, volatile: bool) -> JobInputs:
+        own = [
+            (os.path.relpath(path, folder), state)
+            for path, state in observed.states.items()
+            if state and not (path.startswith("/") or path.endswith(OF_FOLDERS) or "-packages/" in path)
+        ]
+        files = self._snapshot.inputs([*dependencies.files.states, *observed.states], observed.searches)
+        return JobInputs(files, tuple(sorted({*dependencies.sources, *own})), volatile)
 
     def steady_since(self, folder: str, generator: Generator, dependencies: Dependencies, moment_ns: int) -> bool:
         """As `Snapshot.steady_since`. It also raises if a pattern now matches other paths."""
@@ -76,9 +104,13 @@ class GeneratorFiles:
         return self._snapshot.steady_since(dependencies.files, moment_ns)
 
 
+def _relative(path: str, root: str) -> str:
+    return f"./{path.removeprefix(root)}" if path in (root, f"{root}.") else path.removeprefix(root)
+
+
 def _may_name_input(word: str, folder: str) -> bool:
     """Whether it names a file, or is spelt like one that may yet appear. `/dev/stdout` and its like are no inputs."""
-    if _NOT_FILES.match(word):
+    if NOT_FILES.match(word):
         return False
     return bool(_LIKE_A_FILE.fullmatch(word)) or os.path.isfile(os.path.join(folder, word))
 

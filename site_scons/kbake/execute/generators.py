@@ -1,6 +1,6 @@
 """Runs the commands that print sources, so that a back end sees an ordinary file.
 
-What a command prints is kept in the store, under a hash of the command and of all the files that decide its output.
+What a command prints is kept in the store, with all the files that decide its output. For Python those are observed.
 The job's own key has only the printed text. So an edit to a generator compiles only the outputs that it changes, and
 machines with different interpreters still share their objects.
 """
@@ -26,19 +26,27 @@ from kbake.model.files import Search
 from kbake.model.job import Generator, Job
 from kbake.store.atomic import WriteError, write_file
 from kbake.store.results import Store
-from kbake.store.snapshot import Snapshot
+from kbake.store.snapshot import Inputs, Snapshot
+from kbake.worker.observations import Observations, observing_variables, read_log
 
 MAX_OUTPUT_BYTES = 256 << 20
-_KEY_VERSION = 1
+_KEY_VERSION = 2
 _ATTEMPTS = 4
 _LAST_WORDS_BYTES = 2000
 # Python would otherwise write among the inputs, and print a set in another order each time.
 _VARIABLES = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0"}
 
 
+class _Printed(NamedTuple):
+    """An entry of the store."""
+
+    packed: bytes
+    observed: Inputs
+
+
 class _Output(NamedTuple):
     path: str
-    dependencies: Dependencies
+    inputs: JobInputs
 
 
 class Generators:
@@ -54,7 +62,8 @@ class Generators:
         self._folder = f"{scratch}/generated"
         self._environment = environment
         self._files = GeneratorFiles(snapshot, environment.variables)
-        self._runs = Once[str]()
+        self._runs = Once[_Output]()
+        self._placed = Once[str]()
         self._outputs = Once[_Output]()
         self._joined = Once[JobInputs]()
         self._distinct: dict[str, JobInputs] = {}
@@ -72,7 +81,7 @@ class Generators:
         if not job.generator:
             return inputs
         output = self._output(job, afresh=False)
-        key = (id(inputs), id(output.dependencies))  # both last as long as the build
+        key = (id(inputs), id(output.inputs))  # both last as long as the build
         return self._joined.get(key, partial(self._join, inputs, output))
 
     def with_own_words(self, job: Job, diagnostics: str) -> str:
@@ -94,19 +103,24 @@ class Generators:
     def _make_output(self, folder: str, generator: Generator, name: str, afresh: bool) -> _Output:
         dependencies = self._files.of(folder, generator)
         variables = self._environment.keyed_for_generators
-        key = digest("generator", _KEY_VERSION, folder, generator.command, variables, dependencies.fingerprint)
+        place = (self._snapshot.root, folder)
+        key = digest("generator", _KEY_VERSION, place, generator, variables, dependencies.fingerprint)
 
-        def print_to_file() -> str:
-            packed = None if afresh else self._store.get(key, bytes)
-            text = zstandard.decompress(packed) if packed else self._run_steadily(folder, generator, dependencies)
-            if not (packed or afresh):
-                self._store.put(key, zstandard.compress(text))
-            return self._place(name, text)
+        def print_to_file() -> _Output:
+            kept = None if afresh else self._store.get(key, _Printed)
+            if kept and not self._snapshot.first_change(kept.observed):
+                text, observed, is_known = zstandard.decompress(kept.packed), kept.observed, True
+            else:
+                text, observed, is_known = self._run_steadily(folder, generator, dependencies)
+                if is_known and not afresh:
+                    self._store.put(key, _Printed(zstandard.compress(text), observed))
+            inputs = self._files.with_observed(folder, dependencies, observed, volatile=not is_known)
+            return _Output(self._place(name, text), self._distinct.setdefault(digest(inputs), inputs))
 
-        path = self._runs.get((key, afresh), print_to_file)
-        if os.path.basename(path) != name:  # a second kernel has the same command
-            path = self._place(name, self._snapshot.read(path, MAX_OUTPUT_BYTES))
-        return _Output(path, dependencies)
+        output = self._runs.get((key, afresh), print_to_file)
+        if os.path.basename(output.path) != name:  # a second kernel has the same command
+            return output._replace(path=self._place(name, self._snapshot.read(output.path, MAX_OUTPUT_BYTES)))
+        return output
 
     def _place(self, name: str, text: bytes) -> str:
         """Writes the text alone in a folder, so that no `#include` can find another generator's."""
@@ -119,23 +133,34 @@ class Generators:
             self._snapshot.note_own_file(path, state)
             return path
 
-        return self._runs.get(path, write)
+        return self._placed.get(path, write)
 
-    def _run_steadily(self, folder: str, generator: Generator, dependencies: Dependencies) -> bytes:
-        """The output counts only if the files stood still while the command ran."""
+    def _run_steadily(
+        self, folder: str, generator: Generator, dependencies: Dependencies
+    ) -> tuple[bytes, Inputs, bool]:
+        """The output, what the command was seen to depend on, and whether all that it depends on is known.
+
+        The output counts only if the files stood still while the command ran.
+        """
         folder_path = os.path.join(self._snapshot.root, folder)
         for _ in range(_ATTEMPTS):
             started = time.time_ns()
-            printed = self._run(generator, folder_path)
-            if self._files.steady_since(folder, generator, dependencies, started):
+            printed, seen = self._run(generator, folder_path)
+            observed = self._files.observed(seen)
+            is_steady = self._files.steady_since(folder, generator, dependencies, started)
+            if self._snapshot.steady_since(observed, started) and is_steady:
                 self._unshown[folder, generator.command] = _readable(printed.stderr)
-                return printed.stdout
+                is_observed = dependencies.is_python and seen is not None and seen.is_complete
+                return printed.stdout, observed, is_observed or bool(generator.inputs)
         raise KbakeError("the generator's files are written each time that it runs; have it only print")
 
-    def _run(self, generator: Generator, folder: str) -> Printed:
+    def _run(self, generator: Generator, folder: str) -> tuple[Printed, Observations | None]:
         try:
             with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
-                printed = self._processes.run(Step(generator.command), folder, scratch, _VARIABLES)
+                log, given = os.path.abspath(f"{scratch}/.observed"), self._environment.variables
+                variables = {**_VARIABLES, **given, **observing_variables(log, given)}
+                printed = self._processes.run(Step(generator.command), folder, scratch, variables)
+                seen = read_log(log)
         except OSError as error:
             raise WriteError(self._scratch, error) from None
         except StepFailed as error:
@@ -148,7 +173,7 @@ class Generators:
             raise StepFailed(f"{message}\n{_readable(printed.stderr)}".strip())
         if (size := len(printed.stdout)) > MAX_OUTPUT_BYTES:
             raise StepFailed(f"the generator {name} printed {size:,} bytes, over the limit of {MAX_OUTPUT_BYTES:,}")
-        return printed
+        return printed, seen
 
     def _join(self, inputs: JobInputs, output: _Output) -> JobInputs:
         # A back end may spell the printed file's folder in any way, but its name, a hash, is always there.
@@ -163,9 +188,9 @@ class Generators:
         printed = self._snapshot.state(output.path)
         sources = [(os.path.normpath(name), state) for name, state in inputs.sources if state != printed]
         joined = JobInputs(
-            self._snapshot.inputs([*paths, *output.dependencies.files.states], searches),
-            tuple(dict.fromkeys([*sources, *output.dependencies.sources])),
-            inputs.volatile,
+            self._snapshot.inputs([*paths, *output.inputs.files.states], [*searches, *output.inputs.files.searches]),
+            tuple(dict.fromkeys([*sources, *output.inputs.sources])),
+            inputs.volatile or output.inputs.volatile,
         )
         return self._distinct.setdefault(digest(joined), joined)  # so that a ledger holds it once
 

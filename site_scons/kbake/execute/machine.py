@@ -22,7 +22,7 @@ from kbake.model.files import Search
 from kbake.model.job import Job
 from kbake.store.atomic import WriteError
 from kbake.store.hashes import InputChanged
-from kbake.store.snapshot import Snapshot
+from kbake.store.snapshot import OF_FOLDERS, Snapshot
 
 KEY_VERSION = 2
 _NO_ROOM = re.compile("|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT))), re.IGNORECASE)
@@ -145,7 +145,7 @@ class _JobFiles:
         return self._snapshot.state(path if path.startswith("/") else self._folder + path)
 
     def is_file(self, path: str) -> bool:
-        return bool(path) and not path.endswith("/") and self.state(path) is not None
+        return bool(path) and not path.endswith(OF_FOLDERS) and self.state(path) is not None
 
     def read(self, path: str, limit: int) -> bytes:
         return self._snapshot.read(os.path.join(self._folder, path), limit)

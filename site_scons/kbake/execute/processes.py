@@ -63,7 +63,7 @@ class Processes:
         threading.Thread(target=self._enforce_deadlines, daemon=True).start()
 
     def run(self, step: Step, folder: str, scratch: str, variables: Mapping[str, str] | None = None) -> Printed:
-        """`variables` are set unless the build's environment has them."""
+        """`variables` are set on top of the build's environment."""
         with self._gate.admitted(), ExitStack() as stack:
             self._end_idle(self._gate.room_for_idle())
             stdout, stderr = stack.enter_context(self._stream()), stack.enter_context(self._stream())
@@ -73,7 +73,7 @@ class Processes:
                 stdin.write(os.fsencode(step.stdin))
                 stdin.seek(0)
             process = self._start(
-                step, folder, {**(variables or {}), **self._variables(scratch)}, (stdin, stdout, stderr)
+                step, folder, {**self._environment, **(variables or {}), **_temporary(scratch)}, (stdin, stdout, stderr)
             )
             try:
                 with self._limited(step, process, (stdout, stderr)) as deadline:
@@ -119,7 +119,7 @@ class Processes:
         return open(_memfd_create(self._stream_name), "w+b", buffering)
 
     def _variables(self, scratch: str) -> dict[str, str]:
-        return {**self._environment, "TMPDIR": scratch, "XDG_CACHE_HOME": scratch}
+        return {**self._environment, **_temporary(scratch)}
 
     def _start(
         self, step: Step, folder: str, variables: Mapping[str, str], streams: Sequence[IO[bytes] | int]
@@ -233,3 +233,7 @@ def _prints_too_much(running: _Running) -> bool:
 def _kill(group: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGKILL)
+
+
+def _temporary(scratch: str) -> dict[str, str]:
+    return {"TMPDIR": scratch, "XDG_CACHE_HOME": scratch}

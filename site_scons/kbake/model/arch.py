@@ -1,8 +1,10 @@
 """An archive's target, with its profile."""
 
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
+from kbake.model.job import Gpu
 from kbake.model.lazy import lazy_property
 from kbake.model.target import TargetId
 
@@ -20,6 +22,7 @@ class Profile(NamedTuple):
     features: tuple[str, ...] = ()
     generic: str | None = None
     tuning_from: str | None = None
+    models: Mapping[str, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class Arch:
     tuning_from: str | None
     members: tuple[str, ...]
     """The processors that a generic target serves."""
+    models: tuple[tuple[str, int], ...] = ()
+    """Each product's name and CU count."""
+
+    def gpu(self, num_cu: int = 0) -> Gpu:
+        """The GPU with that many CUs. Without a count it stands for them all, and has the name of the largest."""
+        wanted = num_cu or self.num_cu[-1]
+        name, _ = min(self.models, key=lambda model: abs(model[1] - wanted), default=("", 0))
+        return Gpu(self.lds_bytes, wanted if num_cu or len(self.num_cu) == 1 else 0, name)
 
     @lazy_property
     def values(self) -> dict[str, str | int | tuple[str, ...]]:

@@ -14,7 +14,7 @@ class CommonFlags(NamedTuple):
 
     includes: tuple[str, ...] = ()
     """Relative to the project, or absolute."""
-    defines: tuple[tuple[str, str], ...] = ()
+    defines: tuple[tuple[str, str | bool], ...] = ()
     options: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """By language."""
 
@@ -25,6 +25,14 @@ class Generator(NamedTuple):
     command: tuple[str, ...]
     inputs: tuple[str, ...]
     """The files that it reads, as paths or as patterns with `*`, `?`, `[...]` and `**`."""
+
+
+class Gpu(NamedTuple):
+    """What Python code is told when it asks about the GPU. Zero and empty text stand for no answer."""
+
+    lds_bytes: int
+    num_cu: int
+    name: str
 
 
 class Job(NamedTuple):
@@ -42,6 +50,8 @@ class Job(NamedTuple):
     """Its name and arguments in MIOpen's kernel DB, where they are given and not derived."""
     generator: Generator | None = None
     """What prints the last source, which is then only a name."""
+    gpu: Gpu | None = None
+    """Given where the source is Python."""
 
     def path(self, name: str) -> str:
         """A path that the compiler sees, as the project sees it. `..` stays, because of symbolic links."""

@@ -62,6 +62,13 @@ def _text(value: Datum) -> str:
     return value if isinstance(value, str) else str(int(value))
 
 
+def _typed_text(value: Datum) -> Datum:
+    """Text that differs for values of different types. Nothing inside the quotes is escaped."""
+    if isinstance(value, tuple):
+        raise TypeError(f"{brief(value)} is neither an integer nor text")
+    return _add("'", f"{value}'") if isinstance(value, str) else str(value)
+
+
 ON_INTEGERS: dict[str, Callable[..., int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -88,4 +95,5 @@ _ALL: dict[str, Callable[..., Datum]] = {
     "is None": lambda value: value is None,
     "startswith": str.startswith,
     "str": _text,
+    "repr": _typed_text,
 }

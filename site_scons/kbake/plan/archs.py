@@ -26,4 +26,5 @@ def make_arch(target: TargetId, profiles: Mapping[str, Profile], num_cu: tuple[i
         profile.features,
         profile.tuning_from,
         tuple(name for name, other in profiles.items() if other.generic == processor),
+        tuple((profile.models or {}).items()),
     )

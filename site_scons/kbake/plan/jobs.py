@@ -59,6 +59,7 @@ class JobMaker:
             shared.options + tuple([text for option in flags.options if (text := option.render(values))]),
             tuple([(name, template.render(values)) for name, template in kernel.details]),
             generator=kernel.generator and self._generator(kernel.generator, values),
+            gpu=plan.arch.gpu() if self._sources.languages.by_name[language].is_python else None,
         )
         job = _with_kdb_key(job, self._sources.languages.by_name[language])
         if kernel.kdb_key or flags.options_outside_key:

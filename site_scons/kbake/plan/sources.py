@@ -45,7 +45,11 @@ class Sources:
         common = self._common
         return SharedFlags(
             tuple(self.movable(os.path.join(self._root, each)) for each in common.includes if language.has_headers),
-            tuple((name, value) for name, value in common.defines if language.takes_define(value)),
+            tuple(
+                (name, text)
+                for name, value in common.defines
+                if language.takes_define(text := language.spell_define(value))
+            ),
             dict(common.options).get(language.name, ()),
         )
 

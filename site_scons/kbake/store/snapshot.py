@@ -13,7 +13,11 @@ from kbake.store.hashes import FileHashes, InputChanged, Observation, signature_
 from kbake.store.search import Searcher
 
 State = str | None
-"""A file's SHA-256, or a listing's where the path ends in a slash; None where there is no file."""
+"""A file's SHA-256, or a listing's where the path ends in a slash; None where there is no file.
+
+A path that ends in `/.` asks only whether there is a folder.
+"""
+OF_FOLDERS = ("/", "/.")
 
 
 class Inputs(NamedTuple):
@@ -37,16 +41,21 @@ class Snapshot:
         self._listings: dict[str, list[str]] = {}
 
     def state(self, path: str) -> State:
-        return digest(self.names(path)) if path.endswith("/") else self._observation(path).sha256
+        if not path.endswith(OF_FOLDERS):
+            return self._observation(path).sha256
+        if path.endswith("/"):
+            return digest(self.names(path))
+        return "folder" if os.path.isdir(os.path.join(self.root, path)) else None
 
     def identity(self, path: str) -> tuple[int, int] | None:
-        return None if path.endswith("/") else self._observation(path).identity
+        return None if path.endswith(OF_FOLDERS) else self._observation(path).identity
 
     def names(self, folder: str) -> list[str]:
+        """Python's bytecode is left out, because it comes and goes with no edit."""
         folder = os.path.join(folder, "")
         if folder not in self._listings:
             try:
-                self._listings[folder] = sorted(os.listdir(os.path.join(self.root, folder)))
+                self._listings[folder] = sorted(set(os.listdir(os.path.join(self.root, folder))) - {"__pycache__"})
             except (FileNotFoundError, NotADirectoryError):
                 self._listings[folder] = []
         return self._listings[folder]
@@ -93,7 +102,7 @@ class Snapshot:
         """
         steady = True
         for path, state in inputs.states.items():
-            if path.endswith("/"):
+            if path.endswith(OF_FOLDERS):
                 continue
             before = self._observation(path)
             if self._hashes.signature(path) != before.signature:
@@ -151,7 +160,7 @@ class Watch:
         return self._snapshot.state(path)
 
     def is_file(self, path: str) -> bool:
-        return not path.endswith("/") and self.state(path) is not None
+        return not path.endswith(OF_FOLDERS) and self.state(path) is not None
 
     def read(self, path: str, limit: int) -> bytes:
         self.paths[path] = None

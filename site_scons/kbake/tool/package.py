@@ -88,7 +88,7 @@ def _one_path(label: str, path: object) -> object:
     return os.fspath(path) if isinstance(path, os.PathLike) and not isinstance(path, SCons.Node.Node) else path
 
 
-def _defines(given: object) -> tuple[tuple[str, str], ...]:
+def _defines(given: object) -> tuple[tuple[str, str | bool], ...]:
     if not isinstance(given, Mapping):
         raise KbakeError(f"bad defines {brief(given)}; give a dict, such as {{'NDEBUG': 1}}")
     defines = []
@@ -98,7 +98,7 @@ def _defines(given: object) -> tuple[tuple[str, str], ...]:
             raise KbakeError(f"defines: {brief(name)} is not a macro name such as TILE or SQ(x)")
         if not isinstance(text, str) or re.search("[\n\0]", text):
             raise KbakeError(f"defines: {name} is {brief(value)}; give an integer, or text on one line")
-        defines.append((name, text))
+        defines.append((name, value if isinstance(value, bool) else text))
     return tuple(defines)
 
 

@@ -64,7 +64,14 @@ _OTHER_VARIABLES = (
 )
 
 TRITON = Language(
-    "triton", (".py",), _KEYS, _read_details, kdb_key=_kdb_key, read_parameters=_read_parameters, has_own_compiler=True
+    "triton",
+    (".py",),
+    _KEYS,
+    _read_details,
+    kdb_key=_kdb_key,
+    read_parameters=_read_parameters,
+    has_own_compiler=True,
+    is_python=True,
 )
 
 BACK_END = BackEnd(

@@ -58,6 +58,7 @@ class _Facts(NamedTuple):
     shared_bytes: int
     signature: str
     """As a JSON object, in the function's order."""
+    tensor_memory: int
 
 
 class _Source(NamedTuple):
@@ -87,7 +88,7 @@ class Triton(Compiler):
             **{f"the environment variable {name}": digest(value) for name, value in sorted(variables.items())},
         }
         tool = ToolVersion(f"Triton {install.triton.version}", install.fingerprint, None if arch.capability else 5)
-        self.identity = Identity(facts, {"triton": tool})
+        self.identity = Identity(facts, {"triton": tool}, install.python)
 
     def scan(self, job: Job, context: JobContext) -> Scan:
         source = self._source(job, context)
@@ -101,16 +102,16 @@ class Triton(Compiler):
         return [self._step(self._worker, job, Request(prefix, _kernel(job)))]
 
     def recipe(self, job: Job) -> list[Step]:
-        return [self._step(_PORTABLE_WORKER, portable_job(job), Request("", _kernel(job)))]
+        """The scan's text has those facts about the GPU that count."""
+        return [self._step(_PORTABLE_WORKER, portable_job(job)._replace(gpu=None), Request("", _kernel(job)))]
 
     def compile(self, job: Job, context: JobContext, scan: Scan | None) -> Compiled:
         (step,) = self.steps(job, context.prefix)
         diagnostics = context.ask(step).stderr.strip()
         launch = from_json(Launch, Path(context.output_folder, REPLY).read_text())
         _check_unchanged(launch.files, job, context)
-        types = _kernel(job).signature
-        signature = json.dumps({name: types[name] for name in launch.parameters})
-        facts = _Facts(launch.threads, launch.shared_bytes, signature)._asdict()
+        signature = json.dumps(launch.signature)
+        facts = _Facts(launch.threads, launch.shared_bytes, signature, launch.tensor_memory)._asdict()
         return Compiled(Product(read_object_file(f"{context.output_folder}/{OBJECT}"), {}, facts), diagnostics)
 
     def inspect(self, product: Product) -> ObjectInfo:
@@ -122,7 +123,10 @@ class Triton(Compiler):
             raise KbakeError("the object came without the launch that Triton decided") from None
         entries = {
             name: entry._replace(
-                block=(facts.threads,), shared_bytes=facts.shared_bytes, args=_described(entry.args, signature)
+                block=(facts.threads,),
+                shared_bytes=facts.shared_bytes,
+                tensor_memory=facts.tensor_memory,
+                args=_described(entry.args, signature),
             )
             for name, entry in info.entries.items()
         }
@@ -135,10 +139,12 @@ class Triton(Compiler):
         return []
 
     def _step(self, worker: Sequence[str], job: Job, request: Request) -> Step:
-        return Step([*worker, self._arch.processor, job.sources[0], *job.includes], to_json(request) + "\n")
+        return Step(
+            [*worker, self._arch.processor, to_json(job.gpu), job.sources[0], *job.includes], to_json(request) + "\n"
+        )
 
     def _source(self, job: Job, context: JobContext) -> _Source:
-        key = (context.folder, job.sources, job.includes)
+        key = (context.folder, job.sources, job.includes, job.gpu)
         with self._lock:
             known = self._sources.get(key)
             if not known or any(context.files.state(path) != state for path, state in known.states.items()):
@@ -166,7 +172,7 @@ def _kernel(job: Job) -> Kernel:
 def _described(args: Sequence[Argument], signature: Mapping[str, str]) -> tuple[Argument, ...]:
     """The signature's parameters come first. The rest are Triton's scratch pointers, which no kernel here uses."""
     own = [
-        arg._replace(name=name, type=spelt.argument_type, divisor=spelt.divisor or 0)
+        arg._replace(name=name, type=spelt.argument_type, divisor=spelt.divisor or 0, element=spelt.element)
         for arg, name, spelt in zip(args, signature, map(parse_type, signature.values()), strict=False)
     ]
     return (*own, *(arg._replace(type="null") for arg in args[len(own) :]))
@@ -175,15 +181,22 @@ def _described(args: Sequence[Argument], signature: Mapping[str, str]) -> tuple[
 def _read_imports(imports: Imports, job: Job, context: JobContext) -> _Source:
     relative = _as_the_job_sees([file.path for file in imports.files], job, context)
     # An installed package is no part of the project, even where the virtual environment lies inside it.
-    read = tuple(path if file.sha256 else file.path for file, path in zip(imports.files, relative, strict=True))
-    missing = _as_the_job_sees(imports.missing, job, context)
-    searches = tuple(
-        Search(_as_the_job_sees([os.path.join(folder, "") for folder in each.folders], job, context), each.names)
-        for each in imports.look_ups
-    )
-    states = {path: context.files.state(path) for path in read + missing}
-    text = digest([(file.name, file.syntax or states[path]) for file, path in zip(imports.files, read, strict=True)])
-    return _Source(Scan(tuple(dict.fromkeys(read)), missing, searches, text), states, imports.sees_positions)
+    files = {file.path if file.is_installed else path: file for file, path in zip(imports.files, relative, strict=True)}
+    states = {path: context.files.state(path) for path in files}
+    read = tuple(path for path in files if context.files.is_file(path))
+    # Resolving a path looks at each folder above it, and those differ between checkouts.
+    above = {f"{folder}/." for path in read for folder in Path(os.path.realpath(files[path].path)).parents}
+    found = [
+        (file.name if path[0] == "/" else os.path.normpath(job.path(path)), file.syntax or states[path])
+        for path, file in files.items()
+        if states[path] and os.path.realpath(file.path) + "/." not in (above if path.endswith("/.") else ())
+    ]
+    assert job.gpu
+    text = digest(imports.source, found, job.gpu.lds_bytes, imports.answers)
+    probed = (*(files.keys() - read), *_as_the_job_sees(imports.watched, job, context))
+    searches = tuple(Search(_as_the_job_sees(each.folders, job, context), each.names) for each in imports.searches)
+    scan = Scan(read, tuple(sorted(probed)), searches, text, cacheable=not imports.starts_programs)
+    return _Source(scan, states, imports.sees_positions)
 
 
 def _check_unchanged(files: Sequence[ReadFile], job: Job, context: JobContext) -> None:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
+from kbake.model.files import Search
 from kbake.model.record import as_plain, decode
 
 T = TypeVar("T")
@@ -20,6 +21,8 @@ class Installation(NamedTuple):
     version: str
     folder: str
     python_version: str
+    import_settings: tuple[str, ...]
+    """The files and folders that decide which Triton it has."""
 
 
 class Kernel(NamedTuple):
@@ -39,31 +42,31 @@ class Request(NamedTuple):
 
 
 class ReadFile(NamedTuple):
-    """A module that the source imports, or a file that one of them reads."""
+    """A module that the source imports, or a file that one of them reads or looks for."""
 
     path: str
     name: str
-    """The module's name, or the bare name of any other file."""
+    """What stands for the path wherever it lies: a module's name, or the path below a folder of `sys.path`."""
     sha256: str = ""
-    """Of the bytes that the worker saw. Empty for the files of installed packages."""
+    """Of the bytes that the worker saw. Empty unless it is a file of the project's that was read."""
     syntax: str = ""
     """A hash of the module without its comments and layout. Empty where only the bytes can stand for the file."""
-
-
-class LookUp(NamedTuple):
-    """The file names under which an import looked for modules in some folders."""
-
-    folders: tuple[str, ...]
-    names: tuple[str, ...]
+    is_installed: bool = False
 
 
 class Imports(NamedTuple):
+    source: str
+    """The name of the source's own module."""
     files: tuple[ReadFile, ...]
-    look_ups: tuple[LookUp, ...]
-    missing: tuple[str, ...]
-    """Other files that were wanted, and are not there."""
+    """All that the code learnt something from, even if only that it is missing."""
+    watched: tuple[str, ...]
+    searches: tuple[Search, ...]
+    """These two decide where the imports lead."""
+    answers: Mapping[str, int | str]
+    """What the code was told about the GPU, where the models of an arch differ."""
     sees_positions: bool
     """Whether a module has code that could put a line number or a path into the object."""
+    starts_programs: bool
 
 
 class Launch(NamedTuple):
@@ -71,8 +74,9 @@ class Launch(NamedTuple):
 
     threads: int
     shared_bytes: int
-    parameters: tuple[str, ...]
-    """The names of the signature, in the function's order."""
+    tensor_memory: int
+    signature: Mapping[str, str]
+    """The types of what is passed at launch, in the function's order."""
     files: tuple[ReadFile, ...]
     """The project's files that it was made of."""
 

@@ -16,6 +16,7 @@ from kbake.model.errors import KbakeError
 from kbake.model.files import Files
 from kbake.model.lazy import locked_property
 from kbake.model.target import TargetId
+from kbake.worker import observations, observer
 
 _OLDEST = (3, 5)
 """From this release on, every kernel ends in the same two scratch pointers."""
@@ -92,11 +93,14 @@ def _find(host: Host, probe: Probe) -> Install:
         raise KbakeError(f"a solver is in Triton, which {python} cannot compile: {reason}; {_REMEDY}") from None
     if tuple(map(int, found.version.split(".")[:2])) < _OLDEST:
         raise KbakeError(f"{python} has Triton {found.version}, and kbake needs 3.5 or later; {_REMEDY}")
+    for path in found.import_settings:
+        probe.files.state(path)
     files = list(_compiler_files(probe.files, found.folder))
     # A variable such as TRITON_PTXAS_PATH replaces one of those files.
     values = (host.environment.keyed | _own_variables(host)).values()
     files += [value for value in values if value.startswith("/") and probe.files.is_file(value)]
     scripts = list(_compiler_files(probe.files, os.path.dirname(os.path.abspath(__file__))))
+    scripts += [observer.__file__, observations.__file__]
     fingerprint = digest(found.version, probe.hashes(files))
     return Install(python, found, fingerprint, digest(probe.hashes(scripts)), tuple(files))
 

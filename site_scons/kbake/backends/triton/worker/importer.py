@@ -6,21 +6,20 @@ import importlib.util
 import io
 import linecache
 import os
-import re
-import site
-import stat
 import sys
-import sysconfig
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from importlib.machinery import ModuleSpec, SourceFileLoader, all_suffixes
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from kbake.backends.triton.messages import Imports, LookUp, ReadFile
+import kbake
+from kbake.backends.triton.messages import Imports, ReadFile
+from kbake.backends.triton.worker.stand_in import StandIn
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError
+from kbake.worker.observations import summarise
+from kbake.worker.observer import LISTED, LOOKED_FOR, MODULE, READ, STARTED, WATCHED, Event, Observer
 
 # Code that imports one of these names, or uses it as an attribute, may read its own text or position.
 _POSITIONAL = {
@@ -28,21 +27,17 @@ _POSITIONAL = {
     *("lineno", "f_lineno", "tb_lineno", "co_firstlineno", "co_lines", "co_positions", "__firstlineno__"),
     *("extract_stack", "format_stack", "src", "raw_src", "cache_key", "starting_line_number", "def_file_line_number"),
 }
-_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")  # a project may well lie in /dev/shm
 
 
-class Importer:
-    """It is first among the import system's finders, and hears of every `open` through an audit hook."""
-
-    def __init__(self, triton_folder: str) -> None:
-        self._installed = tuple(f"{each}/" for each in (*site.getsitepackages(), site.getusersitepackages()))
-        self._standard = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "platstdlib"))
-        self._triton = f"{triton_folder}/"
+class Importer(Observer):
+    def __init__(self, triton_folder: str, stand_in: StandIn) -> None:
+        super().__init__(self._keep, [triton_folder, *kbake.__path__])
+        self._stand_in = stand_in
+        self._events: dict[Event, None] = {}
         self._files: dict[str, ReadFile] = {}
-        self._look_ups: dict[tuple[str, ...], dict[str, None]] = {}
-        self._missing: dict[str, None] = {}
+        """The project's files, as they were when they were read."""
+        self._source = ""
         self._sees_positions = False
-        self._listening = False
         self.file_names: set[str] = set()
         """What tracebacks call the project's modules."""
 
@@ -53,58 +48,72 @@ class Importer:
         while os.path.isfile(f"{root}/__init__.py"):
             root, name = _parent(root)
             parts.insert(0, name)
-        self._missing[f"{root}/__init__.py"] = None
+        self._keep(Event(WATCHED, f"{root}/__init__.py"))
+        self._source = ".".join(parts)
         sys.path[:0] = [root, *(os.path.join(os.getcwd(), folder) for folder in folders)]
-        sys.meta_path.insert(0, self)
-        sys.addaudithook(self._hear)
-        with self._listen():
+        self.install()
+        with self.listening():
             return self._import(path, parts)
 
     def imports(self) -> Imports:
-        look_ups = tuple(LookUp(folders, tuple(names)) for folders, names in self._look_ups.items())
-        return Imports(tuple(self._files.values()), look_ups, tuple(self._missing), self._sees_positions)
+        seen = summarise(self._events)
+        modules = {path: name for kind, path, name in self._events if kind == MODULE}
+        roots = sorted((os.path.join(os.getcwd(), each, "") for each in sys.path), key=len, reverse=True)
+        files = []
+        for path in dict.fromkeys(seen.read + seen.looked_at):
+            name = modules.get(path) or next((path.removeprefix(root) for root in roots if path.startswith(root)), path)
+            file = self._files.get(path, ReadFile(path, name, is_installed=not self.is_project(path)))
+            files.append(file._replace(name=name))
+        answers, positions = self._stand_in.answered, self._sees_positions
+        return Imports(
+            self._source, tuple(files), seen.watched, seen.searches, answers, positions, not seen.is_complete
+        )
+
+    def read_files(self) -> tuple[ReadFile, ...]:
+        return tuple(self._files.values())
 
     @contextmanager
-    def no_further_reads(self) -> Iterator[None]:
-        """A job's key is made before it compiles, so what a constexpr function reads only then is not in it."""
-        known = set(self._files)
-        with self._listen():
+    def no_further_questions(self) -> Iterator[None]:
+        """A job's key is made before it compiles, so what a constexpr function learns only then is not in it."""
+        count, answered = len(self._events), set(self._stand_in.answered)
+        known = {event.path for event in self._events if event.kind in (READ, MODULE)}
+        with self.listening():
             yield
-        for path, file in self._files.items():
-            if path not in known and file.sha256:
+        for kind, path, _ in list(self._events)[count:]:
+            if kind == STARTED or (
+                kind in (READ, MODULE, LOOKED_FOR, LISTED) and self.is_project(path) and path not in known
+            ):
                 raise KbakeError(
-                    f"{os.path.relpath(path)} is first read while the kernel compiles, too late for kbake to track it; "
-                    "import or read it at the top of the module"
+                    f"{path if kind == STARTED else os.path.relpath(path)} is first {READ if kind == MODULE else kind} "
+                    "while the kernel compiles, too late for kbake to track it; do that at the top of the module"
                 )
+        for name in self._stand_in.answered.keys() - answered:
+            raise KbakeError(
+                f"the GPU's {name} is first asked for while the kernel compiles, too late for kbake to track it; "
+                "ask at the top of the module"
+            )
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, specs), None)
-        folders = [os.path.join(os.getcwd(), folder) for folder in (sys.path if path is None else path)]
-        # An installed package can take the place only of a module that is missing.
-        if watched := tuple(
-            each for each in folders if self._is_project(each) or (not spec and self._is_tracked(each))
-        ):
-            last = name.rpartition(".")[2]
-            names = [f"{last}/__init__.py", *(last + suffix for suffix in all_suffixes())]
-            self._look_ups.setdefault(watched, {}).update(dict.fromkeys(names))
-        if spec and spec.origin and spec.has_location and self._listening:
-            if isinstance(spec.loader, SourceFileLoader) and self._is_project(spec.origin):
+        spec = super().find_spec(name, path, target)
+        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
+            if name == "torch":
+                spec.loader = self._stand_in.torch_loader(spec.origin)
+            elif self._listening and self.is_project(spec.origin):
                 spec.loader = _ProjectLoader(name, spec.origin, self)
-            else:
-                self._note(spec.origin, name)
         return spec
 
     def compile_module(self, name: str, path: str, is_package: bool) -> CodeType:
         """The code gets a file name that is the same in every checkout, under which Triton finds the very same text."""
-        self._files[path] = ReadFile(path, name)  # so that the hook passes over it
-        data = Path(path).read_bytes()
+        with self.listening(False):
+            data = Path(path).read_bytes()
+        self._events[Event(MODULE, path, name)] = None
         file_name = name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
         self.file_names.add(file_name)
         tree = ast.parse(data, file_name)
         lines = io.StringIO(importlib.util.decode_source(data) + "\n").readlines()
         linecache.cache[file_name] = (len(data), None, lines, file_name)
-        self._files[path] = ReadFile(path, name, sha256(data), sha256(ascii(ast.dump(tree)).encode()))
+        syntax = "" if Event(READ, path) in self._events else sha256(ascii(ast.dump(tree)).encode())
+        self._files[path] = ReadFile(path, name, sha256(data), syntax)
         self._sees_positions |= not _POSITIONAL.isdisjoint(_outside_names(tree))
         return compile(tree, file_name, "exec", dont_inherit=True)
 
@@ -124,50 +133,19 @@ class Importer:
         spec.loader.exec_module(module)
         return module
 
-    @contextmanager
-    def _listen(self) -> Iterator[None]:
-        before, self._listening = self._listening, True
-        try:
-            yield
-        finally:
-            self._listening = before
-
-    def _hear(self, event: str, arguments: tuple[object, ...]) -> None:
-        if event != "open" or not self._listening:
-            return
-        given, _, flags = arguments
-        is_read = isinstance(flags, int) and flags & os.O_ACCMODE == os.O_RDONLY
-        if is_read and isinstance(given, str | bytes | os.PathLike):
-            path = os.path.join(os.getcwd(), os.fsdecode(given))
-            if not path.endswith(".pyc"):
-                self._note(path, os.path.basename(path))
-            elif "/__pycache__/" in path and self._is_project(path):
-                # Code that loads a module by its path passes by `find_spec`. Without bytecode it reads the source.
-                raise FileNotFoundError(path)
-
-    def _note(self, path: str, name: str) -> None:
-        if known := self._files.get(path):
-            # A module that is read as data too may be searched for its comments.
-            self._files[path] = known._replace(syntax="")
-        elif self._is_tracked(path):
-            try:
-                if stat.S_ISREG(os.stat(path).st_mode):
-                    self._files[path] = ReadFile(path, name)
-                    if self._is_project(path):
-                        self._files[path] = ReadFile(path, name, sha256(Path(path).read_bytes()))
-            except OSError:
-                self._files.pop(path, None)
-                self._missing[path] = None
-
-    def _is_tracked(self, path: str) -> bool:
-        """Triton and the standard library belong to the toolchain."""
-        if f"{path}/".startswith((self._triton, f"{tempfile.gettempdir()}/")) or _NOT_FILES.match(f"{path}/"):
-            return False
-        return f"{path}/".startswith(self._installed) or not f"{path}/".startswith(self._standard)
-
-    def _is_project(self, path: str) -> bool:
-        """Whether it is of the kind that people edit, as an installed package's files are not."""
-        return self._is_tracked(path) and not f"{path}/".startswith(self._installed)
+    def _keep(self, event: Event) -> None:
+        kind, path, _ = event
+        if kind == STARTED:
+            self._stand_in.check_program(path)
+            if self.caller() not in self.file_names:  # Triton starts its assembler, and PyTorch asks about the host
+                return
+        elif kind == READ and path in self._files:  # a module that is read as data may be searched for its comments
+            self._files[path] = self._files[path]._replace(syntax="")
+        elif kind == READ and self.is_project(path):
+            with self.listening(False), suppress(OSError):
+                if os.path.isfile(path):
+                    self._files[path] = ReadFile(path, "", sha256(Path(path).read_bytes()))
+        self._events[event] = None
 
 
 class _ProjectLoader(SourceFileLoader):

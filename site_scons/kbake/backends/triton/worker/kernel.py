@@ -3,40 +3,38 @@
 import dataclasses
 import linecache
 import traceback
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import triton
 from triton.compiler.errors import CompilationError
 from triton.runtime.jit import JITFunction, KernelInterface
 
-from kbake.backends.triton.messages import Kernel
-from kbake.backends.triton.spellings import parse_option, parse_type, parse_value
+from kbake.backends.triton.messages import Kernel, Launch
+from kbake.backends.triton.spellings import parse_option
+from kbake.backends.triton.worker.binding import bind
 from kbake.model.errors import KbakeError, brief, suggest
 
 # Each of these options serves one vendor, and is left out for the other, so that one declaration can serve both.
 _ONE_VENDOR = ("maxnreg", "ptx_version", "enable_reflect_ftz", "waves_per_eu", "matrix_instr_nonkdim", "kpack")
+# A function may have a parameter of one of these names. A call's keyword then sets the option as well.
+_ALSO_PARAMETERS = ("num_warps", "num_stages", "num_ctas", "enable_fp_fusion", *_ONE_VENDOR)
 
 
-class Binary(NamedTuple):
-    code: bytes
-    threads: int
-    shared_bytes: int
-    parameters: tuple[str, ...]
-
-
-def compile_kernel(module: ModuleType, kernel: Kernel) -> Binary:
+def compile_kernel(module: ModuleType, kernel: Kernel) -> tuple[bytes, Launch]:
     function = _find_function(module, kernel.entry)
     function.repr = lambda _: kernel.entry  # the symbol, which a decorator or an alias would otherwise decide
     target = triton.runtime.driver.active.get_current_target()
-    options = _options(kernel.options, target)
+    binding = bind(function, kernel, _supplied(getattr(module, kernel.entry)))
+    options = _options(kernel.options, binding.constants, target)
     options.setdefault("debug", bool(function.debug or triton.knobs.runtime.debug))
-    compiled = triton.compile(_specialised(function, kernel), target=target, options=options)
+    compiled = triton.compile(binding.source(function), target=target, options=options)
     metadata = compiled.metadata
     _refuse_special_launch(metadata)
-    parameters = tuple(each.name for each in function.params if each.name in kernel.signature)
-    return Binary(compiled.kernel, metadata.num_warps * target.warp_size, metadata.shared, parameters)
+    signature = {name: f"{spelt}:{divisor}" if divisor else spelt for name, (spelt, divisor) in binding.passed.items()}
+    threads, columns = metadata.num_warps * target.warp_size, getattr(metadata, "tmem_size", 0) or 0
+    return compiled.kernel, Launch(threads, metadata.shared, columns, signature, ())
 
 
 def records_positions(module: ModuleType) -> bool:
@@ -66,53 +64,27 @@ def _jit_function(value: Any) -> Any:
     return value if isinstance(value, JITFunction) else None
 
 
-def _specialised(function: Any, kernel: Kernel) -> Any:
-    names = [parameter.name for parameter in function.params]
-    for key, given in (("signature", kernel.signature), ("defines", kernel.defines)):
-        for name in given:
-            if name not in names:
-                raise KbakeError(f"`{key}` has {brief(name)}, which {kernel.entry} does not; {suggest(name, names)}")
-    signature, constants, promises = {}, {}, {}
-    for number, parameter in enumerate(function.params):
-        name = parameter.name
-        if name in kernel.signature:
-            if parameter.is_constexpr:
-                raise KbakeError(f"{name} is a tl.constexpr; move it from `signature` to `defines`, with its value")
-            signature[name], divisor = parse_type(kernel.signature[name])
-            if divisor:
-                promises[number,] = [["tt.divisibility", divisor]]
-        else:
-            signature[name], constants[name] = "constexpr", _constant(parameter, kernel)
-    return triton.compiler.ASTSource(function, signature, constants, promises)
+def _supplied(value: Any) -> list[str]:
+    """The parameters that the autotuners and heuristics above a function give values to."""
+    names: list[str] = []
+    while not isinstance(value, JITFunction):
+        names += getattr(value, "values", ())
+        names += [name for config in getattr(value, "configs", ()) for name in config.kwargs]
+        value = value.fn
+    return names
 
 
-def _constant(parameter: Any, kernel: Kernel) -> object:
-    name = parameter.name
-    text = kernel.defines.get(name, kernel.package_defines.get(name) if parameter.is_constexpr else None)
-    if text is None:
-        if parameter.is_constexpr and parameter.has_default:
-            return parameter.default
-        remedy = "a value in `defines`" if parameter.is_constexpr else "a type in `signature`"
-        raise KbakeError(f"the parameter {name} of {kernel.entry} is not declared; give it {remedy}")
-    if not text.startswith("tl."):
-        return parse_value(text)
-    types = {f"tl.{name}": each for name, each in vars(triton.language).items() if type(each) is triton.language.dtype}
-    if text not in types:
-        raise KbakeError(f"the define {name} is {brief(text)}, which is no type of Triton's; {suggest(text, types)}")
-    return types[text]
-
-
-def _options(texts: Sequence[str], target: Any) -> dict[str, object]:
+def _options(texts: Sequence[str], constants: Mapping[str, object], target: Any) -> dict[str, object]:
     """Triton itself would pass over a misspelt name, and take the text "no" for true."""
     defaults = triton.compiler.make_backend(target).parse_options({})
     known = [field.name for field in dataclasses.fields(defaults)]
-    options = {}
+    options = {name: value for name, value in constants.items() if name in known and name in _ALSO_PARAMETERS}
     for name, value in map(parse_option, texts):
         if name in known:
             if isinstance(getattr(defaults, name), int) and not isinstance(value, int):
                 raise KbakeError(f"the option {name} is {brief(value)}; give an integer, or true or false")
-            options[name] = value
-        elif name not in _ONE_VENDOR:
+            options[name] = bool(value) if isinstance(getattr(defaults, name), bool) else value
+        elif name not in _ONE_VENDOR and name not in constants:
             raise KbakeError(f"Triton has no option {brief(name)} for this arch; {suggest(name, known)}")
     return options
 

@@ -9,7 +9,9 @@ import triton.language as tl
 
 from kbake.backends.triton.messages import Kernel
 from kbake.backends.triton.worker.kernel import compile_kernel
+from kbake.backends.triton.worker.stand_in import StandIn
 from kbake.backends.triton.worker.target import import_code_generator, prepare
+from kbake.model.job import Gpu
 
 
 @triton.jit
@@ -29,7 +31,7 @@ def _compiles(processor: str) -> bool:
     try:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        prepare(processor)
+        prepare(StandIn(processor, Gpu(0, 0, "")))
         compile_kernel(sys.modules[__name__], Kernel("trial", {"out": "*i32"}, {}, {}, ()))
         os._exit(0)
     finally:

@@ -11,19 +11,21 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
 from kbake.backends.compiler import OBJECT
-from kbake.backends.triton.messages import ASK_PROCESSORS, REPLY, Kernel, Launch, Request, from_json, to_json
+from kbake.backends.triton.messages import ASK_PROCESSORS, REPLY, Kernel, Request, from_json, to_json
 from kbake.backends.triton.worker.importer import Importer
 from kbake.backends.triton.worker.kernel import compile_kernel, explain, records_positions
 from kbake.backends.triton.worker.processors import served
+from kbake.backends.triton.worker.stand_in import StandIn, hide_real_gpus
 from kbake.backends.triton.worker.target import import_code_generator, installation, prepare
 from kbake.model.errors import KbakeError
+from kbake.model.job import Gpu
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -33,26 +35,29 @@ def main(arguments: Sequence[str]) -> None:
         with _scratch(tempfile.gettempdir()):
             print(to_json(served(arguments[1:])))
     else:
-        _serve(arguments[0], arguments[1], arguments[2:])
+        _serve(arguments[0], from_json(Gpu, arguments[1]), arguments[2], arguments[3:])
 
 
-def _serve(processor: str, source: str, folders: Sequence[str]) -> NoReturn:
+def _serve(processor: str, gpu: Gpu, source: str, folders: Sequence[str]) -> NoReturn:
     # The source's own code must neither read the requests nor write among the answers.
     requests, answers = open(os.dup(0), encoding="ascii"), os.dup(1)  # noqa: SIM115 - open until the process ends
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    importer, module = Importer(installation().folder), None
+    hide_real_gpus()
+    with _reported(()):
+        stand_in = StandIn(processor, gpu)
+    importer, module = Importer(installation().folder, stand_in), None
     for line in requests:
         request = from_json(Request, line)
         with _scratch(request.prefix):
             if not module:
-                with _reported(importer):
-                    prepare(processor)
+                with _reported(importer.file_names), stand_in.checked():
+                    prepare(stand_in)
                     module = importer.load(source, folders)
                     import_code_generator()
                 gc.freeze()  # or a fork's first collection would copy every page
             if request.kernel:
-                _compile_in_a_fork(importer, module, request.kernel, request.prefix, answers)
+                _compile_in_a_fork(importer, stand_in, module, request.kernel, request.prefix, answers)
             else:
                 imports = importer.imports()
                 imports = imports._replace(sees_positions=imports.sees_positions or records_positions(module))
@@ -62,19 +67,20 @@ def _serve(processor: str, source: str, folders: Sequence[str]) -> NoReturn:
     _exit(0)
 
 
-def _compile_in_a_fork(importer: Importer, module: ModuleType, kernel: Kernel, prefix: str, answers: int) -> None:
+def _compile_in_a_fork(
+    importer: Importer, stand_in: StandIn, module: ModuleType, kernel: Kernel, prefix: str, answers: int
+) -> None:
     """If the fork fails, this process ends in the same way."""
     _flush()
     with warnings.catch_warnings(action="ignore"):  # the idle threads of a library such as NumPy do no harm
         child = os.fork()
     if not child:
         os.close(answers)
-        with _reported(importer):
-            with importer.no_further_reads():
-                code, threads, shared_bytes, parameters = compile_kernel(module, kernel)
+        with _reported(importer.file_names):
+            with stand_in.checked(), importer.no_further_questions():
+                code, launch = compile_kernel(module, kernel)
             Path(prefix + OBJECT).write_bytes(code)
-            files = tuple(file for file in importer.imports().files if file.sha256)
-            Path(prefix + REPLY).write_text(to_json(Launch(threads, shared_bytes, parameters, files)))
+            Path(prefix + REPLY).write_text(to_json(launch._replace(files=importer.read_files())))
         _exit(0)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if status < 0:
@@ -96,7 +102,7 @@ def _scratch(prefix: str) -> Iterator[None]:
 
 
 @contextmanager
-def _reported(importer: Importer) -> Iterator[None]:
+def _reported(own_files: Collection[str]) -> Iterator[None]:
     """Ends the process with the error's place and words, but none of Triton's or kbake's own call stack."""
     try:
         yield
@@ -104,7 +110,7 @@ def _reported(importer: Importer) -> Iterator[None]:
         print(f"error: {error}", file=sys.stderr)
         _exit(1)
     except BaseException as error:
-        print(explain(error, importer.file_names), file=sys.stderr)
+        print(explain(error, own_files), file=sys.stderr)
         _exit(1)
 
 

@@ -1,0 +1,1 @@
+"""What runs inside the Python processes that a build starts."""

@@ -1,0 +1,80 @@
+"""Starts a Python under the observer, and turns its events into the paths that a result depends on."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from importlib.machinery import all_suffixes
+from typing import NamedTuple
+
+from kbake.model.files import Search
+from kbake.worker import observer
+from kbake.worker.observer import LISTED, LOOKED_FOR, MODULE, READ, SEARCHED, STARTED, WATCHED, WRITTEN, Event
+
+_STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+
+
+class Observations(NamedTuple):
+    """Paths are absolute, and spelt as a snapshot takes them."""
+
+    read: tuple[str, ...]
+    """Files that were opened or imported, or would have been if they were there."""
+    looked_at: tuple[str, ...]
+    """Files and folders that were looked for, and folders that were listed."""
+    watched: tuple[str, ...]
+    searches: tuple[Search, ...]
+    is_complete: bool
+    """False if another program ran, or the code changed a file that it had read."""
+
+
+def startup_variables(script: str, variables: Mapping[str, str]) -> dict[str, str]:
+    """What to add to an environment, so that each Python in it runs the script first."""
+    folders = filter(None, (_STARTUP_FOLDER, variables.get("PYTHONPATH")))
+    return {"PYTHONPATH": os.pathsep.join(folders), "KBAKE_STARTUP": script}
+
+
+def observing_variables(log: str, variables: Mapping[str, str], script: str = observer.__file__) -> dict[str, str]:
+    return {**startup_variables(script, variables), observer.LOG_VARIABLE: log}
+
+
+def read_log(log: str) -> Observations | None:
+    """None if no Python wrote it, as under `python -I`."""
+    try:
+        with open(log, encoding="ascii") as file:
+            return summarise(Event(*json.loads(line)) for line in file)
+    except FileNotFoundError:
+        return None
+
+
+def summarise(events: Iterable[Event]) -> Observations:
+    paths: dict[str, dict[str, None]] = {kind: {} for kind in (READ, LOOKED_FOR, WATCHED, WRITTEN)}
+    names: dict[str, dict[str, None]] = {}
+    is_complete = True
+    for kind, path, name in events:
+        if kind == SEARCHED:
+            spellings = [f"{name}/__init__.py", *(name + suffix for suffix in all_suffixes())]
+            names.setdefault(os.path.join(path, ""), {}).update(dict.fromkeys(spellings))
+        elif kind == STARTED or (kind == WRITTEN and path in paths[READ]):
+            is_complete = False
+        if kind in (READ, MODULE) and path not in paths[WRITTEN]:
+            paths[READ][path] = None
+        elif kind == LOOKED_FOR:
+            paths[kind] |= dict.fromkeys([path, os.path.join(path, ".")])
+        elif kind == LISTED:
+            paths[LOOKED_FOR] |= dict.fromkeys([os.path.join(path, ""), os.path.join(path, ".")])
+        elif kind in (WATCHED, WRITTEN):
+            paths[kind][path] = None
+    read, looked_at, watched = (
+        tuple(path for path in paths[kind] if path not in paths[WRITTEN] and _may_be_read(path))
+        for kind in (READ, LOOKED_FOR, WATCHED)
+    )
+    searches = tuple(Search((folder,), tuple(each)) for folder, each in names.items() if _may_be_read(folder))
+    return Observations(read, looked_at, watched, searches, is_complete)
+
+
+def _may_be_read(path: str) -> bool:
+    """What the code had no right to read tells it nothing, and would stop the build that hashes it."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return os.access(path, os.R_OK)
