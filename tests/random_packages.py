@@ -37,7 +37,7 @@ _TESTS = [
     *("not flag or arch.vendor == 'amd'", "12 // (m - 6) != 1"),
 ]
 _VALID = ["n % t == 0", "m >= t", "t < 4 or flag", "inst.width <= 2 or m > 2", "t == 1 or num_cu >= 20 * t", "m != 12"]
-_DEFINES = ["0", "0", "dtype", "flag", "num_cu", "even", "n % 2", "'x' + str(m > 4)", "m", "label"]
+_DEFINES = ["0", "0", "dtype", "flag", "num_cu", "even", "n % 2", "'x' + str(m > 4)", "m", "label", "repr(flag)"]
 _TUNED_DEFINES = ["t", "t", "inst.width", "inst.kind", "fast"]
 _SIZES = ["1", "m", "ceil_div(m, tile)", "abs(m * n)", "max(n, 1) << 28", "num_cu * tile", "m - 3", "70000 * flag"]
 _BLOCKS = [[], [], [64], [64], ["64 * tile"], [8, 8], [1, 1, "32 * tile"], ["256 * abs(m)"]]
@@ -237,6 +237,7 @@ def expression(chance, kind=None, depth=4):
         forms += [lambda: f"[{items(alike, 0)}]", lambda: f"({items(alike, 2)})", lambda: f"[{items(None, 1)}]"]
     elif kind == "text":
         forms += [lambda: f"{part('text')} + {part('text')}", lambda: f"str({part(alike)})"]
+        forms += [lambda: f"repr({part(alike)})", lambda: f"repr({part(alike)} == {part(alike)})"]
     else:
         forms += [lambda: f"{part(kind)} {chance.choice(_ARITHMETIC)} {part(kind)}"] * 5
         forms += [

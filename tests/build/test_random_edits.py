@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 
+import needs
 from harness import assembly, hip, opencl
 
 STEPS = int(os.environ.get("KBAKE_TEST_STEPS", 25))
@@ -42,6 +43,21 @@ VALUES = [
     *("FACTOR + A + M", "FACTOR * A + M", "A + __builtin_LINE()", f"FACTOR{ONCE}", f"A{SIDES}", f"A{TESTED}"),
     *('FACTOR; asm volatile(".include \\"s" ".inc\\"")', "FACTOR + (0,\n#embed <data>\n)", "FACTOR + G"),
 ]
+# What a generator and a Triton source both take from a module, an optional file and a listing.
+LEARNT = """\
+import glob, os
+from table import VALUE
+optional = "../include/optional.txt"
+X = VALUE + 100 * len(glob.glob("../include/parts/*")) + (int(open(optional).read()) if os.path.exists(optional) else 0)
+"""
+TRITON = """\
+import triton
+import triton.language as tl
+X = tl.constexpr(X)
+@triton.jit
+def t(x, FLAG: tl.constexpr):
+    tl.store(x, X + (1000 if FLAG is True else 0))
+"""
 
 
 class Link(str):
@@ -86,6 +102,21 @@ FILES = {
     "kernels/s/s.s": [assembly("s", '.include "s.inc"'), assembly("s", 's_nop 7\n.include "s.inc"')],
     "kernels/include/s.inc": ["s_nop 1\n", "s_nop 2\n"],
     "kernels/s/s.inc": [None, "s_nop 3\n"],
+    "kernels/g/solver.yaml": [
+        f"kernels: [{{source: g.cl, generator: {{command: [{command}]}}}}]"
+        for command in ("python3, write.py", "python3, -m, write", "sh, -c, 'python3 write.py'")
+    ],
+    "kernels/g/write.py": [f"{top}{LEARNT}print({opencl('g', 'X')!r}.replace('X', str(X)))\n" for top in ("", "# x\n")],
+    "kernels/t/solver.yaml": [
+        f"kernels: [{{source: t.py, entry: t, signature: {{x: '*i32'}}, defines: {{FLAG: {flag}}}, include: ../g}}]"
+        for flag in ("true", "1")
+    ],
+    "kernels/t/t.py": [top + LEARNT + TRITON for top in ("", "# x\n")],
+    "kernels/t/table.py": [None, None, "VALUE = 4\n"],
+    "kernels/g/table.py": ["VALUE = 1\n", "VALUE = 2\n", "VALUE = 1  # x\n"],
+    "kernels/g/table/__init__.py": [None, None, "VALUE = 3\n"],
+    "kernels/include/optional.txt": [None, "10", "20"],
+    "kernels/include/parts/one": [None, ""],
     "kernels/k/tuning/one.csv": [
         *(None, rows(), rows("gfx90a,104,8,2,1"), rows("gfx90a,104,8,2,2"), rows("gfx90a,104,8,9,1")),
         rows("gfx90a,,,3,1", "gfx90a,64,8,1,2"),
@@ -105,6 +136,7 @@ VARIABLES = {
 
 
 def test_random_edits_give_what_a_clean_build_gives(project, tmp_path):
+    needs.module("triton")
     chance = random.Random(SEED)
 
     def put(name, content):
@@ -131,9 +163,11 @@ def test_random_edits_give_what_a_clean_build_gives(project, tmp_path):
             for path in (choice := chance.sample(kept, len(kept) // 4)):
                 path.write_bytes(path.read_bytes()[:-1])
         history.append((name, choice))
+        excluded = [project.variables.get("exclude"), project.variables.get("code_object_version") and "t"]
+        only_version_5 = f"exclude={','.join(filter(None, excluded))}"
         clean = project.copy(tmp_path / "clean")
-        with clean.start() as reference:
-            run = project.scons()
+        with clean.start(only_version_5) as reference:
+            run = project.scons(only_version_5)
             reference.communicate()
         assert run.status == reference.returncode, (history[-5:], run.output)
         assert "Traceback" not in run.output

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import py_compile
 import random
 import shutil
 import sqlite3
@@ -114,7 +115,7 @@ def test_a_file_that_an_argument_names_may_appear_later_and_standard_output_is_n
     for _ in range(2):
         with open(tmp_path / "log", "a") as log:
             run = project.build(stdout=log)
-    assert run.report["ran"] == []
+    assert run.compiled == []
     project.write("kernels/k/local.inc", ".text\ns_nop 5\n")
     run = project.build()
     assert (run.compiled, run.reasons) == (["k default"], {"kernels/k/local.inc appeared"})
@@ -141,7 +142,7 @@ def test_a_generated_source_finds_its_headers_and_holds_no_path(project, tmp_pat
     assert project.build().reasons == {"kernels/k/bias.h changed"}
     project.append("kernels/k/k.in", "// a file that is named in the command is an input\n")
     assert project.build().reasons == {"kernels/k/k.in changed"}
-    assert project.build().report["ran"] == []
+    assert project.build().compiled == []
     project.assert_as_clean(f"build_dir={tmp_path / 'far/away'}")
     assert [each["path"] for each in project.manifest()["solvers"]["k"]["sources"]] == ["bias.h", "k.in"]
 
@@ -171,7 +172,7 @@ def test_triton_can_be_printed(project):
     files = {"k_in": f"{source}    tl.store(out, BIAS)\n", "bias_py": "import triton.language as tl\n"}
     files["bias_py"] += "BIAS = tl.constexpr(1)\n"
     printing(project, "[cat, k.in]", "k.py", "  entry: k\n  signature: {out: '*i32'}", **files).build()
-    assert project.build().report["ran"] == []
+    assert project.build().compiled == []
     assert [each["path"] for each in project.manifest()["solvers"]["k"]["sources"]] == ["bias.py", "k.in"]
 
 
@@ -205,8 +206,58 @@ def test_each_output_has_its_own_entry_in_a_kernel_db_and_a_kpack(gemm):
     assert cli("verify", gemm.root / "dist").status == 0
 
 
-def test_an_audit_runs_the_generator_again_and_so_finds_an_undeclared_input(project):
+def test_a_generator_that_cannot_be_observed_and_has_no_inputs_runs_in_every_build(project):
     printing(project, "[sh, -c, 'cat secret']").write("kernels/k/secret", assembly("k"))
+    project.build()
+    assert project.build().compiled == []
+    project.write("kernels/k/secret", assembly("k", "s_nop 3"))
+    assert project.build().compiled == ["k default"]
+
+
+@pytest.mark.parametrize(
+    ("command", "value", "name", "content"),
+    [
+        ("python3, gen.py", "__import__('table').VALUE", "table.py", "VALUE = 2\n"),
+        ("python3, -m, gen", "__import__('table').VALUE", "table.py", "VALUE = 2\n"),
+        ("./gen.py", "__import__('table').VALUE", "table/__init__.py", "VALUE = 2\n"),
+        ("python3, gen.py", "os.path.exists('flag')", "flag", ""),
+        ("python3, gen.py", "pathlib.Path('folder').is_dir()", "folder/file", ""),
+        ("python3, gen.py", "len(glob.glob('parts/**', recursive=True))", "parts/a/b", ""),
+        ("python3, gen.py", "os.path.getsize('table.py')", "table.py", "VALUE = 22\n"),
+        ("python3, gen.py", "bool(importlib.util.find_spec('bare'))", "bare/data", ""),
+        ("python3, -I, gen.py", "open('table.py').read()[-2]", "table.py", "VALUE = 2\n"),
+        ("python3, gen.py", "os.popen('cat table.py').read()[-2]", "table.py", "VALUE = 2\n"),
+    ],
+)
+def test_what_a_python_generator_learns_from_files_needs_no_list(project, command, value, name, content):
+    script = "#!/usr/bin/env python3\nimport glob, importlib.util, os, pathlib\n"
+    script += f"print({opencl('k', 'VALUE')!r}.replace('VALUE', str(int({value}))))\n"
+    printing(project, f"[{command}]", "k.cl", gen_py=script, table_py="VALUE = 1\n")
+    (project.root / "kernels/k/gen.py").chmod(0o755)
+    py_compile.compile(table := project.root / "kernels/k/table.py")
+    before = table.stat()
+    project.build()
+    project.write("kernels/k/notes.txt", "")
+    is_observed = "-I" not in command and "popen" not in value
+    assert (project.build().report["ran"] == []) == is_observed
+    project.write(f"kernels/k/{name}", content)
+    os.utime(table, ns=(before.st_atime_ns, before.st_mtime_ns))  # so that Python would trust the bytecode
+    assert project.build().compiled == ["k default"]
+
+
+def test_a_copied_project_is_observed_again(project, tmp_path):
+    script = f"import table\nprint({opencl('k', 'VALUE')!r}.replace('VALUE', table.VALUE))\n"
+    printing(project, "[python3, gen.py]", "k.cl", gen_py=script).write("lib/table.py", "VALUE = '1'\n")
+    options = {"env": {"PYTHONPATH": f"{REPOSITORY}/site_scons:{project.root}/lib"}}
+    project.build("pass_env=PYTHONPATH", **options)
+    original, project.root = project.root, shutil.copytree(project.root, tmp_path / "copy")
+    assert project.build("pass_env=PYTHONPATH", **options).compiled == []
+    (original / "lib/table.py").write_text("VALUE = '2'\n")
+    assert project.build("pass_env=PYTHONPATH", **options).compiled == ["k default"]
+
+
+def test_an_audit_runs_the_generator_again_and_so_finds_an_undeclared_input(project):
+    printing(project, "[sh, -c, 'cat secret'], inputs: [solver.yaml]").write("kernels/k/secret", assembly("k"))
     assert project.build("audit=all").report["audited"] == 1
     project.write("kernels/k/secret", assembly("k", "s_nop 3"))
     project.scons("audit=all").refused("1 difference")

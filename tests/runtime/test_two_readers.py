@@ -231,9 +231,23 @@ def test_every_processor_and_spelling_of_a_target_id(sanitized, tmp_path):
     nvidia = [f"sm_{each}" for each in revisions]
     features = ["", ":xnack-", ":sramecc+", ":xnack+:sramecc-"]
     parts = planning.parts_of(planning.plan("kernels: [{source: a.hip}]"))
-    parts.index["solver"]["workspace"] = "(arch.xnack == 'any') + 2 * (arch.sramecc == 'any') + 4 * (arch.vendor < 'b')"
+    parts.index["solver"]["workspace"] = (
+        "(arch.xnack == 'any') + 2 * (arch.sramecc == 'any') + 4 * (arch.vendor < 'b')"
+        " + 10 * arch.minor + 100 * arch.major + 10000 * arch.capability"
+    )
     calls = Calls()
-    for processor in [*PROCESSORS, *nvidia, "gfx9999"]:
+    unknown = [
+        "gfx9999",
+        "gfx9",
+        "gfx99999",
+        "gfx090",
+        "gfx9a0",
+        "gfx90z",
+        "gfx9-",
+        "gfx9-44-generic",
+        "gfx123-generic",
+    ]
+    for processor in [*PROCESSORS, *nvidia, *unknown]:
         parts.manifest["arch"] = processor
         calls.open(parts.write(tmp_path / f"{processor}.kbake"))
         for device in [processor + each for each in features] + (nvidia if processor in nvidia else []):

@@ -82,6 +82,8 @@ class Scan(NamedTuple):
     """If false, `read` may be incomplete, so the job is compiled in every build."""
     observes_positions: bool = True
     """Whether the code may ask for a line number or a file's name."""
+    of_this_machine: tuple[str, ...] = ()
+    """Those of `probed` that decide only where files are found, and may differ on another machine."""
     shortcut: object = None
     """What the compiler has found that lets it make the same object sooner. Only that compiler can read it."""
 

@@ -35,6 +35,15 @@ class Scanned(NamedTuple):
     inputs: JobInputs
     started_ns: int
 
+    def files(self) -> dict[str, str]:
+        """The hash of each file that another machine needs for the job."""
+        of_this_machine = set(self.scan.of_this_machine)
+        return {
+            path: state
+            for path, state in self.inputs.files.states.items()
+            if state and not path.endswith(OF_FOLDERS) and path not in of_this_machine
+        }
+
 
 class Machine:
     def __init__(self, snapshot: Snapshot, processes: Processes, scratch: str) -> None:

@@ -17,7 +17,7 @@ from kbake.remote.scheduler import Scheduler
 from kbake.remote.worker import Reply, Requirements
 from kbake.remote.worker_pool import Worker, WorkerLost, WorkerPool
 from kbake.store.record import unseal
-from kbake.store.snapshot import OF_FOLDERS, Snapshot
+from kbake.store.snapshot import Snapshot
 
 _MOST_WORKERS_LOST = 3
 
@@ -68,8 +68,7 @@ class Cluster:
         files = None
         # A worker has copies where the driver has links, and `#pragma once` can tell them apart in any job.
         if job_kind not in worker.fit or scanned.inputs.volatile or scanned.inputs.files.same_files:
-            states = scanned.inputs.files.states
-            files = {path: state for path, state in states.items() if state and not path.endswith(OF_FOLDERS)}
+            files = scanned.files()
             self._send(worker, job, files, snapshot)
         reply = cast(Reply, self._pool.call(worker, "compile_job", job, scanned.key, files))
         if not reply.mismatch:

@@ -171,7 +171,7 @@ class _Mirror:
         except KbakeError as error:
             lines = str(error).replace(self._root, "").splitlines()
             return next((line for line in lines if "error" in line), lines[0])
-        here = {path: state for path, state in scanned.inputs.files.states.items() if state}
+        here = scanned.files()
         for ours, theirs in ((files, set(here.values())), (here, set(files.values()))):
             for path, state in ours.items():
                 if state not in theirs:

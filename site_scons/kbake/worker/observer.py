@@ -41,7 +41,7 @@ class Event(NamedTuple):
     path: str
     """It is absolute, except for a program."""
     name: str = ""
-    """A module's name."""
+    """A module's name, or the file whose code started the program."""
 
 
 class Observer:
@@ -89,7 +89,7 @@ class Observer:
         """Whether it is of the kind that people edit, as an installed package's files are not."""
         return self.is_tracked(path) and not f"{path}/".startswith(self._installed)
 
-    def caller(self) -> str:
+    def _caller(self) -> str:
         """The file of the innermost running code that is neither the standard library's nor this module's."""
         frame: FrameType | None = sys._getframe(1)
         while frame:
@@ -128,7 +128,7 @@ class Observer:
         elif event in _STARTS:
             command = arguments[1] if event in ("subprocess.Popen", "os.spawn") else arguments[0]
             words = command if isinstance(command, (list, tuple)) else [command]
-            self._note(Event(STARTED, " ".join(map(os.fsdecode, words))))
+            self._note(Event(STARTED, " ".join(map(os.fsdecode, words)), self._caller()))
 
     def _opened(self, given: Any, flags: int) -> None:
         if isinstance(given, int):
@@ -157,7 +157,7 @@ class Observer:
             frame = frame.f_back
         module = frame.f_globals.get("__name__", "") if frame else ""
         is_inner = module.startswith(("importlib", "_frozen_importlib", "zipimport")) and "resources" not in module
-        return not (is_inner or module in ("inspect", "linecache") or self.caller().startswith(self._ignored))
+        return not (is_inner or module in ("inspect", "linecache") or self._caller().startswith(self._ignored))
 
     def _tell(self, kind: str, given: Any, name: str = "") -> None:
         if isinstance(given, (str, bytes, os.PathLike)):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kbake.backends.compiler import OBJECT, Compiled, Compiler, JobContext, Product, Scan, Step, read_object_file
 from kbake.backends.host import Identity
 from kbake.backends.objects import check_object
-from kbake.backends.portable import portable_job
+from kbake.backends.portable import external_folders, portable_job
 from kbake.backends.triton import ENTRY, LAYOUT_FREE_VARIABLES, OWN_DEFINES, TYPE_OF
 from kbake.backends.triton.messages import (
     REPLY,
@@ -186,16 +186,28 @@ def _read_imports(imports: Imports, job: Job, context: JobContext) -> _Source:
     read = tuple(path for path in files if context.files.is_file(path))
     # Resolving a path looks at each folder above it, and those differ between checkouts.
     above = {f"{folder}/." for path in read for folder in Path(os.path.realpath(files[path].path)).parents}
+    outside = tuple(f"{folder}/" for folder in external_folders(job))
     found = [
-        (file.name if path[0] == "/" else os.path.normpath(job.path(path)), file.syntax or states[path])
+        (
+            file.name if path[0] == "/" or file.path.startswith(outside) else os.path.normpath(job.path(path)),
+            file.syntax or states[path],
+        )
         for path, file in files.items()
         if states[path] and os.path.realpath(file.path) + "/." not in (above if path.endswith("/.") else ())
     ]
     assert job.gpu
     text = digest(imports.source, found, job.gpu.lds_bytes, imports.answers)
-    probed = (*(files.keys() - read), *_as_the_job_sees(imports.watched, job, context))
+    watched = _as_the_job_sees(imports.watched, job, context)
+    probed = (*(files.keys() - read), *watched)
     searches = tuple(Search(_as_the_job_sees(each.folders, job, context), each.names) for each in imports.searches)
-    scan = Scan(read, tuple(sorted(probed)), searches, text, cacheable=not imports.starts_programs)
+    scan = Scan(
+        read,
+        tuple(sorted(probed)),
+        searches,
+        text,
+        cacheable=not imports.starts_programs,
+        of_this_machine=tuple(map(job.path, watched)),
+    )
     return _Source(scan, states, imports.sees_positions)
 
 

@@ -134,10 +134,10 @@ class Importer(Observer):
         return module
 
     def _keep(self, event: Event) -> None:
-        kind, path, _ = event
+        kind, path, name = event
         if kind == STARTED:
             self._stand_in.check_program(path)
-            if self.caller() not in self.file_names:  # Triton starts its assembler, and PyTorch asks about the host
+            if name not in self.file_names:  # Triton starts its assembler, and PyTorch asks about the host
                 return
         elif kind == READ and path in self._files:  # a module that is read as data may be searched for its comments
             self._files[path] = self._files[path]._replace(syntax="")
