@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
 
-project(kbake VERSION 0.1.0 LANGUAGES C DESCRIPTION "Selects GPU kernels from kbake's archives")
+project(kbake VERSION 0.2.0 LANGUAGES C DESCRIPTION "Selects GPU kernels from kbake's archives")
 
 # This changes only when kbake.h changes in a way that breaks programs which were built before.
 set(abi_version 0)

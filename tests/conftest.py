@@ -5,7 +5,8 @@ import pytest
 
 import needs
 from harness import REPOSITORY, Project
-from hip_runtime import HipRuntime
+from hip_runtime import DebiansHipRuntime, HipRuntime
+from unstable import unstable
 
 # `./sconsw test quick` runs these, in under a minute: all that needs no compiler, and the heart of a build.
 QUICK = (
@@ -73,3 +74,12 @@ def library(tmp_path_factory):
 @pytest.fixture(scope="session")
 def hip_runtime(tmp_path_factory):
     return HipRuntime(tmp_path_factory.mktemp("hip-runtime"))
+
+
+@pytest.fixture(scope="session", params=["6.3", "6.4"])
+def each_hip_runtime(request):
+    if request.param == "6.3":
+        yield request.getfixturevalue("hip_runtime")
+    else:
+        with unstable() as root:
+            yield DebiansHipRuntime(root)

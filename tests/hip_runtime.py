@@ -1,8 +1,11 @@
 """Runs programs in which AMD's real HIP runtime finds one GPU, of any processor. See stand_in_kfd/."""
 
 import json
+import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import needs
 from harness import REPOSITORY, cli, environment
@@ -33,10 +36,13 @@ class HipRuntime:
             "HSA_ENABLE_SDMA": 0,  # so that copies go through the one kind of queue that is processed
             "HSA_DISABLE_IMAGE": 1,
         }
+        return json.loads(self._python(variables, arguments))
+
+    def _python(self, variables, arguments):
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(command, env=environment(variables), capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        return done.stdout
 
     def load(self, device, *archives):
         """By each object's hash: HIP's figures for its entry points, or HIP's refusal."""
@@ -55,6 +61,29 @@ class HipRuntime:
             }
             for each in objects
         }
+
+
+class DebiansHipRuntime(HipRuntime):
+    """HIP 6.4 in a root of Debian unstable. It is told to keep each error until it is fetched, as HIP 7 does."""
+
+    def __init__(self, root):
+        super().__init__(root.folder)
+        self._root = root
+        self._library = "libamdhip64.so"
+        shutil.copytree(FOLDER, root.folder / "python", dirs_exist_ok=True)
+
+    def _python(self, variables, arguments):
+        def inside(value):
+            if isinstance(value, Path) and not value.is_relative_to(self._root.root):
+                copy = Path(tempfile.mkdtemp(dir=self._scratch), value.name)
+                value = (shutil.copytree if value.is_dir() else shutil.copy)(value, copy)
+            return self._root.inside(Path(value)) if isinstance(value, Path) else str(value)
+
+        given = {name: inside(value) for name, value in variables.items() if name != "PYTHONPATH"}
+        words = [f"{name}={value}" for name, value in {**given, "DEBUG_HIP_7_PREVIEW": 1}.items()]
+        run = self._root.run(self._scratch, "env", *words, "timeout", "120", "python3", *map(inside, arguments))
+        assert run.status == 0, run.stderr
+        return run.stdout
 
 
 def write_topology(folder, device):

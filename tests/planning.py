@@ -119,7 +119,7 @@ def parts_of(plan, describe=lambda code: {}):
     summary = {"description": "", "coverage": plan.coverage.state, "reason": plan.coverage.reason, "index": "index"}
     manifest = {
         "format": "kbake",
-        "format_version": 2,
+        "format_version": 3,
         "package": {"name": "p", "version": "1"},
         "license": None,
         "arch": str(plan.arch.target),

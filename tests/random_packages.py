@@ -52,8 +52,8 @@ class Package:
         self._seed = seed
         self._chance = chance = random.Random(seed)
         archs, self._tuned_on, self.devices = chance.choice(FAMILIES)
-        self.format_version = chance.choice((1, 2, 2))
-        self._has_args = self.format_version == 2 and chance.random() < 0.6
+        self.format_version = chance.choice((1, 3, 3))
+        self._has_args = self.format_version == 3 and chance.random() < 0.6
         self._compiler_chooses = chance.random() < 0.2
         self.declaration = self._declaration()
         self.tuning = self._tuning()
@@ -137,10 +137,14 @@ class Package:
         """What an object asks of a launch."""
         chance = random.Random(f"{self._seed}/{code}")
         facts = {"lds_bytes": chance.choice((0, 0, 1024, 5536, 6560))}
-        if self.format_version == 2:
+        if self.format_version == 3:
             facts["max_threads"] = chance.choice((0, 128, 1024, 1024))
             facts["block"] = chance.choice([()] * 6 + [(64,), (8, 8, 1)])
             facts["shared_bytes"] = chance.choice((0, 0, 8192))
+            facts["tensor_memory"] = chance.choice([0] * 20 + [512, 513])
+            facts["cluster"] = chance.choice([()] * 20 + [(2, 1, 1), (1, 2, 1), (4, 4, 2)])
+            facts["max_grid"] = chance.choice([()] * 10 + [(3, 1, 1)])
+            facts["lds_padding"] = chance.choice((0, 0, 4))
             last = Argument(
                 24, chance.choice((1, 4, 4, 8)), chance.choice(("", "signed", "unsigned")), chance.choice((0, 0, 0, 2))
             )

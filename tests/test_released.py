@@ -10,7 +10,7 @@ import pytest
 import needs
 from harness import REPOSITORY, Project, cli, environment
 
-RELEASE = "0c965f5"
+RELEASES = ("0c965f5", "c5e6f85")
 SELECT = """
 import json, kbake, sys
 library = kbake.open(sys.argv[1])
@@ -30,10 +30,10 @@ def test_every_released_name_variable_command_and_declaration_key_is_still_there
             assert sorted(set(names) - set(now[kind])) == [], kind
 
 
-@pytest.fixture
-def release(tmp_path):
+@pytest.fixture(params=RELEASES)
+def release(request, tmp_path):
     """The released commit's files."""
-    packed = subprocess.run([needs.program("git"), "archive", RELEASE], cwd=REPOSITORY, capture_output=True)
+    packed = subprocess.run([needs.program("git"), "archive", request.param], cwd=REPOSITORY, capture_output=True)
     if packed.returncode:
         needs.missing("the repository's history")
     (folder := tmp_path / "release").mkdir()

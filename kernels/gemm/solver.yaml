@@ -22,7 +22,7 @@ default:
     config: {tile_m: 32, tile_n: 64, split_k: 1}
   - config: {tile_m: 64, tile_n: 64, split_k: 1}
 workspace: 0 if splits == 1 else 4 * m * n * splits
-arguments: [a, b, c]
+arguments: [a: "*${dtype}", b: "*${dtype}", c: "*${dtype}"]
 kernels:
   - source: gemm.hip
     entry: gemm

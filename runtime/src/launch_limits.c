@@ -2,9 +2,8 @@
 
 #include <inttypes.h>
 
-enum { MAX_THREADS = 1024, NVIDIA_BLOCK_DEPTH = 64 };
+enum { MAX_THREADS = 1024, NVIDIA_BLOCK_DEPTH = 64, CLUSTER_BLOCKS = 16, TENSOR_MEMORY_COLUMNS = 512 };
 
-static const int64_t nvidia_grid[3] = {INT32_MAX, 65535, 65535};
 static const int64_t amd_work_items = UINT32_MAX;
 
 /* These run the cubins of an earlier revision, which can have more shared memory than they do. */
@@ -30,21 +29,27 @@ static void append_sizes(kbake_error *fault, const int64_t *sizes, size_t dimens
         error_append(fault, "%s%" PRId64, n ? "x" : "", sizes[n]);
 }
 
-static bool lds_fits(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
-                     kbake_error *fault) {
-    const uint64_t total = (uint64_t)entry->lds_bytes + (uint64_t)kernel->shared_bytes;
-    return total <= (uint64_t)limits->lds_bytes ||
-           FAIL(fault, KBAKE_NO_KERNEL,
-                "needs %" PRIu64 " bytes of LDS (%" PRId64 " of them static), and %s has %" PRId64, total,
-                entry->lds_bytes, limits->processor, limits->lds_bytes);
-}
-
 /* The product of the sizes, or any number over the limit where that is. */
 static int64_t count_threads(const int64_t block[3]) {
     int64_t threads = 1;
     for (size_t n = 0; n < 3; n++)
         threads *= block[n] > MAX_THREADS ? MAX_THREADS + 1 : block[n];
     return threads;
+}
+
+static bool resources_fit(const struct launch_limits *limits, const kbake_kernel *kernel,
+                          const struct entry_point *entry, kbake_error *fault) {
+    if (entry->lds_bytes > (uint64_t)limits->lds_bytes ||
+        kernel->shared_bytes > limits->lds_bytes - (int64_t)entry->lds_bytes)
+        return FAIL(
+            fault, KBAKE_NO_KERNEL, "needs %" PRIu64 " bytes of LDS (%" PRIu64 " of them static), and %s has %" PRId64,
+            entry->lds_bytes + (uint64_t)kernel->shared_bytes, entry->lds_bytes, limits->processor, limits->lds_bytes);
+    if (entry->tensor_memory > TENSOR_MEMORY_COLUMNS)
+        return FAIL(fault, KBAKE_NO_KERNEL, "needs %" PRId64 " columns of tensor memory, and %s has %d",
+                    entry->tensor_memory, limits->processor, TENSOR_MEMORY_COLUMNS);
+    return count_threads(entry->cluster) <= CLUSTER_BLOCKS ||
+           FAIL(fault, KBAKE_NO_KERNEL, "has clusters of over %d blocks, which is all that %s allows", CLUSTER_BLOCKS,
+                limits->processor);
 }
 
 static bool block_fits(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
@@ -68,17 +73,36 @@ static bool block_fits(const struct launch_limits *limits, const kbake_kernel *k
     return false;
 }
 
-static bool grid_fits(const struct launch_limits *limits, const kbake_kernel *kernel, kbake_error *fault) {
-    for (size_t n = 0; n < 3 && n < kernel->grid_dimensions; n++) {
-        const int64_t most =
-            limits->is_nvidia ? nvidia_grid[n] : amd_work_items / (kernel->block[n] ? kernel->block[n] : 1);
-        if (kernel->grid[n] > most) {
-            error_set(fault, KBAKE_NOT_APPLICABLE, "has a grid of ");
-            append_sizes(fault, kernel->grid, kernel->grid_dimensions);
-            error_append(fault, ", and %s allows %" PRId64 " in place of %" PRId64, limits->processor, most,
-                         kernel->grid[n]);
-            return false;
+/* HIP refuses more from 6.4 on, and on gfx12 a workgroup's second and third IDs have 16 bits. */
+static int64_t most_groups(const struct launch_limits *limits, size_t dimension, int64_t block_size) {
+    const bool has_one_less = limits->is_nvidia || strncmp(limits->processor, "gfx125", 6) == 0;
+    const int64_t most = dimension == 0 ? INT32_MAX : has_one_less ? 65535 : 65536;
+    const int64_t by_work_items = amd_work_items / (block_size ? block_size : 1);
+    return limits->is_nvidia || most < by_work_items ? most : by_work_items;
+}
+
+static bool grid_fits(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
+                      kbake_error *fault) {
+    for (size_t n = 0; n < 3 && kernel->grid_dimensions; n++) {
+        const bool is_given = n < kernel->grid_dimensions;
+        const int64_t groups = is_given ? kernel->grid[n] : 1, most = most_groups(limits, n, kernel->block[n]);
+        if (is_given && groups > most) {
+            error_set(fault, KBAKE_NOT_APPLICABLE, ", and %s allows %" PRId64 " in place of %" PRId64,
+                      limits->processor, most, groups);
+        } else if (is_given && n < entry->max_grid_dimensions && groups > entry->max_grid[n]) {
+            error_set(fault, KBAKE_NOT_APPLICABLE, ", and its object allows ");
+            append_sizes(fault, entry->max_grid, entry->max_grid_dimensions);
+        } else if (entry->cluster[n] && groups % entry->cluster[n]) {
+            error_set(fault, KBAKE_NOT_APPLICABLE, ", which is no multiple of its cluster of ");
+            append_sizes(fault, entry->cluster, entry->cluster_dimensions);
+        } else {
+            continue;
         }
+        kbake_error grid;
+        error_set(&grid, KBAKE_NOT_APPLICABLE, "has a grid of ");
+        append_sizes(&grid, kernel->grid, kernel->grid_dimensions);
+        error_prepend(fault, "%s", grid.message);
+        return false;
     }
     return true;
 }
@@ -109,8 +133,8 @@ static bool argument_fits(const kbake_argument *arg, kbake_error *fault) {
 
 bool can_launch(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
                 kbake_error *fault) {
-    if (!lds_fits(limits, kernel, entry, fault) || !block_fits(limits, kernel, entry, fault) ||
-        !grid_fits(limits, kernel, fault))
+    if (!resources_fit(limits, kernel, entry, fault) || !block_fits(limits, kernel, entry, fault) ||
+        !grid_fits(limits, kernel, entry, fault))
         return false;
     for (size_t n = 0; n < kernel->arg_count; n++) {
         if (kernel->args[n].source == KBAKE_FROM_EXPRESSION && !argument_fits(&kernel->args[n], fault))

@@ -1,6 +1,6 @@
 #include "manifest.h"
 
-enum { OLDEST_FORMAT_VERSION = 1, NEWEST_FORMAT_VERSION = 2 };
+enum { OLDEST_FORMAT_VERSION = 1, NEWEST_FORMAT_VERSION = 3 };
 
 /* A manifest's records are maps, so that a field needs no position. */
 static data key(struct reader *reader, data record, const char *name) { return field(reader, record, SIZE_MAX, name); }

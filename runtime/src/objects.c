@@ -29,18 +29,29 @@ static void read_slots(struct reader *reader, data list, struct entry_point *ent
     entry->slots = slots;
 }
 
-static void read_entry_point(struct reader *reader, data stored, int64_t reserved_lds, struct entry_point *entry) {
-    const int64_t lds_bytes = read_size(reader, optional_field(reader, stored, 5, "lds_bytes"));
-    entry->lds_bytes = lds_bytes > reserved_lds ? lds_bytes - reserved_lds : 0;
-    entry->max_threads = read_size(reader, optional_field(reader, stored, 7, "max_threads"));
-    data block = optional_field(reader, stored, 8, "block");
-    read_list(reader, block, &entry->block_dimensions);
-    if (entry->block_dimensions > 3)
+/* Gives the number of dimensions. The others get the size 1. */
+static size_t read_dimensions(struct reader *reader, data list, int64_t sizes[3]) {
+    size_t count;
+    read_list(reader, list, &count);
+    if (count > 3)
         reader_fail(reader, "it has over three dimensions");
     for (size_t n = 0; n < 3; n++)
-        entry->block[n] = n < entry->block_dimensions ? read_size(reader, item(reader, block, n)) : 1;
+        sizes[n] = n < count ? read_size(reader, item(reader, list, n)) : 1;
+    return count;
+}
+
+static void read_entry_point(struct reader *reader, data stored, int64_t reserved_lds, struct entry_point *entry) {
+    const int64_t lds_bytes = read_size(reader, optional_field(reader, stored, 5, "lds_bytes"));
+    entry->lds_bytes = lds_bytes > reserved_lds ? (uint64_t)(lds_bytes - reserved_lds) : 0;
+    entry->max_threads = read_size(reader, optional_field(reader, stored, 7, "max_threads"));
+    entry->block_dimensions = read_dimensions(reader, optional_field(reader, stored, 8, "block"), entry->block);
     entry->shared_bytes = read_size(reader, optional_field(reader, stored, 9, "shared_bytes"));
     read_slots(reader, optional_field(reader, stored, 11, "args"), entry);
+    entry->tensor_memory = read_size(reader, optional_field(reader, stored, 12, "tensor_memory"));
+    entry->cluster_dimensions = read_dimensions(reader, optional_field(reader, stored, 13, "cluster"), entry->cluster);
+    entry->max_grid_dimensions =
+        read_dimensions(reader, optional_field(reader, stored, 14, "max_grid"), entry->max_grid);
+    entry->lds_bytes += (uint64_t)read_size(reader, optional_field(reader, stored, 15, "lds_padding"));
 }
 
 static const struct resources *read_resources(struct reader *reader, data index, msgpack_zone *zone, bool is_nvidia,

@@ -15,11 +15,16 @@ struct slot {
 
 /* What an entry point asks of a launch. */
 struct entry_point {
-    int64_t lds_bytes;   /* Static. */
+    uint64_t lds_bytes;  /* Static, with what the runtime adds. */
     int64_t max_threads; /* 0 if the object does not say. */
     int64_t block[3];    /* The one that it requires, if `block_dimensions` is not 0. */
     size_t block_dimensions;
     int64_t shared_bytes; /* Dynamic, as the compiler decided. */
+    int64_t tensor_memory;
+    int64_t cluster[3];
+    size_t cluster_dimensions;
+    int64_t max_grid[3];
+    size_t max_grid_dimensions;
     const struct slot *slots;
     size_t slot_count;
 };

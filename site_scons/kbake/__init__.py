@@ -26,7 +26,7 @@ __all__ = [
     "generate",
     "open",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def generate(env: Any) -> None:

@@ -31,7 +31,7 @@ extern "C" __global__ void second(void *w, float *y, double alpha, long cus) {}
 SOLVER = """\
 problem: {n: int}
 workspace: 4 * n
-arguments: [x, y, alpha: float, count: int]
+arguments: [x: "*f32", y, alpha: float, count: int]
 kernels:
   - {source: k.cu, entry: first, args: [x, alpha, workspace, count, n], grid: [n, 2], block: [64], shared_bytes: n}
   - {source: k.cu, entry: second, when: n != 1, args: [workspace, y, alpha, -num_cu], grid: [1], block: [8, 4]}
@@ -195,6 +195,14 @@ def test_a_wrong_argument_is_refused_before_anything_is_loaded_or_launched(selec
     with pytest.raises(kbake.KbakeError, match=words):
         select().launch(**{name: value for name, value in (GIVEN | change).items() if value is not ...})
     assert driver.events == []
+
+
+def test_an_array_of_other_elements_is_refused_unless_no_type_is_stated(select, driver):
+    with pytest.raises(kbake.KbakeError, match="s: x has elements of f16, and the kernel takes f32"):
+        select().launch(**GIVEN | {"x": Interface(typestr="<f2")})
+    assert launched(driver) == []
+    select().launch(**GIVEN | {"x": Interface(), "y": Interface(typestr="<f2")})
+    assert len(launched(driver)) == 2
 
 
 def test_a_pointer_must_keep_the_promise_that_was_compiled_in(select, driver):

@@ -86,7 +86,13 @@ def test_random_expressions_agree_with_python_and_what_is_decided_early_stays_tr
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"), [("'-DT=' + str(8 * n)", "-DT=-16"), ("str(n < 0)", "1"), ("str('auto')", "auto"), ("repr(n < 0) + repr(n) + repr('1') + repr(None)", "True-2'1'None")]
+    ("text", "expected"),
+    [
+        ("'-DT=' + str(8 * n)", "-DT=-16"),
+        ("str(n < 0)", "1"),
+        ("str('auto')", "auto"),
+        ("repr(n < 0) + repr(n) + repr('1') + repr(None)", "True-2'1'None"),
+    ],
 )
 def test_str_writes_a_value_as_a_placeholder_does(text, expected):
     assert value(text, n=-2) == expected

@@ -52,7 +52,7 @@ def test_a_repeated_select_allocates_nothing(plain, library, tmp_path, logs_miss
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda manifest, _: manifest.update(format_version=3), "format version 3, where this libkbake reads up to 2"),
+        (lambda manifest, _: manifest.update(format_version=4), "format version 4, where this libkbake reads up to 3"),
         (lambda manifest, _: manifest.update(format="other"), "a ZIP file with no kbake manifest"),
         (lambda manifest, _: manifest.update(padding=" " * (64 << 20)), "over the limit"),
         (lambda manifest, _: next(iter(manifest["members"].values())).update(unpacked_size=(512 << 20) + 1), "limit"),

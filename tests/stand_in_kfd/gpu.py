@@ -43,6 +43,8 @@ class Queue(ctypes.Structure):
 class Gpu:
     def __init__(self):
         self.dispatches = []
+        self.is_paused = False
+        """Whether the kernels of a program wait, so that their streams stay busy."""
         self._queue = ctypes.CDLL(None).stand_in_queue
         self._queue.restype = ctypes.POINTER(Queue)
         threading.Thread(target=self._process_queues, daemon=True).start()
@@ -95,6 +97,8 @@ class Gpu:
         if kind == DISPATCH:
             given = ctypes.string_at(arguments, ARGUMENT_BYTES_KEPT) if arguments else b""
             if not (given and _copy(given)):
+                if self.is_paused:
+                    return False
                 self.dispatches.append(Dispatch(tuple(sizes[:3]), tuple(sizes[3:]), lds_bytes, given))
         header.value = INVALID
         queue.read_index[0] += 1

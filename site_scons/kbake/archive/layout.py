@@ -1,8 +1,8 @@
 """The constants of the archive format, which docs/archive-format.md describes."""
 
 FORMAT = "kbake"
-FORMAT_VERSION = 2
-READABLE_VERSIONS = (1, 2)
+FORMAT_VERSION = 3
+READABLE_VERSIONS = (1, 2, 3)
 SUFFIX = ".kbake"
 MANIFEST = "manifest.json"
 

@@ -7,6 +7,7 @@ from kbake.archive.index import StoredObject
 from kbake.archive.reader import Archive, VariantKey
 from kbake.model.arguments import PairedArg, divisor_fault, size_fault
 from kbake.model.domain import Domain
+from kbake.model.elements import element_named
 from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
 from kbake.model.expression import Expression, ExpressionError, Scope, Value
 from kbake.model.launch_limits import LaunchLimits
@@ -162,6 +163,7 @@ class Request:
                     block=each.block or None,
                     shared_bytes=each.shared_bytes,
                     args=each.args,
+                    cluster=each.entry.cluster,
                 )
             )
         return Solution(
@@ -185,17 +187,17 @@ class Request:
             grid=_sizes(launch.grid, scope),
             block=_sizes(launch.block, scope) or entry.block,
             shared_bytes=max(launch.shared_bytes.size(scope), entry.shared_bytes),
-            args=None if args is None else tuple([_argument(each, scope) for each in args]),
+            args=None if args is None else tuple([_argument(each, scope, self._solver.elements) for each in args]),
         )
 
     def _fault(self, launch: _SizedLaunch) -> _Fault | None:
         limits = self._limits
         subject = f"kernel {launch.kernel + 1}"
-        if words := limits.lds_fault(launch.shared_bytes, launch.entry) or limits.block_fault(
+        if words := limits.resource_fault(launch.shared_bytes, launch.entry) or limits.block_fault(
             launch.block, launch.entry
         ):
             return _Fault(f"{subject} {words}", False)
-        if words := limits.grid_fault(launch.grid, launch.block):
+        if words := limits.grid_fault(launch.grid, launch.block, launch.entry):
             return _Fault(f"{subject} {words}", True)
         for arg in launch.args or ():
             if arg.value is not None:
@@ -217,16 +219,16 @@ def checked_problem(solver: Solver, problem: Mapping[str, object]) -> dict[str, 
     return _checked(f"{solver.name}: problem field", solver.problem, problem)
 
 
-def _argument(paired: PairedArg, scope: Scope) -> KernelArgument:
+def _argument(paired: PairedArg, scope: Scope, elements: Mapping[str, Expression]) -> KernelArgument:
     declared, slot, number = paired.declared, paired.slot, None
     if declared.expression:
         if not isinstance(value := declared.expression.value(scope), int):
             raise ExpressionError(f"{brief(declared.text)} gives {brief(value)}; an argument is an integer")
         number = int(value)
-    divisor = max(slot.divisor, 1)
-    return KernelArgument(
-        declared.text, declared.source, paired.type, slot.offset, slot.size, divisor, number, slot.element
-    )
+    divisor, element = max(slot.divisor, 1), slot.element
+    if declared.source == "caller" and declared.text in elements:
+        element = element_named(str(elements[declared.text].value(scope)))
+    return KernelArgument(declared.text, declared.source, paired.type, slot.offset, slot.size, divisor, number, element)
 
 
 def _sizes(expressions: Sequence[Expression], scope: Scope) -> tuple[int, ...]:

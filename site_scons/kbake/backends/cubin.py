@@ -16,6 +16,7 @@ _SIZED = 4  # the record format that has a payload
 _INFO_STACK_SIZE, _INFO_REGISTERS, _COMPAT_SPECIFIC = 0x12, 0x2F, 9
 _INFO_MAX_BLOCK, _INFO_REQUIRED_BLOCK, _INFO_ARGUMENT_BYTES = 0x05, 0x10, 0x19
 _INFO_ARGUMENT, _INFO_ARGUMENT_V2 = 0x17, 0x45
+_INFO_CLUSTER, _INFO_GRID_COUNTS_CLUSTERS = 0x3D, 0x5B
 _MOST_THREADS, _WARP = 1024, 32
 # A multiprocessor has four register files, and gives a warp its registers from one of them in whole units.
 _REGISTER_FILES, _REGISTERS_A_FILE, _REGISTER_UNIT = 4, 16384, 256
@@ -81,7 +82,10 @@ def _with_launch_facts(use: EntryInfo, section: bytes) -> EntryInfo:
             ordinal, offset, bits = struct.unpack("<4xHHI", payload)
             arguments[ordinal] = Argument(offset, bits >> 18 if attribute == _INFO_ARGUMENT else bits & 0xFFFF)
     args = tuple([arguments[ordinal] for ordinal in sorted(arguments)])
-    return use._replace(max_threads=most_threads, block=block, kernarg_bytes=kernarg_bytes, args=args)
+    records = dict(_records(section))
+    has_cluster = _INFO_CLUSTER in records and _INFO_GRID_COUNTS_CLUSTERS not in records
+    cluster = struct.unpack("<3I", records[_INFO_CLUSTER]) if has_cluster else ()
+    return use._replace(max_threads=most_threads, block=block, cluster=cluster, kernarg_bytes=kernarg_bytes, args=args)
 
 
 def _threads_that_fit(registers: int) -> int:

@@ -33,6 +33,11 @@ _OPENCL_TYPES = {
     **dict.fromkeys(("uchar", "ushort", "uint", "ulong"), "unsigned"),
     **dict.fromkeys(("half", "float", "double"), "float"),
 }
+_OPENCL_ELEMENTS = {
+    "char": "i8", "short": "i16", "int": "i32", "long": "i64", "uchar": "u8", "ushort": "u16", "uint": "u32",
+    "ulong": "u64", "half": "f16", "float": "f32", "double": "f64",
+}  # fmt: skip
+_NO_MOST = 2**32 - 1
 
 
 class CodeObject(NamedTuple):
@@ -71,18 +76,28 @@ def _read(code: bytes) -> CodeObject:
 def _entry_info(fields: dict[str, Any]) -> EntryInfo:
     """`fields` is one item of the metadata's `amdhsa.kernels`."""
     explicit = [each for each in fields.get(".args", ()) if not each[".value_kind"].startswith("hidden_")]
+    lds_bytes = with_pointers = int(fields.get(".group_segment_fixed_size", 0))
+    for each in explicit:
+        if each[".value_kind"] == "dynamic_shared_pointer":
+            with_pointers += -with_pointers % max(1, int(each.get(".pointee_align", 1))) + int(each[".size"])
+    most = [int(fields.get(f".max_num_workgroups_{axis}", 0)) for axis in "xyz"]
     return EntryInfo(
+        cluster=tuple(map(int, fields.get(".cluster_dims", ()))),
+        max_grid=tuple(each or _NO_MOST for each in most) if any(0 < each < _NO_MOST for each in most) else (),
+        lds_padding=with_pointers - lds_bytes,
         block=tuple(map(int, fields.get(".reqd_workgroup_size", ()))),
-        args=tuple([Argument(int(each[".offset"]), int(each[".size"]), _argument_type(each)) for each in explicit]),
+        args=tuple(map(_argument, explicit)),
         **{name: int(fields.get(key, 0)) for name, key in _RESOURCES.items()},
     )
 
 
-def _argument_type(fields: dict[str, Any]) -> str:
-    """Only OpenCL C records the type of a value."""
-    if fields[".value_kind"] == "global_buffer":
-        return "pointer"
-    return _OPENCL_TYPES.get(fields.get(".type_name", ""), "")
+def _argument(fields: dict[str, Any]) -> Argument:
+    """Only OpenCL C records the type of a value, and of what a pointer points at."""
+    place, spelt = (int(fields[".offset"]), int(fields[".size"])), fields.get(".type_name", "")
+    if fields[".value_kind"] != "global_buffer":
+        return Argument(*place, _OPENCL_TYPES.get(spelt, ""))
+    element = re.fullmatch(r"([a-z]+)[0-9]*\*", spelt)  # an array of float4 is one of floats
+    return Argument(*place, "pointer", element=_OPENCL_ELEMENTS.get(element[1], "") if element else "")
 
 
 def _notes(section: bytes) -> Iterator[bytes]:

@@ -5,10 +5,11 @@ An archive with exports has a receipt that names them, so that they leave when i
 `kdb_dir=` by their absolute paths.
 """
 
+import hashlib
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from kbake.archive.layout import SUFFIX
@@ -23,7 +24,7 @@ from kbake.model.target import TargetId
 from kbake.store.file_set import Content, is_in_place, place_files
 
 _RECEIPT = ".exports"
-_RECEIPT_LINE = re.compile(r"^(?:[a-z-]+/[^/\s]+|/.*/(?:batchnorm_)?gfx[\w.]+)$", re.MULTILINE)
+_RECEIPT_LINE = re.compile(r"^([a-z-]+/[^/\s]+|/.*/(?:batchnorm_)?gfx[\w.]+)(?:\t([0-9a-f]{64}))?$", re.MULTILINE)
 
 
 class Changes(NamedTuple):
@@ -97,14 +98,18 @@ class Installation:
 
     def _files_of(self, target: TargetId, exports: Mapping[str, Sequence[Export]]) -> dict[str, Content]:
         archive = self._package.archive_name(target)
-        files: dict[str, Content] = {}
+        files: dict[str, str] = {}
         for name in (name for name in exports if name not in PACKAGE_FORMATS):
             folder = self._kdb_dir or own_folder(target) if name == "kdb" else name
             for path in (p for each in exports[name] if each.archs == (target,) for p in (each.path, *each.companions)):
                 files[f"{folder}/{os.path.basename(path)}"] = f"{self._folders.dist}/{path}"
-        if files:
-            files[archive + _RECEIPT] = _lines(files)
-        return {archive: f"{self._folders.archives}/{archive}", **files}
+        # MIOpen's folder may hold the very DBs that the package was made from. Those stay their owner's.
+        there = [name for name in files if name.startswith("/") and is_in_place(self._staged_path(name), files[name])]
+        ours = {path for each in self._archives() for path in self._files_with(each)} if there else set()
+        files = {name: path for name, path in files.items() if name not in there or self._staged_path(name) in ours}
+        lines = [f"{name}\t{_sha256(path)}" if name.startswith("/") else name for name, path in files.items()]
+        receipt = {archive + _RECEIPT: _lines(lines)} if files else {}
+        return {archive: f"{self._folders.archives}/{archive}", **files, **receipt}
 
     def _staged_path(self, name: str) -> str:
         """`name` is absolute, or relative to the package's folder."""
@@ -137,14 +142,35 @@ class Installation:
         """The package's installed archives, each with its arch if it is of this version."""
         names = sorted(os.listdir(self._staged)) if os.path.isdir(self._staged) else []
         ours = [name for name in names if name.startswith(f"{self._package.name}-") and name.endswith(SUFFIX)]
-        archs = {name: self._package.arch_in(name) for name in ours}
+        archs = {name: self._package.arch_in(name) for name in ours if self._is_as_installed(name)}
         return {name: arch if arch.partition(":")[0] in self._processors else "" for name, arch in archs.items()}
+
+    def _is_as_installed(self, name: str) -> bool:
+        """False for a user's own file, such as a renamed copy of an archive."""
+        if self._package.arch_in(name).partition(":")[0] in self._processors:
+            return True
+        from kbake.archive.container import Container  # an idle build reads no archive
+
+        with suppress(KbakeError), closing(Container(f"{self._staged}/{name}")) as archive:
+            return (
+                name
+                == f"{archive.manifest.package.name}-{archive.manifest.package.version}-{archive.manifest.arch}{SUFFIX}"
+            )
+        return False
 
     def _files_with(self, archive: str) -> list[str]:
         """An archive's files. It comes last itself, so that a removal that is cut short can be taken up again."""
-        exports = []
+        lines = []
         with suppress(FileNotFoundError), open(f"{self._staged}/{archive}{_RECEIPT}", "rb") as file:
-            exports = _RECEIPT_LINE.findall(os.fsdecode(file.read()))
+            lines = _RECEIPT_LINE.findall(os.fsdecode(file.read()))
+        # Outside the package's folder, a file is ours only while it has the content that we gave it. Where the receipt
+        # has no hash, a kernel DB is ours, but any other DB may have been there first.
+        exports = [
+            name
+            for name, sha256 in lines
+            if not name.startswith("/")
+            or (_sha256(self._staged_path(name)) == sha256 if sha256 else name.endswith(".kdb"))
+        ]
         return list(filter(os.path.isfile, map(self._staged_path, (*exports, archive + _RECEIPT, archive))))
 
 
@@ -155,3 +181,10 @@ def list_path(folders: Folders, package: Package, target: TargetId) -> str:
 
 def _lines(paths: Collection[str]) -> bytes:
     return os.fsencode("".join(f"{path}\n" for path in sorted(paths)))
+
+
+def _sha256(path: str) -> str:
+    """Empty if there is no such file, as in a dry run."""
+    with suppress(OSError), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""

@@ -2,7 +2,6 @@
 
 import os
 import random
-import shutil
 from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
@@ -166,7 +165,7 @@ class JobRunner:
             return f"{label.title}: {error}\nTo repeat it: {error.command}{advice}"
         if execution.product.side_files:
             folder = side_file_folder(self._folders, each.unit.unit.package, each.unit.plan, each.number)
-            shutil.rmtree(folder, ignore_errors=True)
+            self._run.delivered.replace(folder, execution.product.side_files)
             for name, content in execution.product.side_files.items():
                 write_file(os.path.join(folder, name), content)
             report.add(Written(self._folders.shown(folder)))

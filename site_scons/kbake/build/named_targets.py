@@ -45,6 +45,8 @@ class NamedTargets:
             label, failure = planned.label(job), planned.failures[job]
             self._run.report.add(Failed(label, str(failure), failure.command))
             raise JobsFailed(f"{label.title}: {failure}\nTo repeat it: {failure.command}")
+        if not self._run.mode.dry:
+            self._run.delivered.replace(folder, [f"{number}.co" for number in range(len(jobs))])
         for number, job in enumerate(jobs):
             output, result = self._build.output(f"{folder}/{number}.co"), planned.results[job]
             if result and output.is_fresh(result.sha256):

@@ -87,6 +87,9 @@ class Refused(NamedTuple):
 Event = Planned | FoundStale | Ran | Failed | Audited | Asked | Written | Warned | Refused
 
 
+_START = b'{\n "targets": '
+
+
 class Counts(NamedTuple):
     targets: int
     jobs: int
@@ -145,6 +148,8 @@ class Report:
         return Counts(targets, jobs, compiled_count, jobs - not_reused, prebuilt_count)
 
     def write(self, path: str) -> None:
+        if not may_replace_report(path):
+            return
         audits = list(self.of_kind(Audited))
         data = {
             **self.counts()._asdict(),
@@ -179,3 +184,12 @@ class Report:
 
 def shortened(lines: list[str]) -> list[str]:
     return [*lines[:MOST_SHOWN], "... and more, in report.json"] if len(lines) > MOST_SHOWN else lines
+
+
+def may_replace_report(path: str) -> bool:
+    """Whether the file is missing, or starts as kbake's reports do."""
+    try:
+        with open(path, "rb") as file:
+            return _START.startswith(file.read(len(_START)))
+    except OSError:
+        return True  # writing it will say what is wrong

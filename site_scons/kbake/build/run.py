@@ -9,8 +9,9 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from kbake.build.console import Console
+from kbake.build.delivered import Delivered
 from kbake.build.folders import Folders
-from kbake.build.report import Failed, Refused, Report, shortened
+from kbake.build.report import Failed, Refused, Report, may_replace_report, shortened
 from kbake.model.errors import KbakeError
 from kbake.store.atomic import WriteError
 from kbake.store.hashes import FileHashes
@@ -53,6 +54,7 @@ class Run:
         self.console = Console(silent=mode.silent, previews=not mode.question)
         self.report = Report()
         self.store = Store(f"{folders.build}/store", read_only=mode.dry)
+        self.delivered = Delivered(folders.build)
         self.is_building = False
         self.holds_folder = False
         self._folders = folders
@@ -69,6 +71,8 @@ class Run:
         """Waits until no other build is using the build folder."""
         with self._lock:
             if not self.holds_folder and not self.mode.dry:
+                if not may_replace_report(path := f"{self._folders.build}/report.json"):
+                    raise KbakeError(f"{path} is not kbake's; move it, or choose another folder with build_dir=")
                 waiting = f"kbake: waiting for another build in {self._folders.shown(self._folders.build)}"
                 self._folder_lock.enter_context(locked(self._folders.build, lambda: self.console.complain(waiting)))
                 self.is_building = self.holds_folder = True
@@ -87,7 +91,7 @@ class Run:
         """An empty folder. Its path is the same in every build, because some options put it into an object."""
         with self._lock:
             if not self._scratch:
-                folder = f"{self._folders.build}/scratch"
+                folder = f"{self._folders.build}/kbake-scratch"
                 try:
                     # In an output's path, LLVM takes each % for a place to put a random digit.
                     if self.mode.dry or "%" in folder:

@@ -6,7 +6,9 @@ from kbake.declare.document import Field
 from kbake.declare.names import Names
 from kbake.model.arguments import WORKSPACE, DeclaredArg
 from kbake.model.domain import Domain
+from kbake.model.elements import ELEMENT_BYTES, element_named
 from kbake.model.errors import brief, suggest
+from kbake.model.expression import Expression
 
 _LAUNCH_KEYWORDS = ("stream", WORKSPACE)
 
@@ -20,6 +22,8 @@ class Arguments:
         self._places: dict[str, Field] = {}
         self.types: dict[str, str] = {}
         """By name, in declared order. An argument whose type is not stated has an empty one."""
+        self.elements: dict[str, Expression] = {}
+        self._values = {each.name: each.values for each in domains}
         for item in self._field:
             for name in item.pairs() or [item.text()]:
                 self._add(name, item[name].text(), item)
@@ -51,7 +55,17 @@ class Arguments:
             remedy = "its value is known, so leave it out of `arguments`, or rename one"
             self._names.refuse(item.keys, f"expressions have the name {name!r} too; {remedy}")
         else:
-            self.types[name], self._places[name] = stated, item
+            self.types[name], self._places[name] = "pointer" if stated.startswith("*") else stated, item
+            if stated.startswith("*"):
+                self.elements[name] = self._element(stated[1:], item)
+
+    def _element(self, text: str, item: Field) -> Expression:
+        """Where a placeholder is more than a name, only `launch` can tell that it gives no type."""
+        is_placeholder = text.startswith("${") and text.endswith("}")
+        for value in map(str, self._values.get(text[2:-1].strip(), ()) if is_placeholder else [text]):
+            if element_named(value) not in ELEMENT_BYTES:
+                self._names.refuse(item.keys, f"{brief(value)} is no type of element; {suggest(value, ELEMENT_BYTES)}")
+        return self._names.guarded(text[2:-1] if is_placeholder else repr(text), item.keys)
 
     def _by_name(self, kernel: Field, parameters: Mapping[str, bool]) -> tuple[DeclaredArg, ...]:
         """A parameter that `args` leaves out stands for its own name."""

@@ -97,6 +97,7 @@ def _read_solver(
         tuple(launch for launch, _ in kernels),
         _nearest(top["nearest"], problem, names) if top["nearest"] else None,
         arguments.types,
+        arguments.elements,
     )
     mistakes.check()
     return solver, tuple(source for _, source in kernels)

@@ -3,15 +3,19 @@
 A `KbakeError` of this module is the end of a sentence that starts with the argument's name.
 """
 
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from ctypes import c_void_p
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from numbers import Integral
 from typing import Any
 
+from kbake.launch.devices import open_driver
 from kbake.launch.streams import cupy_stream, stream_handle, torch_stream
+from kbake.launch.workspaces import Lent
+from kbake.model.elements import ELEMENT_BYTES
 from kbake.model.errors import KbakeError, brief
 
 _LEGACY_STREAM = 1  # the array interface's name for the default stream
@@ -32,12 +36,20 @@ class Address:
             raise KbakeError(f"is {address}, which is no address")
         return address, None
 
+    def dtype(self, value: Any) -> Hashable:
+        """The framework's own value for the type of the elements."""
+        return None
+
     def size(self, value: Any) -> int | None:
         """In bytes."""
         return None
 
     def current_stream(self, ordinal: int) -> int | None:
         """That of the framework, for this thread and the device."""
+        return None
+
+    def allocate(self, size: int, ordinal: int, stream: int) -> Lent | None:
+        """Memory from the framework's own allocator, for the stream's next work."""
         return None
 
 
@@ -52,8 +64,16 @@ class _TorchTensor(Address):
             pass
         raise KbakeError(_NOT_CONTIGUOUS)
 
+    def dtype(self, value: Any) -> Any:
+        return value.dtype
+
     def size(self, value: Any) -> int:
         return int(value.numel() * value.element_size())
+
+    def allocate(self, size: int, ordinal: int, stream: int) -> Lent:
+        cuda = sys.modules["torch"].cuda
+        address = cuda.caching_allocator_alloc(size, ordinal, stream)
+        return Lent(address, partial(cuda.caching_allocator_delete, address))
 
     def current_stream(self, ordinal: int) -> int:
         return torch_stream(ordinal)
@@ -67,8 +87,19 @@ class _CupyArray(Address):
             raise KbakeError(_NOT_CONTIGUOUS)
         return value.data.ptr, value.data.device_id if value.size else None
 
+    def dtype(self, value: Any) -> Any:
+        return value.dtype
+
     def size(self, value: Any) -> int:
         return int(value.nbytes)
+
+    def allocate(self, size: int, ordinal: int, stream: int) -> Lent | None:
+        """CuPy's pool knows only the current stream, and nothing of a graph's needs."""
+        cuda = sys.modules["cupy"].cuda
+        if stream != cupy_stream(ordinal) or open_driver("amd").capture_id(stream):
+            return None
+        held = [cuda.alloc(size)]
+        return Lent(held[0].ptr, held.clear)
 
     def current_stream(self, ordinal: int) -> int:
         return cupy_stream(ordinal)
@@ -95,6 +126,9 @@ class _ArrayInterface(Address):
             raise KbakeError(_NOT_CONTIGUOUS)
         return located
 
+    def dtype(self, value: Any) -> Hashable:
+        return str(value.__cuda_array_interface__.get("typestr"))
+
     def size(self, value: Any) -> int:
         interface = value.__cuda_array_interface__
         return int(prod(interface["shape"])) * _item_bytes(interface)
@@ -116,6 +150,23 @@ def _kind_of(value_type: type) -> Address:
 
 
 kind_of: Callable[[type], Address] = lru_cache(maxsize=64)(_kind_of)
+
+
+@lru_cache(maxsize=256)
+def element_fault(dtype: Hashable, element: str) -> str | None:
+    """`dtype` is PyTorch's, NumPy's, or the array interface's text. Complex numbers count as pairs of floats."""
+    spelt = str(dtype).removeprefix("torch.")
+    if code := re.fullmatch(r"[<|=]([biufcV])([0-9]+)", spelt):
+        bits = 8 * int(code[2])
+        if code[1] == "V":  # a structure, or a type that the interface has no code for
+            is_right = bits > 16 or (bits == 8 * ELEMENT_BYTES.get(element, 0) and element.startswith(("bf", "f8")))
+            return None if is_right else f"has elements of {code[2]} bytes, and the kernel takes {element}; convert it"
+        spelt = "bool" if code[1] == "b" else f"{code[1]}{bits}"
+    spelt = re.sub(r"loat|(?<=u)int|(?<=^i)nt|omplex|_", "", spelt)
+    found = {"c32": "f16", "c64": "f32", "c128": "f64"}.get(spelt, spelt)
+    if dtype is None or found == element or getattr(dtype, "names", None):
+        return None
+    return f"has elements of {spelt}, and the kernel takes {element}; convert it, or give its address"
 
 
 def _item_bytes(interface: Any) -> int:

@@ -5,23 +5,21 @@ launch its kernels long after the solution and its library are gone.
 """
 
 import re
-import struct
 import threading
 from collections.abc import Collection
-from ctypes import byref, c_size_t, c_uint64, c_void_p
+from ctypes import c_void_p
+from math import prod
 from numbers import Integral
 from typing import NamedTuple
 
 from kbake.launch.cuda import CudaDriver
 from kbake.launch.driver import Driver, DriverError
 from kbake.launch.hip import HipDriver, loaded_runtime
+from kbake.launch.workspaces import Buffers, Pool
 from kbake.model.errors import KbakeError, brief
 from kbake.model.solution import Kernel
 
-POOL_KEEPS_BYTES = 512 << 20
-# CUmemPoolProps and hipMemPoolProps: the kind of memory, no handles to export, and a device's number as the location.
-_POOL_PROPERTIES = struct.Struct("4i72x")
-_PINNED, _ON_DEVICE, _RELEASE_THRESHOLD = 1, 1, 4
+_PORTABLE_CLUSTER, _ALLOW_LARGE_CLUSTERS = 8, 14
 _DEVICE_NAME = re.compile(r"cuda(?::([0-9]{1,9}))?")
 
 
@@ -41,7 +39,7 @@ class OpenDevice:
         self._lock = threading.Lock()
         self._modules: dict[bytes, _Module] = {}
         """By their code, which is thus kept too: HIP may read it again after loading."""
-        self._pool = c_void_p()
+        self.workspaces = Pool(driver, ordinal) if isinstance(driver, CudaDriver) else Buffers(driver)
 
     def function(self, kernel: Kernel, entry: str) -> c_void_p:
         """The kernel's function, ready for a launch with its `shared_bytes`."""
@@ -53,27 +51,9 @@ class OpenDevice:
                 module.functions[entry] = driver.handle("ModuleGetFunction", module.handle, entry.encode())
             if kernel.shared_bytes:
                 driver.allow_shared_bytes(self.ordinal, module.functions[entry], kernel.shared_bytes)
+            if prod(kernel.cluster) > _PORTABLE_CLUSTER and isinstance(driver, CudaDriver):
+                driver.call("FuncSetAttribute", module.functions[entry], _ALLOW_LARGE_CLUSTERS, 1)
             return module.functions[entry]
-
-    def allocate(self, size: int, stream: c_void_p) -> int:
-        """Memory for the stream's next work. Under capture it becomes the graph's own."""
-        with self.driver.despite_capture():
-            pool = self._pool or self._create_pool()
-            return self.driver.handle("MemAllocFromPoolAsync", c_size_t(size), pool, stream).value or 0
-
-    def free(self, address: int, stream: c_void_p) -> None:
-        """The memory is used again only after the work that is in the stream now."""
-        with self.driver.despite_capture():
-            self.driver.call("MemFreeAsync", c_void_p(address), stream)
-
-    def _create_pool(self) -> c_void_p:
-        """The device's default pool gives all back at each synchronisation, and its settings are the program's."""
-        with self._lock:
-            if not self._pool:
-                pool = self.driver.handle("MemPoolCreate", _POOL_PROPERTIES.pack(_PINNED, 0, _ON_DEVICE, self.ordinal))
-                self.driver.call("MemPoolSetAttribute", pool, _RELEASE_THRESHOLD, byref(c_uint64(POOL_KEEPS_BYTES)))
-                self._pool = pool
-            return self._pool
 
 
 # Two threads may both make a value, and `setdefault` then gives both the same one.

@@ -12,7 +12,7 @@ from kbake.model.errors import KbakeError
 # These constants have the same value in both libraries.
 _POINTER_DEVICE = 9
 _CAPTURE_MODE_RELAXED = 2
-_EVENT_WITHOUT_TIMING = 2
+EVENT_WITHOUT_TIMING = 2
 
 
 class DriverError(KbakeError):
@@ -109,12 +109,19 @@ class Driver(ABC):
 
     def order_streams(self, first: int, second: int) -> None:
         """Makes the second stream wait for the work that is in the first."""
-        event = self.handle("EventCreate", _EVENT_WITHOUT_TIMING)
+        event = self.handle("EventCreate", EVENT_WITHOUT_TIMING)
         try:
             self.call("EventRecord", event, c_void_p(first))
             self.call("StreamWaitEvent", c_void_p(second), event, 0)
         finally:
             self.call("EventDestroy", event)
+
+    def capture_id(self, stream: int) -> int | None:
+        """None unless the stream is being captured into a graph. Only HIP has the function under this name."""
+        status, number = c_int(), c_uint64()
+        if stream:  # the default stream cannot be captured
+            self.call("StreamGetCaptureInfo", c_void_p(stream), byref(status), byref(number))
+        return number.value + 1 if status.value else None
 
     @contextmanager
     def despite_capture(self) -> Iterator[None]:

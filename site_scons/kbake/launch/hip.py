@@ -24,8 +24,6 @@ class HipDriver(Driver):
             "EventCreate": "hipEventCreateWithFlags",
             "MemAlloc": "hipMalloc",
             "MemFree": "hipFree",
-            "MemAllocFromPoolAsync": "hipMallocFromPoolAsync",
-            "MemFreeAsync": "hipFreeAsync",
         }
     )
     _MULTIPROCESSOR_COUNT = 63
@@ -55,6 +53,11 @@ class HipDriver(Driver):
 
     def allow_shared_bytes(self, ordinal: int, function: c_void_p, dynamic_bytes: int) -> None:
         """Any launch may use all of an AMD GPU's LDS."""
+
+    def error(self, name: str, status: int) -> DriverError:
+        """HIP keeps an error until it is fetched, and a framework would take it for that of its own next call."""
+        self._library.hipGetLastError()
+        return super().error(name, status)
 
     def _error_name(self, status: int) -> bytes | None:
         name: bytes | None = self._library.hipGetErrorName(status)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from kbake.launch.arrays import Address, interface_stream, kind_of
+from kbake.launch.arrays import Address, element_fault, interface_stream, kind_of
 from kbake.launch.calls import Calls, supplied
 from kbake.launch.devices import OpenDevice, open_device, open_driver
 from kbake.launch.driver import DriverError
@@ -42,6 +42,8 @@ class Launcher:
             for arg in self._pointers:
                 kind = kind_of(type(value := given[arg.name]))
                 address, own = kind.locate(value)
+                if arg.element and (fault := element_fault(kind.dtype(value), arg.element)):
+                    raise KbakeError(fault)
                 if own is not None:
                     framework = framework or kind
                 elif kind.is_foreign:
@@ -72,7 +74,7 @@ class Launcher:
                     handle = framework.current_stream(device.ordinal) if framework else None
                     if handle is None or foreign:
                         handle = _stream_for_interfaces(device, handle, foreign)
-                self._enqueue(device, handle, values, workspace is None)
+                self._enqueue(device, handle, values, workspace is None, framework)
             finally:
                 if previous is not None:
                     driver.leave_device(previous)
@@ -122,24 +124,32 @@ class Launcher:
         owners = (driver.device_of(value) for value in values if isinstance(value, int))
         return next((owner for owner in owners if owner is not None), driver.current_device())
 
-    def _enqueue(self, device: OpenDevice, stream: int, values: list[int | bytes], provides_workspace: bool) -> None:
+    def _enqueue(
+        self,
+        device: OpenDevice,
+        stream: int,
+        values: list[int | bytes],
+        provides_workspace: bool,
+        framework: Address | None,
+    ) -> None:
         try:
             calls = self._idle_calls[device.ordinal].pop()
         except LookupError:
             self._idle_calls.setdefault(device.ordinal, [])
             calls = self._make_calls(device)
         calls.stream.value = stream
-        own_workspace = 0
+        lent = None
         if provides_workspace and self._workspaces:
             if size := self._solution.workspace_bytes:
-                own_workspace = device.allocate(size, calls.stream)
-            values += [own_workspace] * len(self._workspaces)
+                lent = framework.allocate(size, device.ordinal, stream) if framework and self._vendor == "amd" else None
+                lent = lent or device.workspaces.lend(size, stream)
+            values += [lent.address if lent else 0] * len(self._workspaces)
         try:
             calls.layout.pack_into(calls.values, 0, *values)
             calls.run()
         finally:
-            if own_workspace:
-                device.free(own_workspace, calls.stream)
+            if lent:
+                lent.give_back()
         self._idle_calls[device.ordinal].append(calls)
 
     def _make_calls(self, device: OpenDevice) -> Calls:

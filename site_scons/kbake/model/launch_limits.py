@@ -9,8 +9,13 @@ from kbake.model.target import TargetId
 
 MAX_THREADS = 1024
 _AMD_WORK_ITEMS = 2**32 - 1
+# HIP refuses more from 6.4 on, and on gfx12 a workgroup's second and third IDs have 16 bits.
+_AMD_GRID = (2**31 - 1, 65536, 65536)
+_GFX125_GRID = (2**31 - 1, 65535, 65535)
 _NVIDIA_GRID = (2**31 - 1, 65535, 65535)
 _NVIDIA_BLOCK = (1024, 1024, 64)
+_CLUSTER_BLOCKS = 16
+_TENSOR_MEMORY_COLUMNS = 512
 # These run the cubins of an earlier revision, which can have more shared memory than they do.
 _LDS_OF_LATER_REVISIONS = {(7, 5): 65536, (8, 6): 101376, (8, 8): 101376, (8, 9): 101376}
 
@@ -37,12 +42,16 @@ class LaunchLimits(NamedTuple):
     def largest_block(self) -> tuple[int, ...]:
         return _NVIDIA_BLOCK if self.is_nvidia else (MAX_THREADS,) * 3
 
-    def lds_fault(self, shared_bytes: int, entry: EntryInfo) -> str | None:
-        dynamic = max(shared_bytes, entry.shared_bytes)
-        if (total := entry.lds_bytes + dynamic) <= self.lds_bytes:
-            return None
-        parts = f" ({entry.lds_bytes:,} static and {dynamic:,} dynamic)" if entry.lds_bytes else ""
-        return f"needs {total:,} bytes of LDS{parts}, and {self.processor} has {self.lds_bytes:,}"
+    def resource_fault(self, shared_bytes: int, entry: EntryInfo) -> str | None:
+        static, dynamic = entry.fixed_lds_bytes, max(shared_bytes, entry.shared_bytes)
+        if (total := static + dynamic) > self.lds_bytes:
+            parts = f" ({static:,} static and {dynamic:,} dynamic)" if static else ""
+            return f"needs {total:,} bytes of LDS{parts}, and {self.processor} has {self.lds_bytes:,}"
+        if (columns := entry.tensor_memory) > _TENSOR_MEMORY_COLUMNS:
+            return f"needs {columns:,} columns of tensor memory, and {self.processor} has {_TENSOR_MEMORY_COLUMNS}"
+        if prod(entry.cluster) > _CLUSTER_BLOCKS:
+            return f"has clusters of {_shown(entry.cluster)} blocks, and {self.processor} allows {_CLUSTER_BLOCKS}"
+        return None
 
     def block_fault(self, block: tuple[int, ...], entry: EntryInfo) -> str | None:
         """An empty block stands for the one that the object requires, if it does."""
@@ -60,10 +69,17 @@ class LaunchLimits(NamedTuple):
             return None
         return f"has a block of {_shown(block)}, and {limit}"
 
-    def grid_fault(self, grid: tuple[int, ...], block: tuple[int, ...]) -> str | None:
-        for groups, size, nvidia in zip(grid, in_three_dimensions(block), _NVIDIA_GRID, strict=False):
-            if groups > (most := nvidia if self.is_nvidia else _AMD_WORK_ITEMS // max(size, 1)):
+    def grid_fault(self, grid: tuple[int, ...], block: tuple[int, ...], entry: EntryInfo) -> str | None:
+        """An empty grid is one that the caller chooses."""
+        limits = _NVIDIA_GRID if self.is_nvidia else _GFX125_GRID if self.processor.startswith("gfx125") else _AMD_GRID
+        for groups, size, limit in zip(grid, in_three_dimensions(block), limits, strict=False):
+            if groups > (most := limit if self.is_nvidia else min(limit, _AMD_WORK_ITEMS // max(size, 1))):
                 return f"has a grid of {_shown(grid)}, and {self.processor} allows {most:,} in place of {groups:,}"
+        if any(groups > most for groups, most in zip(grid, entry.max_grid, strict=False)):
+            return f"has a grid of {_shown(grid)}, and its object allows {_shown(entry.max_grid)}"
+        sizes = zip(in_three_dimensions(grid), entry.cluster, strict=False)
+        if grid and any(size and groups % size for groups, size in sizes):
+            return f"has a grid of {_shown(grid)}, which is no multiple of its cluster of {_shown(entry.cluster)}"
         return None
 
 

@@ -44,17 +44,28 @@ class EntryInfo(NamedTuple):
     """The arguments that a caller gives, in order."""
     tensor_memory: int = 0
     """The columns of NVIDIA's tensor memory that a block allocates, if the compiler reported them."""
+    cluster: tuple[int, ...] = ()
+    """The blocks of one cluster, by which the grid must divide; empty if it has no clusters."""
+    max_grid: tuple[int, ...] = ()
+    """The largest grid that the object allows; empty if it does not say."""
+    lds_padding: int = 0
+    """What HIP adds to the static LDS, for each OpenCL `__local` pointer: its alignment, and its own size."""
 
     @property
     def spills(self) -> int:
         return self.vgpr_spills + self.sgpr_spills
+
+    @property
+    def fixed_lds_bytes(self) -> int:
+        """What every launch takes, before its dynamic LDS."""
+        return self.lds_bytes + self.lds_padding
 
 
 # The fields of `EntryInfo` that each version of the record added. A new field needs a default, and a line here.
 ENTRY_FIELDS_SINCE = {
     1: ("vgprs", "sgprs", "agprs", "vgpr_spills", "sgpr_spills", "lds_bytes", "scratch_bytes"),
     2: ("max_threads", "block", "shared_bytes", "kernarg_bytes", "args"),
-    3: ("tensor_memory",),
+    3: ("tensor_memory", "cluster", "max_grid", "lds_padding"),
 }
 INFO_VERSION = max(ENTRY_FIELDS_SINCE)
 

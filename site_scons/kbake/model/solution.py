@@ -45,6 +45,8 @@ class Kernel:
     """Dynamic LDS."""
     args: tuple[KernelArgument, ...] | None = None
     """In the kernel's order. None where the declaration does not say what the kernel takes."""
+    cluster: tuple[int, ...] = ()
+    """The workgroups of one cluster, if the object has clusters."""
 
 
 @dataclass(frozen=True, kw_only=True)

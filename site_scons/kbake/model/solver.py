@@ -64,6 +64,8 @@ class Solver:
     nearest: Nearest | None = None
     arguments: Mapping[str, str] = field(default_factory=dict)
     """What the caller supplies: each name, with its type if the declaration states one."""
+    elements: Mapping[str, Expression] = field(default_factory=dict)
+    """What gives the type of a pointer's elements, for those of `arguments` that state it."""
 
     def scope(self, known: Mapping[str, Datum], config: Config) -> Scope:
         """The known values, with those of the config."""
@@ -142,6 +144,7 @@ class Solver:
     def expressions(self) -> Iterator[Expression]:
         """All but the `let` names' own."""
         yield from (self.applies, self.workspace, *self.valid, *(rule.when for rule in self.defaults))
+        yield from self.elements.values()
         for kernel in self.kernels:
             yield from (kernel.when, *kernel.variant, *kernel.tuned_variant)
             yield from (*kernel.grid, *kernel.block, kernel.shared_bytes)
@@ -177,6 +180,7 @@ class Solver:
             "nearest": self.nearest,
             "kernels": [launch(each) for each in self.kernels],
             "arguments": list(self.arguments.items()),
+            **({"elements": {name: plain(each) for name, each in self.elements.items()}} if self.elements else {}),
         }
 
     @classmethod
@@ -195,6 +199,7 @@ class Solver:
             tuple(map(_launch, stored.kernels)),
             stored.nearest,
             dict(stored.arguments),
+            {name: Expression(text) for name, text in (stored.elements or {}).items()},
         )
         for expression in solver.expressions():
             check_cost(expression, solver.lets)

@@ -49,3 +49,4 @@ class StoredSolver(NamedTuple):
     nearest: Nearest | None
     kernels: tuple[StoredLaunch, ...]
     arguments: tuple[tuple[str, str], ...] = ()
+    elements: Mapping[str, str] | None = None

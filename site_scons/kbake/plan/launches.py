@@ -61,10 +61,12 @@ class Launches:
         for number, kernel in enumerate(self._solver.kernels):
             sizes = self._fixed_sizes[number] or _sizes(kernel, scope)
             fits = self._fits(sizes, ANY_OBJECT)
-            if kernel.grid and (for_row or self._has_fixed_grid[number]) and self._grid_fault(kernel, sizes, scope):
+            grid_counts = kernel.grid and (for_row or self._has_fixed_grid[number])
+            if grid_counts and self._grid_fault(kernel, sizes, scope, ANY_OBJECT):
                 fits = FALSE
             for key, entry in self.objects(number, config, scope):
-                if (object_fits := self._fits(sizes, entry)) != TRUE:
+                is_refused = grid_counts and _limits_grid(entry) and self._grid_fault(kernel, sizes, scope, entry)
+                if (object_fits := FALSE if is_refused else self._fits(sizes, entry)) != TRUE:
                     fits = all_of([fits, any_of([negate(_has_key(kernel, config, scope, key)), object_fits])])
             if fits != TRUE:
                 tests.append(any_of([negate(residual(kernel.when, scope, is_test=True)), fits]))
@@ -79,9 +81,9 @@ class Launches:
             shared_bytes = sizes.shared_bytes if isinstance(sizes.shared_bytes, int) else 0
             for entry in (*(entry for _, entry in self.objects(number, config, scope)), ANY_OBJECT):
                 if fault := (
-                    self._limits.lds_fault(shared_bytes, entry)
+                    self._limits.resource_fault(shared_bytes, entry)
                     or self._limits.block_fault(_known(sizes.block), entry)
-                    or self._grid_fault(kernel, sizes, scope)
+                    or self._grid_fault(kernel, sizes, scope, entry)
                 ):
                     return f"kernel {number + 1} {fault}"
         return (
@@ -92,7 +94,7 @@ class Launches:
     def is_narrowed_by(self, entry: EntryInfo, kernel: int, scope: Scope) -> bool:
         """Whether an object may refuse a launch that the arch allows."""
         sizes = _sizes(self._solver.kernels[kernel], scope)
-        return self._fits(sizes, entry) != self._fits(sizes, ANY_OBJECT)
+        return _limits_grid(entry) or self._fits(sizes, entry) != self._fits(sizes, ANY_OBJECT)
 
     def objects(self, number: int, config: Config, scope: Scope) -> Iterator[tuple[Key, EntryInfo]]:
         """The known objects that a kernel may have for the values in the scope."""
@@ -113,9 +115,9 @@ class Launches:
         return self._fitting[sizes, entry]
 
     def _lds_fits(self, shared_bytes: int | Node, entry: EntryInfo) -> Node:
-        if self._limits.lds_fault(0, entry):
+        if self._limits.resource_fault(0, entry):
             return FALSE
-        return at_most(_term(shared_bytes), self._limits.lds_bytes - entry.lds_bytes)
+        return at_most(_term(shared_bytes), self._limits.lds_bytes - entry.fixed_lds_bytes)
 
     def _block_fits(self, block: Sequence[int | Node], entry: EntryInfo) -> Node:
         if len(known := _known(block)) == len(block):
@@ -130,10 +132,14 @@ class Launches:
         factor = prod(size for size in block if isinstance(size, int))
         return all_of([at_most(threads, most // max(factor, 1)), at_most(terms[2], self._limits.largest_block[2])])
 
-    def _grid_fault(self, kernel: Launch, sizes: _Sizes, scope: Scope) -> str | None:
+    def _grid_fault(self, kernel: Launch, sizes: _Sizes, scope: Scope, entry: EntryInfo) -> str | None:
         """Only the dimensions that are known count."""
         grid = tuple([size if isinstance(size := _value(each, scope), int) else 0 for each in kernel.grid])
-        return self._limits.grid_fault(grid, _known(sizes.block))
+        return self._limits.grid_fault(grid, _known(sizes.block), entry)
+
+
+def _limits_grid(entry: EntryInfo) -> bool:
+    return bool(entry.cluster or entry.max_grid)
 
 
 def at_most(term: Node, bound: int) -> Node:

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Mapping
 
+from kbake.build.delivered import Delivered
 from kbake.build.exports import declare_exports
 from kbake.build.folders import Folders
 from kbake.build.install import Installation, list_path
 from kbake.build.kernel_dbs import delivered_dbs
 from kbake.build.project import Project
+from kbake.build.report import may_replace_report
 from kbake.model.job import SIDE_FILE_FOLDER
 from kbake.tool.nodes import Environment, Node
 from kbake.tool.session import Session
@@ -26,8 +28,13 @@ def declare_cleaning(
     kdb_folders = {os.path.dirname(path) for path in files if path.endswith(".kdb")}
     delivered = [path for target in targets for path in delivered_dbs(session.saved.records, package.name, target)]
     files += [path for path in delivered if os.path.dirname(path) in kdb_folders]
-    files += [f"{folders.build}/report.json", *(list_path(folders, package, target) for target in targets)]
-    trees = [fs.Dir(f"{folders.build}/{name}") for name in ("targets", SIDE_FILE_FOLDER)]
+    files += filter(may_replace_report, [f"{folders.build}/report.json"])
+    files += [list_path(folders, package, target) for target in targets]
+
+    def delivered_in(tree: str) -> list[Node]:
+        return list(map(fs.Entry, Delivered(folders.build).removable(tree)))
+
+    trees = [node for name in ("targets", SIDE_FILE_FOLDER) for node in delivered_in(f"{folders.build}/{name}")]
     env.Clean(
         [aliases["package"], fs.Dir("#")], [*archives, *map(session.nodes.file, files), *trees]
     )  # "#" is for `scons -c .`
@@ -35,7 +42,7 @@ def declare_cleaning(
     installation = Installation(package, project.profiles, folders, settings, session.environ)
     env.Clean(aliases["install"], list(map(fs.File, installation.installed_files(chosen))))
     for name, folder in named.items():
-        env.Clean(aliases[name], fs.Dir(folder))
+        env.Clean(aliases[name], delivered_in(folder))
     return archives
 
 

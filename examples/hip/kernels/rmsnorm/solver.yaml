@@ -10,7 +10,7 @@ params:
 default: {block: 256, unroll: 1}
 let:
   element: "'float' if dtype == 'f32' else '__half' if dtype == 'f16' else '__hip_bfloat16'"
-arguments: [y, x, weights, epsilon: float]
+arguments: [y: "*${dtype}", x: "*${dtype}", weights: "*${dtype}", epsilon: float]
 kernels:
   # The source instantiates nothing, so kbake instantiates the entry.
   - source: rmsnorm.hip

@@ -5,7 +5,7 @@ problem:
 params:
   block: [128, 256, 512]
 default: {block: 256}
-arguments: [y, gate, up]
+arguments: [y: "*f16", gate: "*f16", up: "*f16"]
 kernels:
   - source: swiglu.hip
     entry: swiglu

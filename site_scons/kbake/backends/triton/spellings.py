@@ -4,17 +4,13 @@ import ast
 import re
 from typing import NamedTuple
 
-from kbake.model.elements import ELEMENT_BYTES
+from kbake.model.elements import ELEMENT_BYTES, element_named
 from kbake.model.errors import KbakeError, brief, suggest
 
 TYPES = (
     *("i1", "i8", "i16", "i32", "i64", "u1", "u8", "u16", "u32", "u64", "fp16", "bf16", "fp32", "fp64"),
     *("fp8e4nv", "fp8e4b8", "fp8e4b15", "fp8e5", "fp8e5b16"),
 )
-_ELEMENTS = {
-    "i1": "bool", "u1": "bool", "fp8e4nv": "f8e4m3fn", "fp8e5": "f8e5m2", "fp8e4b8": "f8e4m3fnuz",
-    "fp8e5b16": "f8e5m2fnuz",
-}  # fmt: skip
 
 # Triton has these options, but an archive could not serve what they make.
 _REFUSED_OPTIONS = {
@@ -44,7 +40,7 @@ class ParameterType(NamedTuple):
     def element(self) -> str:
         """What a pointer points to, as `model/elements.py` names it; empty if it has no name there."""
         spelt = self.name.lstrip("*k") if self.name.startswith("*") else ""
-        name = _ELEMENTS.get(spelt, spelt.replace("fp", "f"))
+        name = element_named(spelt)
         return name if name in ELEMENT_BYTES else ""
 
 
