@@ -1,6 +1,7 @@
 """What was written for a release, or by it, keeps working."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -58,4 +59,4 @@ def test_a_project_an_archive_and_a_build_folder_of_the_release_select_the_same(
     assert select(project.root / "dist").stdout == expected
     by_old_reader = select(project.root / "dist", **old_code)
     assert by_old_reader.stdout == ""
-    assert "format version 2, where this kbake reads 1; upgrade kbake" in by_old_reader.stderr
+    assert re.search("format version 3, where this kbake reads .*; upgrade kbake", by_old_reader.stderr)

@@ -45,10 +45,9 @@ def elements(project, **problem):
 
 
 def test_opencl_tells_the_types_and_a_declaration_comes_first(project):
-    source = (
-        "kernel void k(global const float4 *a, global ushort *b, global void *c, global uint *d) { *b = a->x + *d; }"
-    )
-    solver = "problem: {dtype: [bf16, fp16]}\narguments: [a, b: '*${dtype}', c, d]\nkernels: [{source: k.cl, args: [a, b, c, d]}]"
+    source = "kernel void k(global const float4 *a, global ushort *b, global void *c, global unsigned *d) { *b = a->x + *d; }"
+    solver = "problem: {dtype: [bf16, fp16]}\narguments: [a, b: '*${dtype}', c, d]\n"
+    solver += "kernels: [{source: k.cl, args: [a, b, c, d]}]"
     project.solver("s", solver, k_cl=source).build()
     assert elements(project, dtype="bf16") == ["f32", "bf16", "", "u32"]
     assert elements(project, dtype="fp16")[1] == "f16"

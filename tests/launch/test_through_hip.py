@@ -74,13 +74,14 @@ def test_hip_loads_the_librarys_objects(each_hip_runtime, library):
 
 
 def test_the_lds_that_selection_counts_is_what_hip_queues(each_hip_runtime, project):
-    source = "kernel void k(global float4 *x, local float4 *more) { volatile local char own[5]; own[(int)x->x] = 1; *x = *more; }"
-    solver = "problem: {n: int}\narguments: [x]\nkernels: [{source: k.cl, args: [x, 0], grid: [1], block: [64], shared_bytes: n}]"
+    source = "kernel void k(global long *x, local long *more) { volatile local char own[5]; own[*x] = 1; *x = *more; }"
+    solver = "problem: {n: int}\narguments: [x]\n"
+    solver += "kernels: [{source: k.cl, args: [x, 0], grid: [1], block: [64], shared_bytes: n}]"
     project.solver("s", solver, k_cl=source).build()
     (result,) = run(each_hip_runtime, "gfx90a", project.root / "dist", ("s", {"problem": {"n": 100}}, {"x": A}))
     most = 65536 - (result["queued"][0]["lds_bytes"] - 100)
     statuses = [cli("select", project.archive(), "s", f"n={n}").status for n in (most, most + 1)]
-    assert (most, statuses[0], bool(statuses[1])) == (65536 - 20, 0, True)
+    assert (most, statuses[0], bool(statuses[1])) == (65536 - 12, 0, True)
 
 
 WORKSPACES = """
@@ -120,7 +121,8 @@ stand_in.call("hipGraphLaunch", runnable, first)
 results["graph"], results["nodes"] = workspaces(), count.value
 
 class Tensor:
-    is_cuda, dtype, is_contiguous, data_ptr, get_device = True, "torch.int32", lambda _: True, lambda _: 4096, lambda _: 0
+    is_cuda, dtype = True, "torch.int32"
+    is_contiguous, data_ptr, get_device = lambda _: True, lambda _: 4096, lambda _: 0
 
 calls = results["calls of torch"] = []
 cuda = types.SimpleNamespace(

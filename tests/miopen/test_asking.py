@@ -64,6 +64,8 @@ def test_with_the_deb_installed_an_unchanged_miopen_compiles_nothing():
         assert found < keys(project.root / KDB)  # the others are for other first problems, and other best solvers
         assert any(args.count("-DMIOPEN_USE_FP32=") == 2 for _, args in found)  # which only a second run asks for
         assert {"naive_conv.cpp.o", "MIOpenIm2d2Col.cl.o", "MIOpenConvDirUni.cl.o"} < {name for name, _ in found}
+        installed = project.run("dpkg-query", "-W", "-f=${Version}", "libmiopen1").stdout
+        assert project.run("dpkg-query", "-W", "-f=${Depends}", "lib-gfx1030").stdout == f"libmiopen1 (= {installed})"
         assert "for MIOpen 3.4.0" in " ".join(project.run("dpkg", "-s", "lib-gfx1030").stdout.split())
 
         project.write("kernels/conv/problems.txt", log.stderr)  # the real log names the very same problems
@@ -296,3 +298,29 @@ def test_check_lists_what_any_kdb_lacks_and_a_declared_key_is_found(asking):
     with closing(sqlite3.connect(asking.root / KDB)) as database, database:
         database.execute("UPDATE kern_db SET kernel_hash = 'wrong' WHERE kernel_args = ?", [miss["kernel_args"]])
     assert "more.txt:2): ConvOclDirectFwd" in asking.kbake(*check, KDB, "--solvers", *DIRECT).stdout
+
+
+OTHER_MIOPEN = """
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+int miopenGetVersion(long *a, long *b, long *c) { *a = 3, *b = 99, *c = 0; return 0; }
+__attribute__((constructor)) static void make_folder_as_rocm_7_does(void) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/miopen-lockfiles", getenv("MIOPEN_USER_DB_PATH"));
+    mkdir(path, 0777);
+}
+"""
+
+
+def test_a_kernel_db_belongs_to_the_miopen_that_was_asked(asking):
+    asking.declare(conv(8), solvers=DIRECT).variables |= {"num_cu": "36", "format": "kdb"}
+    asking.write("other.c", OTHER_MIOPEN)
+    assert (
+        asking.run("cc", "-shared", "-fPIC", "other.c", "-Wl,--no-as-needed", "-lMIOpen", "-o", "other.so").status == 0
+    )
+    asking.build()
+    check = ["python3", "-m", "kbake", "check", "dist", "--problems=kernels/conv/problems.txt", "--num-cu=36"]
+    asking.run(*check, "--miopen=other.so").refused("is for MIOpen 3.4.0", "is MIOpen 3.99.0")
+    assert "ConvOclDirectFwd" in asking.build("list", "miopen=other.so").stdout
+    asking.scons("format=kdb,deb", "miopen_package=what; ever").refused("miopen_package=NAME=VERSION")

@@ -43,8 +43,11 @@ def commands(found):
         f"| `MIOpenDriver {CLEAN}` |",
         f"MIOPENDRIVER CONV {FLAGS} -m CONV -I nchw".replace(" ", "\N{NO-BREAK SPACE}"),
         "conv --batchsize 32 --in_channels=64 --in_h 56 --in_w 28 --out_channels 128 --fil_w 1 --pad_h 1 -u 2 --forw 1",
-        b"\xff\x00 binary noise\n" + CLEAN.encode(),
-        CLEAN.encode("utf-16"),
+        f"Epoch # 1:   0%|    | 0/10 [00:00<?, ?it/s]MIOpen(HIP): Command [LogCmdConvolution] MIOpenDriver {CLEAN}",
+        f"#12 3.41 MIOpen(HIP): Command [LogCmdConvolution] MIOpenDriver {CLEAN}",
+        f"{'.' * 30_000}MIOpen(HIP): Command [LogCmdConvolution] MIOpenDriver {CLEAN}",
+        f"# from C:\\logs\\\n{CLEAN}",
+        f"{CLEAN} # not MIOpenDriver conv -n 1 \\\necho # MIOpenDriver conv -n 2\n#MIOpenDriver conv -n 3",
         f"python train.py --arch conv --lr 0.1\ncd build; $DRIVER {CLEAN} && echo done",
         f"MIOpen(HIP): Command [LogCmdConvolution] ./bin/MIOpenDriver {CLEAN} -t 1" * 2,
         bz2.compress(CLEAN.encode()),
@@ -53,6 +56,21 @@ def commands(found):
 def test_a_command_is_read_however_it_was_typed_or_logged(read, text):
     found = read(text)
     assert (commands(found), found.warnings) == ([CLEAN], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        *((CLEAN.replace(" -p", f"{end}-p"), "belong to no command") for end in ("\n", " ^\r\n\r\n  ", " `\n> ")),
+        (CLEAN.replace("-k 128", "-k 1\n28"), "p.txt:2: these flags belong to no command"),
+        (f"{CLEAN}\nMIOpenDriver convfp16 \N{EN DASH}n 2", "is no flag"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (f"{CLEAN}\n".encode() + "conv -n 2".encode("utf-16-le"), "UTF-16"),
+    ],
+)
+def test_a_list_that_could_be_read_as_other_problems_is_refused(read, text, words):
+    with pytest.raises(KbakeError, match=words):
+        read(text)
 
 
 def test_the_tensors_follow_from_the_flags(read):

@@ -24,13 +24,22 @@ def declare_exports(
     environ: Mapping[str, str],
     snapshot: Snapshot | None,
     dbs: Mapping[TargetId, Sequence[str]] | None = None,
+    miopen: str = "",
 ) -> dict[str, list[Export]]:
     """By format. Raises if a format lacks its tool or cannot hold these archs.
 
     Without a snapshot no licence file is read, and only the exports' paths and archs can be used. `dbs` has the
     names of the DBs that lie beside each arch's kernel DB.
     """
-    options = ExportOptions(package, archs, settings.kdb_names, environ, kdb_dir=settings.kdb_dir)
+    options = ExportOptions(
+        package,
+        archs,
+        settings.kdb_names,
+        environ,
+        kdb_dir=settings.kdb_dir,
+        miopen=miopen,
+        miopen_package=settings.miopen_package,
+    )
     if snapshot and any(name in PACKAGE_FORMATS for name in settings.format):
         options = options._replace(license_texts=_license_texts(package, snapshot))
     exports: dict[str, list[Export]] = {}

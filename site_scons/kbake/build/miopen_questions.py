@@ -53,8 +53,7 @@ class MiopenAsker:
         """The search is repeated on each call, so that `files` notes the paths that decide it."""
         path = find_library(self.search, files)
         if not self._opened:
-            has_timeout = self._settings.timeout != Settings.timeout
-            timeout = self._settings.timeout if has_timeout else SECONDS_FOR_A_PROBLEM
+            timeout = self._settings.seconds(SECONDS_FOR_A_PROBLEM)
             workers = Workers(path, self._environ, self._run.mode.jobs, timeout)
             self._run.on_close(workers.close)
             folder = os.path.dirname(stand_in.SOURCE)

@@ -71,6 +71,7 @@ class MiopenSolvers:
             needs.configs(),
             arch.num_cu,
             own_folder(library.workers.library),
+            library.workers.library,
         )
         return plan
 

@@ -263,7 +263,8 @@ class PackageBuild:
     def _exports(self, targets: Sequence[TargetId]) -> dict[str, list[Export]]:
         archs = self.project.archs(targets)
         dbs = {target: [each.name for each in packaged_dbs(self._miopen_uses(target).values())] for target in targets}
-        return declare_exports(self._package, archs, self._settings, self._environ, self.project.snapshot, dbs)
+        miopen = next((use.path for target in targets for use in self._miopen_uses(target).values()), "")
+        return declare_exports(self._package, archs, self._settings, self._environ, self.project.snapshot, dbs, miopen)
 
     def _installation(self) -> Installation:
         return Installation(self._package, self.project.profiles, self._folders, self._settings, self._environ)

@@ -63,7 +63,7 @@ class Services:
             scratch = self._run.scratch()
             if not self._processes:
                 gate = Gate(self.local_threads, available_memory(), max(1, self._settings.job_memory))
-                self._processes = Processes(toolbox.environment.variables, self._settings.timeout or float("inf"), gate)
+                self._processes = Processes(toolbox.environment.variables, self._settings.seconds(), gate)
                 self._run.on_close(self._processes.close)
             machine = Machine(snapshot, self._processes, scratch)
             generators = Generators(snapshot, self._processes, self._run.store, scratch, toolbox.environment)
@@ -82,7 +82,7 @@ class Services:
         from kbake.remote.worker import Requirements
 
         facts = {kind: toolbox.identity(*kind).facts for kind in {(job.language, job.arch) for job in jobs}}
-        limits = (settings.timeout, settings.job_memory)
+        limits = (settings.seconds(), settings.job_memory)
         wanted = Requirements(self._root, settings.tools, settings.pass_env, toolbox.keyed_variables, *limits, facts)
         self._run.on_close(self._cluster.close)
         threads = self._cluster.connect(user, wanted, mode.jobs, self._run.scratch())

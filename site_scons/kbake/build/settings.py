@@ -89,6 +89,7 @@ class Settings:
     kdb_names: str = _variable("arch", _one_of("arch", "per-cu"), "name kernel DBs by arch, or per-cu")
     kdb_dir: str = _variable("", _path, "the folder in which install, debs and rpms put all kernel DBs")
     miopen: str = _variable("", _path, "the MIOpen library to ask, or its folder; by default the system's")
+    miopen_package: str = _variable("", str, "what debs and rpms with kernel DBs depend on, as NAME=VERSION, or none")
     size_budget: int = _variable(0, parse_bytes, "fail if an archive would be larger, such as 200M")
     version: str = _variable("", str, "the package's version, in place of the SConstruct's")
     source_dirs: tuple[str, ...] = _variable(
@@ -104,13 +105,17 @@ class Settings:
     shard: tuple[int, int] | None = _variable(None, _shard, "for compile: only share I of N, as I/N")
     cluster: str = _variable("", str, "a Dask scheduler's address, or local")
     audit: float = _variable(0.0, _share, "compile all, or a share such as 5%, again with no shortcut, and compare")
-    timeout: float = _variable(1800.0, parse_seconds, "seconds for one compile; by default 1800")
+    timeout: float | None = _variable(None, parse_seconds, "seconds for one compile; by default 1800")
     job_memory: int = _variable(1 << 30, parse_bytes, "memory to set aside for one compile; by default 1G")
     DESTDIR: str = _variable("", _path, "for install: a staging folder to put before every path")
     PREFIX: str = _variable("/usr/local", _path, "for install: by default /usr/local")
     DATADIR: str = _variable("", _path, "for install: by default PREFIX/share")
     tools: Mapping[str, str] = field(default_factory=dict)
     """The back ends' variables that were given."""
+
+    def seconds(self, default: float = 1800) -> float:
+        """The limit that `timeout=` sets, where 0 means none."""
+        return (default if self.timeout is None else self.timeout) or float("inf")
 
     @property
     def fills_cache(self) -> bool:

@@ -44,6 +44,8 @@ class Sheet:
         """
         self.path = path
         self.warnings: list[str] = []
+        self.totals_line = 0
+        """The line of a last row that holds totals, once the rows have been read."""
         self._faults: list[tuple[int, str]] = []
         self._text = read_text(files, path, MAX_BYTES)
         if "\0" in self._text:
@@ -142,7 +144,8 @@ class Sheet:
                 texts = list(map(str.strip, some[position]))
                 body.columns[name] += map(shared.setdefault, texts, texts)
         if len(body.lines) > 1 and _ends_in_totals(body.columns.values()):
-            self.warnings.append(f"{self.place(body.lines.pop())}: row left out: it holds the totals of the others")
+            self.totals_line = body.lines.pop()
+            self.warnings.append(f"{self.place(self.totals_line)}: row left out: it holds the totals of the others")
             for texts in body.columns.values():
                 texts.pop()
         return body

@@ -30,7 +30,7 @@ def exports(options: ExportOptions) -> list[Export]:
     given = options.package.name
     name = spelled("deb", "name", given, given.lower().replace("_", "-"), ".{2,}", "use two characters or more")
     tool = PackagingTool(options, "deb", "dpkg-deb", "dpkg")
-    packages = with_kernel_dbs(describe_packages(options, name, checked_version(options, "deb")), options)
+    packages = with_kernel_dbs(describe_packages(options, name, checked_version(options, "deb")), options, "deb")
     return [
         metadata.export(f"{metadata.name}_{metadata.version}_all.deb", partial(_write, tool), tool.facts)
         for metadata in packages
@@ -60,7 +60,7 @@ def _control(metadata: PackageMetadata, text: Sequence[str], size: int) -> bytes
         "Architecture": "all",
         "Maintainer": maintainer(metadata),
         "Installed-Size": str(-(-size // 1024)),
-        "Depends": ", ".join(f"{member} (= {metadata.version})" for member in metadata.members),
+        "Depends": ", ".join(f"{name} (= {version})" for name, version in metadata.dependencies),
         "Section": "metapackages" if metadata.members else "libs",
         "Priority": "optional",
         "Multi-Arch": "foreign",

@@ -11,6 +11,7 @@ from contextlib import closing
 from kbake.archive.reader import Archive
 from kbake.export.export import ExportOptions
 from kbake.export.kdb_names import own_folder
+from kbake.export.owner import owner_of
 from kbake.export.package_metadata import PackageMetadata, spelled
 from kbake.model import miopen_use
 from kbake.model.errors import KbakeError, brief
@@ -67,7 +68,7 @@ def maintainer(metadata: PackageMetadata) -> str:
     return metadata.maintainer or f"{metadata.library} maintainers <nobody@example.org>"
 
 
-def with_kernel_dbs(packages: Sequence[PackageMetadata], options: ExportOptions) -> list[PackageMetadata]:
+def with_kernel_dbs(packages: Sequence[PackageMetadata], options: ExportOptions, format: str) -> list[PackageMetadata]:
     """With format=kdb, the package of an arch also holds its kernel DBs."""
     folder = os.path.normpath(os.path.join("/usr", options.kdb_dir)).lstrip("/")
     if options.kdb_files and options.kdb_dir and not re.fullmatch(r"[\w./+@~-]+", folder, re.ASCII):
@@ -80,7 +81,10 @@ def with_kernel_dbs(packages: Sequence[PackageMetadata], options: ExportOptions)
         if not (files := tuple(path for target in metadata.archs for path in options.kdb_files.get(target, ()))):
             return metadata
         own = f"{archive_folder(metadata)}/{own_folder(metadata.archs[0])}"
-        return metadata._replace(kdb_files=files, kdb_folder=folder if options.kdb_dir else own)
+        needed = (
+            owner_of(options.miopen, options.miopen_package, format) if options.miopen and not metadata.members else ()
+        )
+        return metadata._replace(kdb_files=files, kdb_folder=folder if options.kdb_dir else own, requires=needed)
 
     return list(map(with_files, packages))
 

@@ -23,6 +23,9 @@ class ExportOptions(NamedTuple):
     """The names of the perf DBs and find DBs that go with each arch's kernel DB."""
     kdb_files: Mapping[TargetId, tuple[str, ...]] = {}
     """Each arch's kernel DBs and those DBs, relative to the dist folder."""
+    miopen: str = ""
+    """The library that was asked for the kernels, if one was."""
+    miopen_package: str = ""
 
 
 class Export(NamedTuple):

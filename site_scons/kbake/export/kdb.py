@@ -13,6 +13,7 @@ from kbake.archive.reader import Archive
 from kbake.backends.registry import LANGUAGES
 from kbake.export.export import Export, ExportOptions
 from kbake.export.kdb_names import stem
+from kbake.model import miopen_use
 from kbake.model.errors import KbakeError, brief
 from kbake.model.target import TargetId
 
@@ -85,6 +86,9 @@ def _write(num_cu: int | None, archives: Sequence[str], path: str, scratch: str)
                 for stored, names in keys.items():
                     cells = _cells(archive.code(stored))
                     database.executemany(_INSERT, [(*key, *cells) for key in names])
+                if library := archive.manifest.toolchain.get(miopen_use.TOOL):
+                    database.execute("CREATE TABLE kbake_miopen (version TEXT NOT NULL, sha256 TEXT NOT NULL)")
+                    database.execute("INSERT INTO kbake_miopen VALUES (?, ?)", (library.version, library.fingerprint))
                 database.commit()
         except sqlite3.Error as error:
             raise OSError(str(error)) from None

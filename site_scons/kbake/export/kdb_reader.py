@@ -57,6 +57,14 @@ def rows(path: str) -> Iterator[KdbRow]:
             yield KdbRow(*cells)
 
 
+def built_for(path: str) -> tuple[str, str] | None:
+    """The version and the SHA-256 of the MIOpen that was asked for its kernels, if one was."""
+    with _connection(path) as database:
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'kbake_miopen'").fetchone():
+            return None
+        return next(((str(a), str(b)) for a, b in database.execute("SELECT version, sha256 FROM kbake_miopen")), None)
+
+
 class KernelDb:
     """It records no arch, so that is taken from its name, or else from its keys."""
 

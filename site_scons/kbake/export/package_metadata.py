@@ -35,6 +35,12 @@ class PackageMetadata(NamedTuple):
     """The kernel DBs that it holds and the DBs that go with them, relative to the dist folder."""
     kdb_folder: str = ""
     """Where it installs them, relative to the root."""
+    requires: tuple[tuple[str, str], ...] = ()
+    """The name and the exact version of each other package that it needs."""
+
+    @property
+    def dependencies(self) -> tuple[tuple[str, str], ...]:
+        return (*((member, self.version) for member in self.members), *self.requires)
 
     def timestamp(self) -> int:
         return int(time.time()) if self.epoch is None else self.epoch

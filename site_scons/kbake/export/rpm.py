@@ -37,7 +37,7 @@ _MACROS = {
 def exports(options: ExportOptions) -> list[Export]:
     tool = PackagingTool(options, "rpm", "rpmbuild", "rpm (Debian) or rpm-build (Fedora)")
     packages = with_kernel_dbs(
-        describe_packages(options, options.package.name, checked_version(options, "rpm")), options
+        describe_packages(options, options.package.name, checked_version(options, "rpm")), options, "rpm"
     )
     return [
         metadata.export(f"{metadata.name}-{metadata.version}-1.noarch.rpm", partial(_write, tool), tool.facts)
@@ -77,7 +77,7 @@ def _spec(metadata: PackageMetadata, text: Sequence[str], files: Collection[str]
         ("Group", "System/Libraries"),
         ("BuildArch", "noarch"),
         ("AutoReqProv", "no"),
-        *(("Requires", f"{member} = {metadata.version}") for member in metadata.members),
+        *(("Requires", f"{name} = {version}") for name, version in metadata.dependencies),
     ]
     licenses = license_folder(metadata)
     folders = {os.path.dirname(path) for path in files}

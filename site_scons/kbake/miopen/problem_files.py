@@ -20,9 +20,11 @@ from kbake.miopen.problem import (
     smallest_input_size,
 )
 from kbake.model.errors import KbakeError, Mistakes, brief
+from kbake.model.files import decode_text
 from kbake.model.quantity import counted
 
 MAX_PROBLEMS = 1_000_000
+_SAVE_AS_UTF_8 = "save it as UTF-8, or keep only the commands, as `grep -a MIOpenDriver` does"
 _DB_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*[0-9]+[-x][0-9]+[-x][\w-]+[ \t]*=", re.MULTILINE)
 
 
@@ -56,9 +58,10 @@ def _read(path: str, shown: str, found: ProblemList, mistakes: Mistakes) -> None
     if file.is_database or _DB_LINE.search(data, 0, 1 << 16):
         problems = _database_problems(path, shown, found.warnings)
     else:
-        # A log may hold any bytes among its commands. Windows PowerShell saves one as UTF-16.
-        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        problems = _command_problems(data.decode(encoding, "replace"), shown, found.warnings, mistakes)
+        text = decode_text(shown, data, _SAVE_AS_UTF_8)
+        if "\0" in text:
+            raise KbakeError(f"{shown}: the file holds NUL bytes, as UTF-16 does; {_SAVE_AS_UTF_8}")
+        problems = _command_problems(text, shown, found.warnings, mistakes)
     for problem, place in problems:
         found.places.setdefault(problem, place)
         if len(found.places) > MAX_PROBLEMS:
@@ -75,7 +78,9 @@ def _command_problems(text: str, shown: str, warnings: list[str], mistakes: Mist
             seen.add(command[1:])
             with mistakes.at(place := f"{shown}:{command.line}"):
                 if not command.operation:
-                    raise KbakeError("these flags belong to no command; start the line with conv, or convfp16")
+                    raise KbakeError(
+                        "these flags belong to no command; join them to the line above, or start the line with conv"
+                    )
                 for problem in problems_of(command):
                     problem.check()
                     yield problem, place

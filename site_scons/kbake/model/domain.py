@@ -25,6 +25,17 @@ def spell(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def spell_cell(value: object) -> str:
+    """A value as a cell of a CSV file, which `Domain.parse` reads back and no spreadsheet takes for a formula."""
+    return f"'{value}'" if isinstance(value, str) and _needs_quotes(value) else spell(value)
+
+
+def _needs_quotes(text: str) -> bool:
+    """Whether it would be a formula, a comment, an empty cell or stripped, also inside any quotes that it has."""
+    inner = text.strip("'") if text.endswith("'") else text
+    return not inner or inner != inner.strip() or (inner[0] in "=+-@#" and not re.fullmatch(r"-[0-9.]+", inner))
+
+
 def parse_integer(text: str) -> int:
     """Reads 1024, and a spreadsheet's 1024.0 or 1024,00; 1,024 could mean two things."""
     if len(text) < 19 and text.isascii() and text.isdigit():
@@ -60,6 +71,8 @@ class Domain:
 
     def parse(self, text: str) -> Value:
         """The value that a CSV cell or a command-line word stands for."""
+        if text[:1] == text[-1:] == "'" and len(text) > 1 and _needs_quotes(text[1:-1]):
+            text = text[1:-1]
         if self.kind == "int":
             return parse_integer(text)
         if self.kind == "str":

@@ -34,3 +34,5 @@ class MiopenUse(NamedTuple):
     """The counts that it was asked for."""
     own_folder: str
     """Where the library looks for kernel DBs."""
+    path: str
+    """The library's file."""

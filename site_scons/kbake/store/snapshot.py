@@ -74,7 +74,7 @@ class Snapshot:
 
     def find(self, search: Search) -> list[str]:
         """The files among the paths that the search stands for."""
-        return [path for path in self._searcher.matches(search).paths if self.state(path)]
+        return [path for path in self._searcher.matches(search).paths if self._observation(path).sha256]
 
     def inputs(self, paths: Iterable[str], searches: Iterable[Search] = ()) -> Inputs:
         """The present answers about those paths and searches."""
@@ -138,7 +138,7 @@ class Snapshot:
 
     def _new_match(self, inputs: Inputs) -> str | None:
         paths = (path for search in inputs.searches for path in self._searcher.matches(search).paths)
-        return next((path for path in paths if path not in inputs.states and self.state(path)), None)
+        return next((path for path in paths if path not in inputs.states and self._observation(path).sha256), None)
 
     def _same_files(self, paths: Iterable[str]) -> tuple[tuple[str, ...], ...]:
         groups: dict[tuple[int, int], list[str]] = {}

@@ -4,14 +4,13 @@ import csv
 import io
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from kbake.declare.sheet import MAX_BYTES, Sheet
 from kbake.declare.tables import ZERO_TIME, parse_time
-from kbake.declare.text import read_text
-from kbake.model.domain import Domain, parse_integer, spell
-from kbake.model.errors import KbakeError
+from kbake.model.domain import Domain, parse_integer, spell_cell
+from kbake.model.errors import KbakeError, brief
 from kbake.model.expression import Value
 from kbake.model.solver import Solver
 from kbake.model.target import TargetId
@@ -22,8 +21,8 @@ from kbake.tune.outcome import Problem
 class Disk:
     """`Files` as they are when they are first read. Each is read only once, so it can be a pipe."""
 
-    def __init__(self) -> None:
-        self._contents: dict[str, bytes] = {}
+    def __init__(self, **contents: bytes) -> None:
+        self._contents = contents
 
     def is_file(self, path: str) -> bool:
         return os.path.isfile(path)
@@ -87,20 +86,31 @@ class TuningFile:
     def add(self, problem: Problem, config: Mapping[str, Value], time_ms: float) -> None:
         row = {"arch": self._arch, "num_cu": self._num_cu, **problem, **config, "time_ms": f"{time_ms:.6g}"}
         path, header = os.path.realpath(self._path), list(self._columns)
-        before, separator, ending, lines = b"", ",", "\n", [header]
+        before, separator, ending, rows = b"", ",", "\n", [header]
         if self._exists():
-            sheet = Sheet(Disk(), path, header)
-            line = io.StringIO(read_text(Disk(), path, MAX_BYTES), newline="").readlines()[sheet.header_line - 1]
-            before, header, lines = Disk().read(path, MAX_BYTES), sheet.header, []
-            separator, ending = sheet.separator, line[len(line.rstrip("\r\n")) :] or "\n"
-        text = io.StringIO()
-        text.write(ending if before[-1:] not in b"\r\n" else "")
-        lines.append([spell(row.get(column, "")) for column in header])
-        csv.writer(text, delimiter=separator, lineterminator=ending).writerows(lines)
+            sheet = Sheet(disk := Disk(), path, header)
+            lines = disk.read(path, MAX_BYTES).splitlines(keepends=True)
+            if sheet.lines and sheet.totals_line:  # it would become a row of data, with totals that are out of date
+                lines[sheet.totals_line - 1] = b"#" + lines[sheet.totals_line - 1]
+            heading = lines[sheet.header_line - 1]
+            header, separator, rows = sheet.header, sheet.separator, []
+            ending = heading[len(heading.rstrip(b"\r\n")) :].decode() or "\n"
+            before = b"".join(lines) + (b"" if lines[-1].endswith((b"\r", b"\n")) else ending.encode())
+        rows.append([spell_cell(row[column]) if column in row else "" for column in header])
+        content = before + "".join(_line(each, separator) + ending for each in rows).encode(errors="replace")
+        _, cells = Sheet(Disk(**{path: content}), path, list(self._columns)).records(self._columns)[-1]
+        if list(cells[:-1]) != [row.get(name) for name in self._columns][:-1]:
+            raise KbakeError(f"{self._path}: the row for {brief(dict(problem))} would not read back; rename its values")
         with replacing(path) as partial_path, open(partial_path, "wb") as file:
-            file.write(before + text.getvalue().encode())
+            file.write(content)
             if before:
                 shutil.copymode(path, partial_path)
 
     def _exists(self) -> bool:
         return os.path.exists(self._path) and os.path.getsize(self._path) > 0
+
+
+def _line(cells: Sequence[str], separator: str) -> str:
+    """The writer quotes only those line breaks that are in its own line ending, so it is given both."""
+    csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\r\n").writerow(cells)
+    return text.getvalue().removesuffix("\r\n")

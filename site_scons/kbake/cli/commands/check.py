@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from kbake.cli.display import add_json_option, print_json, printable
 from kbake.export.kdb_names import parse_stem, stem
-from kbake.export.kdb_reader import KernelDb
+from kbake.export.kdb_reader import KernelDb, built_for
 from kbake.export.opening import kernel_db_paths
 from kbake.importers.input_file import open_input
 from kbake.miopen.check import Verdict, check_kernel_dbs, solvers_by_problem
@@ -73,6 +73,12 @@ def run(arguments: argparse.Namespace) -> int:
         kdbs = [_kernel_db(path, stack) for path in kernel_db_paths(arguments.path)]
         workers = Workers(find_library(search, files), os.environ, len(os.sched_getaffinity(0)), timeout)
         description = stack.enter_context(closing(workers)).describe()
+        for kdb in kdbs:
+            if (own := built_for(kdb.path)) and own[1] != (sha256 := files.state(workers.library)):
+                raise KbakeError(
+                    f"{kdb.name} is for {own[0]} ({own[1][:12]}), and {workers.library} is MIOpen {description.version} "
+                    f"({str(sha256)[:12]}), which may launch the same keys differently; build it again with that library"
+                )
         for name in (*choice.only, *choice.excluded):
             check_solver_name(name, description.solvers)
         for arch in _archs(arguments, kdbs, files):

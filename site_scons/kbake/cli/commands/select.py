@@ -36,6 +36,9 @@ def run(arguments: argparse.Namespace) -> None:
         del data["device"]  # this command never asks one
         for kernel in data["kernels"]:
             kernel["size"] = len(kernel.pop("code"))
+            # libkbake's tool prints the same, and has no use for what only `launch` needs.
+            del kernel["cluster"]
+            kernel["args"] = kernel["args"] and [dict(list(arg._asdict().items())[:-1]) for arg in kernel["args"]]
         print_json(data)
         return
     print(f"origin     {solution.origin}")

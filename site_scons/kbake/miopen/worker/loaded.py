@@ -144,8 +144,9 @@ class LoadedMiopen:
         trace = self._new_trace()
         convolution.find()
         convolution.find_again()
-        for name in os.listdir(self._user_dbs):  # what Find has stored
-            os.unlink(os.path.join(self._user_dbs, name))
+        for entry in os.scandir(self._user_dbs):  # what Find has stored; from ROCm 7.2 on, a folder holds locks
+            if not entry.is_dir():
+                os.unlink(entry.path)
         return trace
 
     def _run(self, convolution: Convolution, solver: str) -> SolverRun:
