@@ -11,25 +11,27 @@ from harness import REPOSITORY, environment
 PACKAGE = REPOSITORY / "site_scons/kbake"
 LAYERS = [
     *("model", "declare", "plan", "worker", "backends", "store", "execute", "remote", "launch", "archive"),
-    *("export", "importers", "miopen", "tune", "build", "tool", "cli"),
+    *("formats", "importers", "libraries", "tune", "pipeline", "tool", "cli"),
 ]
-# `Solution.launch` imports this on first use. It is the one import that goes against the order.
-UPWARD = {"kbake.model.solution": "kbake.launch.launcher"}
+# Where the name of a library may stand outside its own folder: in the list, and where the archive format stores it.
+NAMING_A_LIBRARY = {
+    "miopen": {"libraries/registry.py", "model/provided.py", "archive/manifest.py", "pipeline/planned_unit.py"},
+    "tensile": {"libraries/registry.py"},
+}
 
 
 def imports():
     """Each module of a layer, with all that it imports, at any depth of its code."""
     found = {}
     for path in PACKAGE.glob("*/**/*.py"):
-        names = found[".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)] = set()
+        module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+        names = found[module] = set()
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 names |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 assert not node.level, f"{path} has a relative import"
                 names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
-    for module, exception in UPWARD.items():
-        found[module] = {name for name in found[module] if not name.startswith(exception)}
     return found
 
 
@@ -40,6 +42,7 @@ def test_a_layer_imports_only_those_above_it():
 
 
 def test_imports_form_no_cycle():
+    """Each module depends on the `__init__.py` that it names, and not on those that Python merely runs first."""
     graph = imports()
     assert set(graph) <= set(TopologicalSorter(graph).static_order())
 
@@ -51,6 +54,17 @@ def test_only_the_back_ends_know_one_kind_of_kernel_from_another():
             assert not [name for name in names for each in folders if name.startswith(f"kbake.backends.{each}")], module
             text = (PACKAGE.parent / f"{module.replace('.', '/')}.py").read_text()
             assert not re.search(r"language(\.name)? (==|!=|in) [\"(]", text), module
+
+
+def test_a_library_is_named_only_in_its_own_folder():
+    for name, allowed in NAMING_A_LIBRARY.items():
+        paths = [path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(PACKAGE / "libraries" / name)]
+        assert {str(path.relative_to(PACKAGE)) for path in paths if name in path.read_text().lower()} == allowed
+    for module, names in imports().items():
+        if module != "kbake.libraries.registry":
+            own = ".".join(module.split(".")[:3])
+            inner = {".".join(name.split(".")[:3]) for name in names if name.startswith("kbake.libraries.")}
+            assert inner <= {own, "kbake.libraries.interface", "kbake.libraries.registry"}, module
 
 
 def test_the_tool_leaves_the_process_to_scons():
@@ -84,5 +98,5 @@ def test_an_idle_build_loads_neither_yaml_nor_jsonschema_nor_the_planner(scale):
     scale.build()
     scale.append("SConstruct", "import atexit, sys\natexit.register(lambda: print(*sys.modules))\n")
     loaded = set(scale.build().stdout.split())
-    assert "kbake.build.stamps" in loaded
+    assert "kbake.pipeline.stamps" in loaded
     assert not {"yaml", "jsonschema", "rich", "kbake.plan.expand", "kbake.model.expression"} & loaded

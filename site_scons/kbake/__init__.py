@@ -9,8 +9,9 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from kbake.archive.solution import Solution
 from kbake.model.errors import ArchiveError, KbakeError, NoKernel, NotApplicable
-from kbake.model.solution import Kernel, Solution
+from kbake.model.kernel import Kernel
 
 if TYPE_CHECKING:
     from kbake.archive.library import Library

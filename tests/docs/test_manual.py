@@ -13,8 +13,8 @@ import yaml
 import guides
 from harness import REPOSITORY
 from kbake.backends.registry import BACK_ENDS
-from kbake.build.settings import help_text, parse_settings
 from kbake.cli.main import command_modules, make_parser
+from kbake.pipeline.settings import help_text, parse_settings
 
 PAGES = sorted(
     path for pattern in ("*.md", "docs/*.md", "examples/*/*.md", "runtime/*.md") for path in REPOSITORY.glob(pattern)

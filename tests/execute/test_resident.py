@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from harness import is_running, wait_for
-from kbake.backends.compiler import Step
+from kbake.backends.compiler import Step, StepFailed
 from kbake.execute.memory import Gate
-from kbake.execute.processes import Processes, StepFailed
+from kbake.execute.processes import Processes
 
 GIB = 1 << 30
 SCRIPT = 'while read -r line; do peak=1; echo $$ >&2; eval "$line" >&2; echo $peak; done'

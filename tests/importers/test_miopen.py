@@ -312,7 +312,7 @@ def test_bad_names_and_options(project, out, perf, monkeypatch):
     cli("import", "miopen", perf, "--num-cu", "0", "-o", out).refused("--num-cu", "'0'")
     cli("import", "miopen", perf, "-o", perf).refused("--output")
     cli("import", "miopen", out / "gfx90a68.db", "-o", out).refused("No such file")
-    monkeypatch.setattr("kbake.importers.miopen_db.MAX_TEXT_BYTES", 100)
+    monkeypatch.setattr("kbake.libraries.miopen.importer.database.MAX_TEXT_BYTES", 100)
     cli("import", "miopen", perf, "-o", out).refused("over the limit")
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from kbake.importers.miopen_problem import parse_key
+from kbake.libraries.miopen.importer.problem_key import parse_key
 
 
 def random_problem(chance):

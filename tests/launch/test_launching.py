@@ -17,7 +17,7 @@ import needs
 from harness import Project
 from kbake.launch import cuda, devices
 from kbake.launch.scalars import scalar_bytes
-from kbake.model.solution import KernelArgument
+from kbake.model.kernel import KernelArgument
 from nvidia_tools import for_nvidia
 from rewriting import RELEASED
 from stand_in_cuda import FIRST_CONTEXT, Launched, StandInCuda

@@ -12,8 +12,8 @@ from elftools.elf.elffile import ELFFile
 import kbake
 import unstable
 from harness import cli, opencl
-from kbake.export.kdb_reader import rows
-from kbake.importers.miopen_problem import CONFIG_COLUMNS, parse_key
+from kbake.libraries.miopen.importer.problem_key import CONFIG_COLUMNS, parse_key
+from kbake.libraries.miopen.kdb.reader import rows
 from with_miopen import LIBRARY, MiopenProject, conv, looked_up
 
 DIRECT = ["ConvOclDirectFwd"]

@@ -6,10 +6,10 @@ import random
 import pytest
 
 import needs
-from kbake.miopen.databases import write_database
-from kbake.miopen.problem_files import load_problems
+from kbake.libraries.miopen.databases import write_database
+from kbake.libraries.miopen.problem_files import load_problems
+from kbake.libraries.miopen.use import DbFile
 from kbake.model.errors import KbakeError
-from kbake.model.miopen_use import DbFile
 
 FLAGS = "-n 32 -c 64 -H 56 -W 28 -k 128 -y 3 -x 1 -p 1 -q 0 -u 2 -v 1 -l 1 -j 1 -g 1 -F 1"
 CLEAN = f"conv {FLAGS}"

@@ -2,16 +2,16 @@
 
 import random
 
-from kbake.miopen.problem_files import load_problems
+from kbake.libraries.miopen.problem_files import load_problems
 
 LOGGING = """
 import os
 from contextlib import ExitStack
-from kbake.miopen.problem_files import load_problems
-from kbake.miopen.worker.convolution import Convolution
-from kbake.miopen.worker.loaded import LoadedMiopen
-from kbake.miopen.worker.messages import Device, Setup
-from kbake.miopen.stand_in import build_stand_in
+from kbake.libraries.miopen.problem_files import load_problems
+from kbake.libraries.miopen.worker.convolution import Convolution
+from kbake.libraries.miopen.worker.loaded import LoadedMiopen
+from kbake.libraries.miopen.worker.messages import Device, Setup
+from kbake.libraries.miopen.stand_in import build_stand_in
 
 os.environ["MIOPEN_ENABLE_LOGGING_CMD"] = "1"
 stand_in = build_stand_in([], os.getcwd(), "/usr/bin", lambda step: os.spawnv(os.P_WAIT, step.argv[0], step.argv))

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness import assembly, hip, opencl
-from kbake.export.kdb_reader import rows
+from kbake.libraries.miopen.kdb.reader import rows
 
 KEYS = [
     ("fill.s.o", " -Wa,-defsym,N=1 -mcpu=gfx90a"),

@@ -150,7 +150,7 @@ def test_a_worker_with_another_toolchain_is_refused_by_name(scale, tmp_path, das
 
 def test_a_worker_with_another_kbake_is_refused_by_name(scale, tmp_path, dask, cluster):
     shutil.copytree(REPOSITORY / "site_scons/kbake", tmp_path / "old/kbake", ignore=shutil.ignore_patterns("*.yaml"))
-    (tmp_path / "old/kbake/execute/machine.py").write_text("")
+    (tmp_path / "old/kbake/execute/local_runner.py").write_text("")
     with dask.worker("old", {"PYTHONPATH": tmp_path / "old"}):
         (warning,) = scale.build(cluster).report["warnings"]
     assert "worker old" in warning

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from numbers import Integral
 
-from kbake.model.solution import Solution
+from kbake.archive.solution import Solution
 
 MAX_ANSWERS = 4096
 MAX_BYTES = 64 << 20

@@ -52,7 +52,7 @@ class StoredJob(NamedTuple):
     packed_commands: bytes
     """`Index.commands` unpacks them."""
     key: tuple[str, str] | None
-    """Its name and arguments in MIOpen's kernel DB, where it came from a key list or has a generator."""
+    """Its name and arguments in a kernel DB, where it came from a key list or has a generator."""
 
 
 class EntryPoint(NamedTuple):

@@ -13,8 +13,8 @@ from kbake.archive.answers import Answers
 from kbake.archive.installed import archive_names, find_installed, installed_folders, means_installed
 from kbake.archive.reader import Archive
 from kbake.archive.select import Request, checked_problem
+from kbake.archive.solution import Solution
 from kbake.model.errors import ArchiveError, KbakeError, NoKernel, NotApplicable, brief, suggest
-from kbake.model.solution import Solution
 from kbake.model.target import TargetId
 
 if TYPE_CHECKING:

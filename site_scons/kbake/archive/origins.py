@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from kbake.archive.index import Index, StoredTarget
-from kbake.model import miopen_use
 from kbake.model.arch import Arch
 from kbake.model.expression import ExpressionError
+from kbake.model.provided import STATED_PARAMETERS
 from kbake.model.solver import Config, Pattern, Solver
 from kbake.model.tuning import Tuned, count_distance
 
@@ -21,8 +21,8 @@ def target_origins(index: Index, arch: Arch) -> list[str]:
     That is "tuned", "borrowed" or "default", and "packaged" where a caller has to ask for the config by name.
     """
     solver, targets = index.solver, index.targets
-    if tuple(param.name for param in solver.params) == miopen_use.PARAMETERS:
-        return [str(solver.named(target.config)[miopen_use.ORIGIN]) for target in targets]
+    if tuple(param.name for param in solver.params) in STATED_PARAMETERS:
+        return [str(target.config[1]) for target in targets]
     origins = ["packaged"] * len(targets)
     defaults = {rule.config for rule in solver.defaults}
     for number, target in enumerate(targets):

@@ -34,7 +34,7 @@ class Segment(NamedTuple):
     members: tuple[str, ...]
     """Keys in the store: the blocks', then the index's."""
     packed_bytes: int
-    lent: Mapping[str, tuple[str, int]]
+    used_later: Mapping[str, tuple[str, int]]
     """The block and offset of each object that a later solver uses."""
 
 
@@ -57,9 +57,9 @@ class _Member(NamedTuple):
 
 
 class _Sharing(NamedTuple):
-    borrowed: frozenset[str] = frozenset()
+    stored_earlier: frozenset[str] = frozenset()
     """Objects that an earlier solver holds."""
-    lent: frozenset[str] = frozenset()
+    used_later: frozenset[str] = frozenset()
 
 
 def make_segments(parts: Sequence[SolverPart], store: Store) -> dict[str, Segment]:
@@ -69,7 +69,7 @@ def make_segments(parts: Sequence[SolverPart], store: Store) -> dict[str, Segmen
     lost_jobs: dict[str, list[int]] = {}
     method = (layout.FORMAT_VERSION, blocks.METHOD, blocks.BLOCK_BYTES)
     for part, sharing in zip(parts, _sharing(parts), strict=True):
-        key = digest("segment", method, part.digest, sorted(sharing.borrowed), sorted(sharing.lent))
+        key = digest("segment", method, part.digest, sorted(sharing.stored_earlier), sorted(sharing.used_later))
         segment = store.get(key, Segment)
         if segment and all(map(store.has, segment.members)):
             segments[part.solver] = segment
@@ -101,12 +101,12 @@ def write_archive(path: str, manifest: Manifest, segments: Mapping[str, Segment]
             name: summary._replace(packed_bytes=segments[name].packed_bytes)
             for name, summary in manifest.solvers.items()
         }
-        shared = {name: place for segment in segments.values() for name, place in segment.lent.items()}
+        shared = {name: place for segment in segments.values() for name, place in segment.used_later.items()}
         writer.finish(manifest._replace(solvers=solvers, shared_objects=shared))
 
 
 def _compress(key: str, solver: str, contents: Contents, sharing: _Sharing, store: Store) -> Segment:
-    own = [each for each in contents.objects if each.sha256 not in sharing.borrowed]
+    own = [each for each in contents.objects if each.sha256 not in sharing.stored_earlier]
     runs = list(blocks.split([each.size for each in own], [each.priority for each in own]))
     level = blocks.level_for(len(runs))
 
@@ -141,8 +141,10 @@ def _compress(key: str, solver: str, contents: Contents, sharing: _Sharing, stor
     index = contents.index(names, places)
     keys.append(digest("index", solver, blocks.METHOD, level, sha256(index)))
     packed_bytes += len(compressed(keys[-1], layout.index_member(solver), [index]).data)
-    lent = {each: (names[block], offset) for each in sorted(sharing.lent) for block, offset in [places[each]]}
-    store.put(key, segment := Segment(key, tuple(keys), packed_bytes, lent))
+    used_later = {
+        each: (names[block], offset) for each in sorted(sharing.used_later) for block, offset in [places[each]]
+    }
+    store.put(key, segment := Segment(key, tuple(keys), packed_bytes, used_later))
     return segment
 
 

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from kbake.archive.index import StoredObject
 from kbake.archive.reader import Archive, VariantKey
+from kbake.archive.solution import Solution
 from kbake.model.arguments import PairedArg, divisor_fault, size_fault
 from kbake.model.domain import Domain
 from kbake.model.elements import element_named
 from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
 from kbake.model.expression import Expression, ExpressionError, Scope, Value
+from kbake.model.kernel import Kernel, KernelArgument
 from kbake.model.launch_limits import LaunchLimits
 from kbake.model.object_info import EntryInfo
-from kbake.model.solution import Kernel, KernelArgument, Solution
 from kbake.model.solver import Config, Launch, Solver
 from kbake.model.target import TargetId
 from kbake.model.tuning import Tuned, count_distance

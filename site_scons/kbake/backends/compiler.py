@@ -4,6 +4,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from kbake.backends.host import Identity
@@ -30,6 +31,34 @@ class Printed(NamedTuple):
 
     stdout: bytes
     stderr: str
+
+
+class Ending(Enum):
+    """How a program came to fail. Only an exit says something of its input, and would happen again."""
+
+    EXITED = auto()
+    KILLED = auto()
+    TIMED_OUT = auto()
+    NOT_STARTED = auto()
+
+
+class StepFailed(KbakeError):
+    """A program failed. The message ends with what it printed."""
+
+    def __init__(
+        self,
+        message: str,
+        ending: Ending = Ending.EXITED,
+        printed: Printed | None = None,
+        status: int = 0,
+        how: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.ending = ending
+        self.printed = printed or Printed(b"", "")
+        self.status = status
+        self.how = how
+        """The ending in words, such as "exited with status 1"."""
 
 
 class JobFiles(HashedFiles, Protocol):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kbake.archive.diff import BuildSummary, Diff, ObjectChange, Sides, SolverChange
 from kbake.archive.inventory import ObjectSummary
-from kbake.cli.display import entry_name, pairs
+from kbake.model.display import entry_name, pairs
 from kbake.model.domain import spell
 from kbake.model.quantity import counted, show_bytes
 

@@ -10,6 +10,7 @@ from importlib import import_module
 import kbake
 import kbake.cli.commands
 from kbake.cli.standard_output import OutputError, StandardOutput
+from kbake.libraries.registry import COMMANDS
 from kbake.model.errors import KbakeError, describe_os_error
 from kbake.store.atomic import WriteError
 
@@ -34,9 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def command_modules() -> dict[str, str]:
-    """Each module of `commands` is one command. A trailing underscore lets a keyword be its name."""
+    """Each module of `commands` is one command, and libraries add others. A trailing underscore is not in a name."""
     names = [each.name for each in pkgutil.iter_modules(kbake.cli.commands.__path__)]
-    return {name.rstrip("_"): f"kbake.cli.commands.{name}" for name in names}
+    return dict(sorted(({name.rstrip("_"): f"kbake.cli.commands.{name}" for name in names} | COMMANDS).items()))
 
 
 def make_parser(names: Iterable[str]) -> argparse.ArgumentParser:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kbake.archive.diff import Diff, ObjectChange
 from kbake.cli.changes import growth
-from kbake.cli.display import entry_name
+from kbake.model.display import entry_name
 from kbake.model.errors import KbakeError, brief
 from kbake.model.object_info import EntryInfo
 from kbake.model.quantity import parse_bytes

@@ -28,7 +28,7 @@ class Language(NamedTuple):
     """Whether one of the project's `defines=` applies, given its value."""
     kdb_define_flag: str = "-D"
     kdb_names_processor: bool = True
-    """How MIOpen spells the arguments of this language in a kernel DB's key."""
+    """How a kernel DB's key spells the arguments of this language."""
     kdb_key: Callable[[Job], tuple[str, str] | None] | None = None
     """A job's name and arguments in a kernel DB, where its source, defines and options do not tell it from others."""
     hint: str = ""
@@ -48,7 +48,7 @@ class Language(NamedTuple):
     def plain_kdb_key(
         self, source: str, defines: Iterable[tuple[str, str]], options: Iterable[str], processor: str
     ) -> tuple[str, str]:
-        """A job's name and arguments in a kernel DB, as MIOpen spells them."""
+        """A job's name and arguments in a kernel DB, where nothing else decides them."""
         args = " ".join([*(f"{self.kdb_define_flag}{name}={value}" for name, value in defines), *options])
         return f"{os.path.basename(source)}.o", args + (f" -mcpu={processor}" if self.kdb_names_processor else "")
 

@@ -8,7 +8,6 @@ from kbake.declare.arguments import Arguments
 from kbake.declare.document import Document, Field
 from kbake.declare.instances import load_instances
 from kbake.declare.kernels import KernelSource, load_kernel
-from kbake.declare.keys import Key, load_keys
 from kbake.declare.language import Languages
 from kbake.declare.names import Names
 from kbake.declare.tables import Row, load_problems, load_tuning
@@ -17,7 +16,7 @@ from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.expression import Expression
 from kbake.model.files import Files
 from kbake.model.nearest import Nearest
-from kbake.model.solver import Config, Launch, Pattern, Rule, Solver
+from kbake.model.solver import Config, Pattern, Rule, Solver
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,6 @@ class Declaration:
     rows: Sequence[Row]
     problems: Sequence[Pattern]
     """The rows of problems.csv."""
-    keys: Sequence[Key] = ()
-    """For a solver that is a list of MIOpen's keys."""
     warnings: tuple[str, ...] = ()
     """What the tables hold that was left out, or may be misread."""
 
@@ -40,10 +37,6 @@ def load_solver(
 ) -> Declaration:
     """Faults in the tables go to `mistakes`, so that planning can add its own. Others are raised."""
     folder = os.path.dirname(document.path)
-    if document.top["keys"]:
-        return _read_key_list(files, document, folder)
-    if document.top["miopen"]:
-        return Declaration(_solver_of_keys(folder), folder, document, (), (), ())
     warnings: list[str] = []
     solver, kernels = _read_solver(files, document, languages, warnings)
     rows: list[Row] = []
@@ -53,20 +46,6 @@ def load_solver(
     with mistakes.at():
         problems = load_problems(files, folder, solver, warnings)
     return Declaration(solver, folder, document, kernels, rows, problems, warnings=tuple(warnings))
-
-
-def _read_key_list(files: Files, document: Document, folder: str) -> Declaration:
-    if not files.is_file(path := os.path.join(folder, document.top["keys"].text())):
-        raise KbakeError(f"{document.place('keys')}: no file {brief(path)}; write it with `kbake import keys`")
-    return Declaration(_solver_of_keys(folder), folder, document, (), (), (), load_keys(files, path))
-
-
-def _solver_of_keys(folder: str) -> Solver:
-    """To selection, a key is a problem whose two fields are compiled in."""
-    always, zero = Expression("True"), Expression("0")
-    fields = (Domain("name", "str"), Domain("args", "str"))
-    launch = Launch(always, tuple(Expression(field.name) for field in fields), (), (), (), zero)
-    return Solver(os.path.basename(folder), fields, (), {}, always, (), (Rule(always, ()),), zero, (launch,))
 
 
 def _read_solver(

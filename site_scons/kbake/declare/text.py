@@ -1,9 +1,9 @@
 """The text of a declaration file."""
 
-from kbake.model.files import Files, decode_text, refuse_placeholder
+from kbake.model.files import Files, decode_text, refuse_empty_or_lfs_pointer
 
 
 def read_text(files: Files, path: str, limit: int) -> str:
     data = files.read(path, limit)
-    refuse_placeholder(path, data)
+    refuse_empty_or_lfs_pointer(path, data)
     return decode_text(path, data, "save the file with the encoding UTF-8")

@@ -1,6 +1,5 @@
 """Takes one job to its result: scan, look in the store, else compile, check and publish."""
 
-import re
 import shlex
 import tempfile
 import threading
@@ -9,11 +8,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from kbake.backends.compiler import Compiled, Compiler, JobContext, Product, Step
+from kbake.backends.compiler import Compiled, Compiler, Ending, JobContext, Product, Step, StepFailed
 from kbake.backends.toolbox import Toolbox
 from kbake.execute.entry_points import find_symbol
 from kbake.execute.generators import Generators, printing_step
-from kbake.execute.machine import Machine, Scanned
+from kbake.execute.local_runner import LocalRunner, Scanned
 from kbake.execute.processes import Cancelled, NoWorkers
 from kbake.execute.result import JobInputs, JobResult
 from kbake.execute.scan_ahead import ScanAhead
@@ -27,8 +26,6 @@ from kbake.store.results import Store
 from kbake.store.snapshot import Inputs, Snapshot
 
 _ATTEMPTS = 4
-# A failure that is no verdict on the source. It is told by its words, because a cluster's worker sends only those.
-_CUT_SHORT = re.compile("was stopped|was killed|could not be started|workers died")
 
 Inspect = Callable[[Product], ObjectInfo]
 
@@ -69,14 +66,14 @@ class Execution(NamedTuple):
 class Executor:
     def __init__(
         self,
-        machine: Machine,
+        runner: LocalRunner,
         generators: Generators,
         toolbox: Toolbox,
         store: Store,
         cache: Cache | None,
         workers: Workers | None,
     ) -> None:
-        self._machine = machine
+        self._runner = runner
         self._generators = generators
         self._toolbox = toolbox
         self._store = store
@@ -90,7 +87,7 @@ class Executor:
         """The job's result, if nothing has to be compiled for it."""
         try:
             with self._attempt(job) as (ready, compiler, context):
-                scanned = self.scan_ahead.take(job) or self._machine.scan(ready, compiler, context)
+                scanned = self.scan_ahead.take(job) or self._runner.scan(ready, compiler, context)
                 product = self._fetch(scanned, compiler)
                 return product and self._tracked(
                     job, _checked_result(ready, context, scanned, product, compiler, entries)
@@ -100,15 +97,15 @@ class Executor:
 
     def run(self, job: Job, entries: Collection[str]) -> Execution:
         """An object is stored only if its inputs stood still from before the scan until after the compile."""
-        snapshot = self._machine.snapshot
+        snapshot = self._runner.snapshot
         for _ in range(_ATTEMPTS):
             scans: list[Scanned] = []
             with self._attempt(job, scans) as (ready, compiler, context):
-                scans.append(scanned := self.scan_ahead.take(job) or self._machine.scan(ready, compiler, context))
+                scans.append(scanned := self.scan_ahead.take(job) or self._runner.scan(ready, compiler, context))
                 is_steady = partial(snapshot.steady_since, moment_ns=scanned.started_ns)
                 if not is_steady(scanned.inputs.files):
                     continue
-                with self._alone(scanned.key):
+                with self._key_lock(scanned.key):
                     product, diagnostics = self._fetch(scanned, compiler), ""
                     compiled = product is None
                     if product is None:
@@ -128,15 +125,15 @@ class Executor:
     def compile_plainly(self, job: Job) -> bytes:
         """The object of the job's own commands, run here with no shortcut, and neither looked up nor stored."""
         with self._attempt(job, afresh=True) as (ready, compiler, context):
-            return self._machine.compile(ready, compiler, context._replace(ask=context.run), None).product.code
+            return self._runner.compile(ready, compiler, context._replace(ask=context.run), None).product.code
 
     def _tracked(self, job: Job, result: JobResult) -> JobResult:
         return result._replace(inputs=self._generators.tracked(job, result.inputs)) if job.generator else result
 
     def _compile(self, job: Job, compiler: Compiler, context: JobContext, scanned: Scanned) -> Compiled:
         workers = self._workers if scanned.scan.cacheable and compiler.is_worth_a_worker else None
-        made = workers.compile(job, scanned, self._machine.snapshot) if workers else None
-        return made or self._machine.compile(job, compiler, context, scanned.scan)
+        made = workers.compile(job, scanned, self._runner.snapshot) if workers else None
+        return made or self._runner.compile(job, compiler, context, scanned.scan)
 
     @contextmanager
     def _attempt(
@@ -149,26 +146,26 @@ class Executor:
         compiler = self._toolbox.compiler(job.language, job.arch)
         try:
             ready = self._generators.with_source(job, afresh=afresh)
-            with self._machine.context(ready, compiler) as context:
+            with self._runner.context(ready, compiler) as context:
                 yield ready, compiler, context
         except (Cancelled, WriteError, NoWorkers):
             raise
         except KbakeError as error:
             message = "\n".join([self._generators.with_bare_names(str(error)), *compiler.advice(job, str(error))])
-            is_verdict = scans and not _CUT_SHORT.search(message.partition("\n")[0])
-            inputs = self._steady_inputs(job, scans[0]) if is_verdict else None
+            is_repeatable = scans and (not isinstance(error, StepFailed) or error.ending is Ending.EXITED)
+            inputs = self._steady_inputs(job, scans[0]) if is_repeatable else None
             raise JobFailed(
-                message, _shell_line(self._machine.folder(job), _steps_to_repeat(job, compiler)), inputs
+                message, _shell_line(self._runner.folder(job), _steps_to_repeat(job, compiler)), inputs
             ) from None
 
     def _steady_inputs(self, job: Job, scanned: Scanned) -> JobInputs | None:
         with suppress(InputChanged):
-            if self._machine.snapshot.steady_since(scanned.inputs.files, scanned.started_ns):
+            if self._runner.snapshot.steady_since(scanned.inputs.files, scanned.started_ns):
                 return self._generators.tracked(job, scanned.inputs)
         return None
 
     @contextmanager
-    def _alone(self, key: str) -> Iterator[None]:
+    def _key_lock(self, key: str) -> Iterator[None]:
         """Of two jobs that come to the same key, one compiles, at any job count."""
         with self._busy_changed:
             self._busy_changed.wait_for(lambda: key not in self._busy)
@@ -184,11 +181,9 @@ class Executor:
         try:
             with self._attempt(jobs[0]) as (ready, compiler, context):
                 if jobs[1:]:
-                    found = self._machine.scan_together(
-                        list(map(self._generators.with_source, jobs)), compiler, context
-                    )
+                    found = self._runner.scan_together(list(map(self._generators.with_source, jobs)), compiler, context)
                 else:
-                    found = [self._machine.scan(ready, compiler, context)]
+                    found = [self._runner.scan(ready, compiler, context)]
         except KbakeError:
             return [None] * len(jobs)  # the one to blame fails again in its turn
         for scanned in found:

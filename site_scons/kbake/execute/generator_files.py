@@ -16,7 +16,7 @@ from kbake.model.errors import KbakeError, brief
 from kbake.model.files import HashedFiles, Search
 from kbake.model.job import Generator
 from kbake.store.hashes import InputChanged
-from kbake.store.snapshot import OF_FOLDERS, Inputs, Snapshot, Watch
+from kbake.store.snapshot import OF_FOLDERS, Inputs, RecordingFiles, Snapshot
 from kbake.worker.observations import Observations
 from kbake.worker.observer import NOT_FILES
 
@@ -119,7 +119,7 @@ class _FolderFiles:
     """A snapshot as a generator sees it from its folder, which notes each path that it is asked about."""
 
     def __init__(self, snapshot: Snapshot, folder: str) -> None:
-        self._watch = Watch(snapshot)
+        self._watch = RecordingFiles(snapshot)
         self._folder = folder
 
     @property

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import zstandard
 
-from kbake.backends.compiler import Printed, Step
+from kbake.backends.compiler import Printed, Step, StepFailed
 from kbake.backends.environment import Environment
 from kbake.execute.generator_files import Dependencies, GeneratorFiles
 from kbake.execute.once import Once
-from kbake.execute.processes import Processes, StepFailed
+from kbake.execute.processes import Processes
 from kbake.execute.result import JobInputs
 from kbake.model.digest import digest, sha256
 from kbake.model.errors import KbakeError
@@ -159,14 +159,16 @@ class Generators:
             with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
                 log, given = os.path.abspath(f"{scratch}/.observed"), self._environment.variables
                 variables = {**_VARIABLES, **given, **observing_variables(log, given)}
-                printed = self._processes.run(Step(generator.command), folder, scratch, variables)
+                printed = self._processes.run(
+                    Step(generator.command), folder, scratch, self._processes.conditions._replace(variables=variables)
+                )
                 seen = read_log(log)
         except OSError as error:
             raise WriteError(self._scratch, error) from None
         except StepFailed as error:
-            is_silent = error.printed and not error.printed.stderr.strip()
-            last_words = error.printed.stdout[-_LAST_WORDS_BYTES:] if error.printed and is_silent else b""
-            raise StepFailed(f"the generator {error}\n{last_words.decode(errors='replace')}".strip()) from None
+            last_words = b"" if error.printed.stderr.strip() else error.printed.stdout[-_LAST_WORDS_BYTES:]
+            message = f"the generator {error}\n{last_words.decode(errors='replace')}".strip()
+            raise StepFailed(message, error.ending) from None
         name = os.path.basename(generator.command[0])
         if not printed.stdout.strip():
             message = f"the generator {name} printed nothing; it must write the source to its standard output"

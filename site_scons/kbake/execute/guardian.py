@@ -1,7 +1,8 @@
-"""A script that outlives a killed build just long enough to end its compilers.
+"""A script that outlives a killed build just long enough to end its compilers and remove its temporary folder.
 
 It reads a process group's number when one starts, and its negative when it has ended. A compiler that started
-too late to be announced is known by its output, which goes to a file in memory whose name is the one argument.
+too late to be announced is known by its output, which goes to a file in memory with the name of that folder, whose
+path is the one argument.
 """
 
 import os
@@ -19,11 +20,15 @@ def main() -> None:
             groups.discard(-number)
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
-            if os.readlink(f"/proc/{pid}/fd/2").startswith(f"/memfd:{sys.argv[1]}"):
+            if os.readlink(f"/proc/{pid}/fd/2").startswith(f"/memfd:{os.path.basename(sys.argv[1])}"):
                 groups.add(os.getpgid(int(pid)))
     for group in groups:
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)
+    if os.path.isdir(sys.argv[1]):
+        import shutil  # most builds have no such folder
+
+        shutil.rmtree(sys.argv[1], ignore_errors=True)
 
 
 if __name__ == "__main__":

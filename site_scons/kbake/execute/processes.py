@@ -2,16 +2,18 @@
 
 import ctypes
 import os
+import re
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, NamedTuple
 
-from kbake.backends.compiler import MAX_INPUT_BYTES, Printed, Step
+from kbake.backends.compiler import MAX_INPUT_BYTES, Ending, Printed, Step, StepFailed
 from kbake.execute.memory import Gate
 from kbake.execute.resident import IdleResidents, Resident
 from kbake.model.errors import KbakeError
@@ -19,12 +21,12 @@ from kbake.model.errors import KbakeError
 _MFD_CLOEXEC = 1
 
 
-class StepFailed(KbakeError):
-    """A program failed. The message ends with what it printed."""
+class Conditions(NamedTuple):
+    """What a program runs under."""
 
-    def __init__(self, message: str, printed: Printed | None = None) -> None:
-        super().__init__(message)
-        self.printed = printed
+    variables: Mapping[str, str]
+    """Its whole environment, apart from the folders for temporary files."""
+    timeout: float
 
 
 class Cancelled(KbakeError):
@@ -43,17 +45,19 @@ class _Running(NamedTuple):
 
 class Processes:
     def __init__(self, environment: Mapping[str, str], timeout: float, gate: Gate) -> None:
-        self._environment = environment
-        self._timeout = timeout
+        self.conditions = Conditions(environment, timeout)
+        """Every program runs under these, unless it is given others."""
         self._gate = gate
         self._lock = threading.Lock()
         self._running: dict[int, _Running] = {}
         self._idle = IdleResidents()
         self._stream_name = f"kbake-{os.urandom(8).hex()}"
+        parent = tempfile.gettempdir()
+        self._temporary = f"{parent if re.fullmatch(r'[A-Za-z0-9_./+-]+', parent) else '/tmp'}/{self._stream_name}"
         self._cancelled = False
         self._closed = threading.Event()
         self._guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "guardian.py"), self._stream_name],
+            [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "guardian.py"), self._temporary],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -62,8 +66,8 @@ class Processes:
         )
         threading.Thread(target=self._enforce_deadlines, daemon=True).start()
 
-    def run(self, step: Step, folder: str, scratch: str, variables: Mapping[str, str] | None = None) -> Printed:
-        """`variables` are set on top of the build's environment."""
+    def run(self, step: Step, folder: str, scratch: str, conditions: Conditions | None = None) -> Printed:
+        variables, timeout = conditions or self.conditions
         with self._gate.admitted(), ExitStack() as stack:
             self._end_idle(self._gate.room_for_idle())
             stdout, stderr = stack.enter_context(self._stream()), stack.enter_context(self._stream())
@@ -72,26 +76,25 @@ class Processes:
                 stdin = stack.enter_context(self._stream())
                 stdin.write(os.fsencode(step.stdin))
                 stdin.seek(0)
-            process = self._start(
-                step, folder, {**self._environment, **(variables or {}), **_temporary(scratch)}, (stdin, stdout, stderr)
-            )
+            process = self._start(step, folder, {**variables, **_temporary(scratch)}, (stdin, stdout, stderr))
             try:
-                with self._limited(step, process, (stdout, stderr)) as deadline:
+                with self._limited(step, process, (stdout, stderr), timeout) as deadline:
                     _await_end(process)
             finally:
                 self._end(process)
             output = Printed(_content(stdout), _content(stderr).decode(errors="surrogateescape"))
         if process.returncode:
-            raise self._failure(step, process.returncode, deadline, output)
+            raise self._failure(step, process.returncode, deadline, timeout, output)
         return output
 
-    def ask(self, step: Step, folder: str, scratch: str) -> Printed:
+    def ask(self, step: Step, folder: str, scratch: str, conditions: Conditions | None = None) -> Printed:
         """Gives the step's input to a resident compiler, which is started unless one with that command is idle."""
+        variables, timeout = conditions or self.conditions
         with self._gate.admitted(), ExitStack() as unless_kept:
-            resident = self._resident(step, folder, scratch)
+            resident = self._resident(step, folder, {**variables, **_temporary(scratch)})
             process = resident.process
             unless_kept.callback(self._end_resident, resident)
-            with self._limited(step, process, (resident.stderr,)) as deadline:
+            with self._limited(step, process, (resident.stderr,), timeout) as deadline:
                 if (peak := resident.ask(step.stdin or "")) is None:
                     _await_end(process)
             output = Printed(b"", _content(resident.stderr).decode(errors="surrogateescape"))
@@ -100,8 +103,13 @@ class Processes:
                 self._idle.add(resident)
                 unless_kept.pop_all()
         if peak is None:
-            raise self._failure(step, process.returncode, deadline, output)
+            raise self._failure(step, process.returncode, deadline, timeout, output)
         return output
+
+    def temporary_folder(self) -> str:
+        """A new folder with a plain path. It is removed when this closes, or when this process is killed."""
+        os.makedirs(self._temporary, 0o700, exist_ok=True)
+        return tempfile.mkdtemp(dir=self._temporary)
 
     def cancel(self) -> None:
         """Ends what runs, and starts nothing more."""
@@ -112,14 +120,12 @@ class Processes:
         self.cancel()
         self._closed.set()
         self._end_idle(0)
-        self._guardian.communicate()
+        if self._guardian.returncode is None:
+            self._guardian.communicate()
 
     def _stream(self, buffering: int = -1) -> IO[bytes]:
         """A file in memory. A stray grandchild could hold a pipe open for ever, and a full disk would drop the text."""
         return open(_memfd_create(self._stream_name), "w+b", buffering)
-
-    def _variables(self, scratch: str) -> dict[str, str]:
-        return {**self._environment, **_temporary(scratch)}
 
     def _start(
         self, step: Step, folder: str, variables: Mapping[str, str], streams: Sequence[IO[bytes] | int]
@@ -129,14 +135,21 @@ class Processes:
         stdin, stdout, stderr = streams
         try:
             process = subprocess.Popen(
-                step.argv, cwd=folder, env=variables, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+                step.argv,
+                cwd=folder,
+                env=variables,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+                umask=0o022,
             )
         except OSError as error:
-            raise StepFailed(f"{_name(step)} could not be started: {error.strerror}") from None
+            raise StepFailed(f"{_name(step)} could not be started: {error.strerror}", Ending.NOT_STARTED) from None
         self._tell_guardian(process.pid)
         return process
 
-    def _resident(self, step: Step, folder: str, scratch: str) -> Resident:
+    def _resident(self, step: Step, folder: str, variables: Mapping[str, str]) -> Resident:
         command = (folder, *step.argv)
         while resident := self._idle.take(command):
             if not resident.has_ended():
@@ -145,14 +158,16 @@ class Processes:
         self._end_idle(self._gate.room_for_idle())
         with ExitStack() as unless_started:
             stderr = unless_started.enter_context(self._stream(buffering=0))
-            process = self._start(step, folder, self._variables(scratch), (subprocess.PIPE, subprocess.PIPE, stderr))
+            process = self._start(step, folder, variables, (subprocess.PIPE, subprocess.PIPE, stderr))
             unless_started.pop_all()
         return Resident(command, process, stderr)
 
     @contextmanager
-    def _limited(self, step: Step, process: "subprocess.Popen[bytes]", streams: Sequence[IO[bytes]]) -> Iterator[float]:
+    def _limited(
+        self, step: Step, process: "subprocess.Popen[bytes]", streams: Sequence[IO[bytes]], timeout: float
+    ) -> Iterator[float]:
         """Within the block, the process is killed if it prints too much, or at the deadline that this gives."""
-        running = _Running(time.monotonic() + self._timeout, tuple(stream.fileno() for stream in streams))
+        running = _Running(time.monotonic() + timeout, tuple(stream.fileno() for stream in streams))
         with self._lock:
             self._running[process.pid] = running
         try:
@@ -161,7 +176,7 @@ class Processes:
             with self._lock:
                 del self._running[process.pid]
         if _prints_too_much(running):
-            raise StepFailed(f"{_name(step)} printed over {MAX_INPUT_BYTES:,} bytes, and was stopped")
+            raise StepFailed(f"{_name(step)} printed over {MAX_INPUT_BYTES:,} bytes, and was stopped", Ending.KILLED)
 
     def _end(self, process: "subprocess.Popen[bytes]") -> None:
         _kill(process.pid)
@@ -176,17 +191,17 @@ class Processes:
         for resident in self._idle.take_all_but(most_left):
             self._end_resident(resident)
 
-    def _failure(self, step: Step, status: int, deadline: float, output: Printed) -> KbakeError:
+    def _failure(self, step: Step, status: int, deadline: float, timeout: float, output: Printed) -> KbakeError:
         if self._cancelled:
             return Cancelled()
+        ending, how, remedy = Ending.EXITED, f"exited with status {status}", ""
         if time.monotonic() >= deadline:
-            ending = f"was stopped after {self._timeout:g} seconds; raise timeout= if it needs longer"
+            ending, how = Ending.TIMED_OUT, f"was stopped after {timeout:g} seconds"
+            remedy = "; raise timeout= if it needs longer"
         elif status < 0:
-            ending = f"was killed by signal {-status} ({signal.strsignal(-status)})"
-        else:
-            ending = f"exited with status {status}"
+            ending, how = Ending.KILLED, f"was killed by signal {-status} ({signal.strsignal(-status)})"
         words = os.fsencode(output.stderr.rpartition("End of search list.\n")[2]).decode(errors="replace")
-        return StepFailed(f"{_name(step)} {ending}\n{words}".strip(), output)
+        return StepFailed(f"{_name(step)} {how}{remedy}\n{words}".strip(), ending, output, status, how)
 
     def _tell_guardian(self, number: int) -> None:
         assert self._guardian.stdin

@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 
-from kbake.execute.machine import Scanned
+from kbake.execute.local_runner import Scanned
 from kbake.model.job import Job
 
 _MOST_TOGETHER = 24

@@ -1,1 +1,1 @@
-"""`kbake import`: the files of MIOpen, Tensile and hipBLASLt, as declarations."""
+"""What the importers of all libraries share: reading their files, and writing solver folders."""

@@ -16,7 +16,7 @@ from kbake.importers.result import ImportResult
 from kbake.model.errors import KbakeError, Mistakes
 from kbake.store.atomic import WriteError, write_file
 from kbake.store.hashes import FileHashes
-from kbake.store.snapshot import Snapshot, Watch
+from kbake.store.snapshot import RecordingFiles, Snapshot
 
 _UNPROFILED_FOLDER = f"tuning/{UNPROFILED}"
 """A build reads no subfolder of tuning/, and would refuse a row whose arch has no profile."""
@@ -28,7 +28,7 @@ class Destination:
             raise KbakeError(f"{folder}: this is a file; give --output the folder that holds the solvers")
         self.folder = folder
         self._force = force
-        self._files = Watch(Snapshot(FileHashes(os.curdir, os.devnull)))
+        self._files = RecordingFiles(Snapshot(FileHashes(os.curdir, os.devnull)))
         self._pending: dict[str, bytes] = {}
         self._conflicts = Mistakes()
         projects = (os.path.dirname(kbake.__file__), os.path.dirname(os.path.abspath(folder)))
@@ -111,7 +111,7 @@ def _write(path: str, data: bytes) -> None:
     try:
         write_file(path, data)
     except WriteError as error:
-        raise KbakeError(str(error).replace("build_dir=, dist_dir=", "--output")) from None
+        raise KbakeError(f"{error.outside_a_build}, or choose another folder (--output)") from None
 
 
 def _holds(path: str, data: bytes) -> bool:

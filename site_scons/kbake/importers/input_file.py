@@ -10,12 +10,12 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from pathlib import Path
 
-from kbake.export.kdb_reader import MAGIC
 from kbake.model.errors import KbakeError
-from kbake.model.files import decode_text, refuse_placeholder
+from kbake.model.files import decode_text, refuse_empty_or_lfs_pointer
 from kbake.model.quantity import show_bytes
 
 MAX_DATABASE_BYTES = 16 << 30
+SQLITE_MAGIC = b"SQLite format 3\0"
 _CHUNK = 1 << 20
 
 
@@ -29,8 +29,8 @@ class InputFile:
         self._packed = file.peek(3).startswith(b"BZh")
         self._stream = stack.enter_context(bz2.BZ2File(file)) if self._packed else file
         self._head = self._read()
-        refuse_placeholder(path, self._head)
-        self.is_database = self._head.startswith(MAGIC)
+        refuse_empty_or_lfs_pointer(path, self._head)
+        self.is_database = self._head.startswith(SQLITE_MAGIC)
 
     def chunks(self, limit: int | None = None) -> Iterator[bytes]:
         size = 0

@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from kbake.launch.driver import Driver
 from kbake.launch.scalars import integer_bytes
+from kbake.model.kernel import Kernel, KernelArgument
 from kbake.model.object_info import in_three_dimensions
-from kbake.model.solution import Kernel, KernelArgument
 
 _ALIGNMENT = 8
 

@@ -17,7 +17,7 @@ from kbake.launch.driver import Driver, DriverError
 from kbake.launch.hip import HipDriver, loaded_runtime
 from kbake.launch.workspaces import Buffers, Pool
 from kbake.model.errors import KbakeError, brief
-from kbake.model.solution import Kernel
+from kbake.model.kernel import Kernel
 
 _PORTABLE_CLUSTER, _ALLOW_LARGE_CLUSTERS = 8, 14
 _DEVICE_NAME = re.compile(r"cuda(?::([0-9]{1,9}))?")

@@ -10,14 +10,14 @@ from kbake.launch.scalars import scalar_bytes
 from kbake.launch.streams import ambient_stream, stream_handle
 from kbake.model.arguments import SIZES
 from kbake.model.errors import KbakeError, brief, suggest
-from kbake.model.solution import KernelArgument, Solution
+from kbake.model.kernel import KernelArgument, Launchable
 from kbake.model.target import TargetId
 
 
 class Launcher:
     """It is safe to use from several threads, and takes no lock once its kernels are loaded."""
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Launchable) -> None:
         _check_declared(solution)
         self._solution = solution
         self._vendor = TargetId.parse(solution.arch).vendor
@@ -179,7 +179,7 @@ def _stream_for_interfaces(device: OpenDevice, chosen: int | None, arrays: list[
     return chosen
 
 
-def _check_declared(solution: Solution) -> None:
+def _check_declared(solution: Launchable) -> None:
     for number, kernel in enumerate(solution.kernels, 1):
         parts = {"args": kernel.args, "entry": kernel.entry, "grid": kernel.grid, "block": kernel.block}
         if missing := [f"`{name}`" for name, part in parts.items() if part is None]:

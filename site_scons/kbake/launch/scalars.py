@@ -7,7 +7,7 @@ from typing import Any
 
 from kbake.model.arguments import INTEGER_TYPES, divisor_fault, size_fault
 from kbake.model.errors import KbakeError, brief
-from kbake.model.solution import KernelArgument
+from kbake.model.kernel import KernelArgument
 
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 _BFLOAT_NAN, _BFLOAT_EXPONENT = 0x7FC0, 0x7F80

@@ -32,7 +32,7 @@ class Search(NamedTuple):
     names: tuple[str, ...]
 
 
-def refuse_placeholder(path: str, data: bytes) -> None:
+def refuse_empty_or_lfs_pointer(path: str, data: bytes) -> None:
     """Refuses what a checkout leaves in place of a file that it could not fetch."""
     if data.startswith(b"version https://git-lfs."):
         raise KbakeError(f"{path}: this is a Git LFS pointer, not the file; run `git lfs pull`")

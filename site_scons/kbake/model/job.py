@@ -47,7 +47,7 @@ class Job(NamedTuple):
     details: tuple[tuple[str, str], ...] = ()
     """Named values that only the language's back end understands."""
     key: tuple[str, str] | None = None
-    """Its name and arguments in MIOpen's kernel DB, where they are given and not derived."""
+    """Its name and arguments in a kernel DB, where they are given and not derived."""
     generator: Generator | None = None
     """What prints the last source, which is then only a name."""
     gpu: Gpu | None = None

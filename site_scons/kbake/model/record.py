@@ -5,6 +5,7 @@ default may be absent. So a later kbake can add a field, and both it and this on
 A field that is a `Sequence` becomes a `LazyList`, whose items are checked only when they are used.
 """
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
@@ -208,3 +209,11 @@ def _named(name: object, decoder: _Decoder, data: object) -> object:
         return decoder(data)
     except RecordError as error:
         raise RecordError(f"{str(name)[:60]}: {error}") from None
+
+
+def to_json(record: object) -> str:
+    return json.dumps(as_plain(record))
+
+
+def from_json(kind: type[T], text: str | bytes) -> T:
+    return decode(kind, json.loads(text))

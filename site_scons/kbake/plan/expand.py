@@ -11,7 +11,6 @@ from kbake.plan.coverage import Coverage, assess, is_applicable, not_applicable
 from kbake.plan.defaults import Defaults
 from kbake.plan.findings import NO_FINDINGS, Findings
 from kbake.plan.jobs import JobMaker
-from kbake.plan.keys import expand_keys
 from kbake.plan.plan import Plan
 from kbake.plan.rows import fastest_rows, rows_in_order
 from kbake.plan.sources import Sources
@@ -30,8 +29,6 @@ def expand(
 ) -> Plan:
     """A declaration that is not `sound` is expanded only to find its other mistakes."""
     solver, document = declaration.solver, declaration.document
-    if document.top["keys"]:
-        return expand_keys(declaration, arch, sources)
     mistakes = Mistakes()
     rows: list[Row] = []
     with mistakes.at():

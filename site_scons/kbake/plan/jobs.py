@@ -118,7 +118,7 @@ def _with_kdb_key(job: Job, language: Language) -> Job:
 
 
 def _declared_key(job: Job, language: Language, parts: Mapping[str, str]) -> tuple[str, str]:
-    """`parts` are those of the kernel's `kdb_key`. MIOpen appends the processor to a solver's own arguments."""
+    """`parts` are those of the kernel's `kdb_key`. The processor follows a solver's own arguments."""
     name, args = job.key or language.plain_kdb_key(job.sources[-1], job.defines, job.options, job.arch.processor)
     if "args" in parts:
         suffix = language.plain_kdb_key(name, (), (), job.arch.processor)[1]

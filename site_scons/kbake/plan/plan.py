@@ -7,8 +7,8 @@ from typing import NamedTuple
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
-from kbake.model.miopen_use import MiopenUse
 from kbake.model.naming import target_name
+from kbake.model.provided import Provided
 from kbake.model.solver import Config, Pattern, Solver
 from kbake.model.tuning import Tuned
 from kbake.plan.coverage import Coverage
@@ -57,7 +57,7 @@ class Plan:
     """Why the plan is not whole. Its jobs are compiled, so that the work is kept, and then the build fails."""
     advice: Callable[[int], str] | None = None
     """What to add to the message of a job that has failed."""
-    miopen: MiopenUse | None = None
+    provided: Provided | None = None
 
     def check_is_whole(self) -> None:
         if self.failures:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kbake.declare.language import Language, Languages
 from kbake.model.errors import KbakeError, brief, suggest
-from kbake.model.files import Files, refuse_placeholder
+from kbake.model.files import Files, refuse_empty_or_lfs_pointer
 from kbake.model.job import CommonFlags
 
 MAX_SOURCE_BYTES = 256 << 20
@@ -80,7 +80,7 @@ class Sources:
         for base in ("", *self.source_dirs):
             found = self.movable(os.path.join(base, name))
             if self._files.is_file(path := os.path.join(self._folder, found)):
-                refuse_placeholder(path, self._files.read(path, MAX_SOURCE_BYTES))
+                refuse_empty_or_lfs_pointer(path, self._files.read(path, MAX_SOURCE_BYTES))
                 return (f"./{found}" if found.startswith(("-", "@")) else found), bool(base)
         near = self.names(os.path.dirname(name))
         guess = suggest(os.path.basename(name), near)

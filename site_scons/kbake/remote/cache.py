@@ -40,7 +40,7 @@ class SharedCache:
     """
 
     def __init__(self, backend: CacheBackend, store: Store, warn: Callable[[str], None], *, read_only: bool) -> None:
-        self.owed: set[str] = set()
+        self.pending_uploads: set[str] = set()
         """The keys that were offered, and are not known to have arrived."""
         self._backend = backend
         self._store = store
@@ -53,7 +53,7 @@ class SharedCache:
         self._looked = False
         self._was_denied, self._was_read = False, False
         """A denied read counts as a miss. Only one that succeeds shows that the credentials allow reading at all."""
-        self._patience = PATIENCE_SECONDS
+        self._wait_budget = PATIENCE_SECONDS
         self._waiters, self._charged_until = 0, 0.0
         self._changed = threading.Condition()
         self._reads: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
@@ -78,9 +78,9 @@ class SharedCache:
     def offer(self, key: str) -> None:
         """Starts to copy an entry of the store to the cache, unless it is there."""
         with self._changed:
-            if self._read_only or key in self.owed or self._known.get(key) is _Known.HELD:
+            if self._read_only or key in self.pending_uploads or self._known.get(key) is _Known.HELD:
                 return
-            self.owed.add(key)
+            self.pending_uploads.add(key)
             self._sending += 1
             self._writes.put(partial(self._write, key))
 
@@ -157,7 +157,7 @@ class SharedCache:
                 self._answered(started, len(data))
                 with self._changed:
                     self._known[key] = _Known.HELD
-                    self.owed.discard(key)
+                    self.pending_uploads.discard(key)
         except Exception as error:
             self._trouble(f"cannot be written to ({describe(error)}); results are kept locally only")
             self._writing = False
@@ -177,25 +177,25 @@ class SharedCache:
         if time.monotonic() - started <= _PROMPT_SECONDS + size / _PROMPT_BYTES_A_SECOND:
             with self._changed:
                 self._charge()
-                self._patience = min(PATIENCE_SECONDS, self._patience + _PROMPT_SECONDS)
+                self._wait_budget = min(PATIENCE_SECONDS, self._wait_budget + _PROMPT_SECONDS)
 
     def _wait(self, done: Callable[[], bool]) -> None:
         with self._changed:
             self._charge()
             self._waiters += 1
             while self._reading and not done():
-                if self._patience <= 0:
+                if self._wait_budget <= 0:
                     self._trouble(f"kept the build waiting for {PATIENCE_SECONDS:g} seconds; it goes on without it")
                     self.cancel()
                 else:
-                    self._changed.wait(self._patience)
+                    self._changed.wait(self._wait_budget)
                     self._charge()
             self._waiters -= 1
 
     def _charge(self) -> None:
         now = time.monotonic()
         if self._waiters:
-            self._patience -= now - self._charged_until
+            self._wait_budget -= now - self._charged_until
         self._charged_until = now
 
     def _trouble(self, words: str) -> None:

@@ -7,10 +7,9 @@ import os
 from collections.abc import Callable, Mapping
 from typing import cast
 
-from kbake.backends.compiler import MAX_INPUT_BYTES, Compiled
+from kbake.backends.compiler import MAX_INPUT_BYTES, Compiled, Ending, StepFailed
 from kbake.backends.portable import external_folders
-from kbake.execute.machine import Scanned
-from kbake.execute.processes import StepFailed
+from kbake.execute.local_runner import Scanned
 from kbake.model.job import Job
 from kbake.model.record import decode
 from kbake.remote.scheduler import Scheduler
@@ -42,13 +41,15 @@ class Cluster:
                 reply = self._compile_on(worker, job, scanned, snapshot, job_kind)
             except WorkerLost:
                 if (losses := losses + (not worker.refused)) == _MOST_WORKERS_LOST:
-                    raise StepFailed(f"{losses} workers died while they ran it; it may need more memory") from None
+                    raise StepFailed(
+                        f"{losses} workers died while they ran it; it may need more memory", Ending.KILLED
+                    ) from None
                 continue
             finally:
                 self._pool.release(worker)
             if reply.failure:
                 first, _, rest = reply.failure.partition("\n")
-                raise StepFailed(f"{first} (on worker {worker.name})\n{rest}".strip())
+                raise StepFailed(f"{first} (on worker {worker.name})\n{rest}".strip(), reply.ending)
             if reply.mismatch:
                 if not worker.unfit:
                     source = os.path.normpath(job.path(job.sources[-1]))

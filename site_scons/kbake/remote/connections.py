@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
 from kbake.backends.compiler import Compiled
-from kbake.execute.machine import Scanned
+from kbake.execute.local_runner import Scanned
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
 from kbake.model.urls import without_secrets
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 
 
 def open_cache(
-    place: str, root: str, store: Store, warn: Callable[[str], None], owed: Iterable[str], *, read_only: bool
+    place: str, root: str, store: Store, warn: Callable[[str], None], pending_uploads: Iterable[str], *, read_only: bool
 ) -> SharedCache:
-    """`owed` are the entries that an earlier build could not send."""
+    """`pending_uploads` are the entries that an earlier build could not send."""
     backend = open_backend(place, root, read_only=read_only)
     label = f"cache={without_secrets(place)}"
     cache = SharedCache(backend, store, lambda words: warn(f"{label} {words}"), read_only=read_only)
-    for key in owed:
+    for key in pending_uploads:
         cache.offer(key)
     return cache
 
@@ -44,17 +44,17 @@ class ClusterConnection:
         self._warn = warn
         self._cluster: Cluster | None = None
         self._threads = 0
-        self._users: set[object] = set()
+        self._requesters: set[object] = set()
         self._lock = threading.Lock()
 
-    def expect(self, users: Collection[object]) -> None:
+    def expect(self, requesters: Collection[object]) -> None:
         """Keeps the connection open, once it is made, until each of these has been released."""
-        self._users.update(users)
+        self._requesters.update(requesters)
 
-    def connect(self, user: object, requirements: Requirements, local_threads: int, scratch: str) -> int:
+    def connect(self, requester: object, requirements: Requirements, local_threads: int, scratch: str) -> int:
         """Tells how many threads the workers have."""
         with self._lock:
-            self._users.add(user)
+            self._requesters.add(requester)
             if not self._cluster:
                 label = f"cluster={without_secrets(self._address)}"
                 try:
@@ -74,10 +74,10 @@ class ClusterConnection:
         cluster = self._cluster
         return cluster.compile(job, scanned, snapshot) if cluster else None
 
-    def release(self, user: object) -> None:
+    def release(self, requester: object) -> None:
         with self._lock:
-            self._users.discard(user)
-            if not self._users:
+            self._requesters.discard(requester)
+            if not self._requesters:
                 self.close()
 
     def close(self) -> None:

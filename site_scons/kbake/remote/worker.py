@@ -12,10 +12,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kbake.backends.compiler import Compiler, JobContext
+from kbake.backends.compiler import Compiler, Ending, JobContext
 from kbake.backends.registry import COMPILER_VARIABLES
 from kbake.backends.toolbox import Toolbox
-from kbake.execute.machine import Machine
+from kbake.execute.local_runner import LocalRunner
 from kbake.execute.memory import Gate, available_memory
 from kbake.execute.processes import Cancelled, Processes
 from kbake.model.digest import sha256
@@ -48,6 +48,7 @@ class Reply(NamedTuple):
     sealed: bytes = b""
     """The object and the compiler's words."""
     failure: str = ""
+    ending: Ending = Ending.EXITED
     mismatch: str = ""
     """Why the job would not be the same here as on the driver."""
 
@@ -111,7 +112,7 @@ class _Mirror:
         budget = min(available_memory(), worker.memory_manager.memory_limit or 1 << 62)
         gate = Gate(worker.state.nthreads, budget, max(1, requirements.job_memory))
         self._processes = Processes(self._toolbox.environment.variables, requirements.timeout or float("inf"), gate)
-        self._machine = Machine(self._snapshot, self._processes, self._folder)
+        self._runner = LocalRunner(self._snapshot, self._processes, self._folder)
 
     def objection(self) -> str:
         for (language, arch), wanted in self._requirements.facts.items():
@@ -142,18 +143,18 @@ class _Mirror:
             sources=tuple(map(self._moved, job.sources)),
             includes=tuple(map(self._moved, job.includes)),
         )
-        os.makedirs(self._machine.folder(job), exist_ok=True)  # none of its files need lie there
+        os.makedirs(self._runner.folder(job), exist_ok=True)  # none of its files need lie there
         started, tools = time.time_ns(), Inputs({path: self._snapshot.state(path) for path in compiler.programs})
         try:
-            with self._machine.context(job, compiler) as context:
+            with self._runner.context(job, compiler) as context:
                 if files is not None and (mismatch := self._mismatch(job, compiler, context, key, files)):
                     return Reply(mismatch=mismatch)
                 scan = compiler.scan(job, context) if compiler.compiles_sooner_after_scan else None
-                product, diagnostics = self._machine.compile(job, compiler, context, scan)
+                product, diagnostics = self._runner.compile(job, compiler, context, scan)
         except (Cancelled, WriteError):
             raise
         except KbakeError as error:
-            return Reply(failure=str(error).replace(self._root, ""))
+            return Reply(failure=str(error).replace(self._root, ""), ending=getattr(error, "ending", Ending.EXITED))
         if not self._snapshot.steady_since(tools, started):
             raise KbakeError("its toolchain was touched during the build")
         return Reply(seal(key, (product, diagnostics.replace(self._root, ""))))
@@ -167,7 +168,7 @@ class _Mirror:
 
     def _mismatch(self, job: Job, compiler: Compiler, context: JobContext, key: str, files: Mapping[str, str]) -> str:
         try:
-            scanned = self._machine.scan(job, compiler, context)
+            scanned = self._runner.scan(job, compiler, context)
         except KbakeError as error:
             lines = str(error).replace(self._root, "").splitlines()
             return next((line for line in lines if "error" in line), lines[0])

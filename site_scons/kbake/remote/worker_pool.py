@@ -52,11 +52,11 @@ class WorkerPool:
         self._stopped = threading.Event()
         self._started: float | None = None
         self._failure = ""
-        self._patience = min(_NO_WORKER_SECONDS, requirements.timeout or _NO_WORKER_SECONDS)
-        self._no_worker = f"there was no worker for {self._patience:g} seconds; start some, and run the build again"
+        self._wait_budget = min(_NO_WORKER_SECONDS, requirements.timeout or _NO_WORKER_SECONDS)
+        self._no_worker = f"there was no worker for {self._wait_budget:g} seconds; start some, and run the build again"
 
     def await_threads(self, say: Callable[[str], None]) -> int:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._wait_budget
         if (workers := self._scheduler.workers()) == {}:
             say(f"{self._scheduler.label}: waiting for a worker")
         while not workers:
@@ -153,7 +153,7 @@ class WorkerPool:
                 self._changed.notify_all()
             if workers:
                 last_seen = time.monotonic()
-            elif time.monotonic() > last_seen + self._patience:
+            elif time.monotonic() > last_seen + self._wait_budget:
                 return self.stop(self._no_worker)
             self._stopped.wait(_POLL_SECONDS)
         return None

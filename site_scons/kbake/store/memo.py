@@ -8,7 +8,7 @@ from kbake.model.digest import digest
 from kbake.model.record import decode
 from kbake.store.atomic import write_file
 from kbake.store.record import read_record, seal, unseal
-from kbake.store.snapshot import Inputs, Snapshot, Watch
+from kbake.store.snapshot import Inputs, RecordingFiles, Snapshot
 
 T = TypeVar("T")
 
@@ -56,16 +56,16 @@ class Memo:
     def put(self, name: str, context: object, inputs: Inputs, value: object) -> None:
         self._records.put(name, _Answer(digest(context), inputs, value))
 
-    def remember(self, name: str, kind: type[T], context: object, compute: Callable[[Watch], T]) -> T:
+    def remember(self, name: str, kind: type[T], context: object, compute: Callable[[RecordingFiles], T]) -> T:
         return self.remember_with_paths(name, kind, context, compute)[0]
 
     def remember_with_paths(
-        self, name: str, kind: type[T], context: object, compute: Callable[[Watch], T]
+        self, name: str, kind: type[T], context: object, compute: Callable[[RecordingFiles], T]
     ) -> tuple[T, Iterable[str]]:
         """The answer and the paths behind it, for a further answer that builds on this one."""
         if answer := self._current(name, context):
             return decode(kind, answer.value), answer.inputs.states
-        value = compute(watch := Watch(self._snapshot))
+        value = compute(watch := RecordingFiles(self._snapshot))
         self.put(name, context, self._snapshot.inputs(watch.paths), value)
         return value, watch.paths
 
@@ -82,8 +82,8 @@ class ChainedMemo:
         self._memo = memo
         self._paths: dict[str, None] = {}
 
-    def remember(self, name: str, kind: type[T], context: object, compute: Callable[[Watch], T]) -> T:
-        def compute_after_the_others(watch: Watch) -> T:
+    def remember(self, name: str, kind: type[T], context: object, compute: Callable[[RecordingFiles], T]) -> T:
+        def compute_after_the_others(watch: RecordingFiles) -> T:
             value = compute(watch)
             watch.paths |= self._paths
             return value

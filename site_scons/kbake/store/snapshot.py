@@ -148,7 +148,7 @@ class Snapshot:
         return tuple(tuple(group) for group in groups.values() if len(group) > 1)
 
 
-class Watch:
+class RecordingFiles:
     """`HashedFiles` over a snapshot, which notes each path that it is asked about."""
 
     def __init__(self, snapshot: Snapshot) -> None:

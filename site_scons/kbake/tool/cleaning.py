@@ -3,14 +3,13 @@
 import os
 from collections.abc import Mapping
 
-from kbake.build.delivered import Delivered
-from kbake.build.exports import declare_exports
-from kbake.build.folders import Folders
-from kbake.build.install import Installation, list_path
-from kbake.build.kernel_dbs import delivered_dbs
-from kbake.build.project import Project
-from kbake.build.report import may_replace_report
 from kbake.model.job import SIDE_FILE_FOLDER
+from kbake.pipeline.delivered import Delivered
+from kbake.pipeline.exports import declare_exports
+from kbake.pipeline.folders import Folders
+from kbake.pipeline.install import Installation, list_path
+from kbake.pipeline.project import Project
+from kbake.pipeline.report import may_replace_report
 from kbake.tool.nodes import Environment, Node
 from kbake.tool.session import Session
 
@@ -23,16 +22,15 @@ def declare_cleaning(
     chosen = () if "all" in settings.arch else settings.arch
     targets = project.targets(chosen or _built(project, folders))
     archives = [session.nodes.file(f"{folders.archives}/{package.archive_name(target)}") for target in targets]
-    exports = declare_exports(package, project.archs(targets), settings, session.environ, None) if targets else {}
-    files = [f"{folders.dist}/{export.path}" for each in exports.values() for export in each]
-    kdb_folders = {os.path.dirname(path) for path in files if path.endswith(".kdb")}
-    delivered = [path for target in targets for path in delivered_dbs(session.saved.records, package.name, target)]
-    files += [path for path in delivered if os.path.dirname(path) in kdb_folders]
+    exports = declare_exports(project.export_options(targets)) if targets else []
+    delivered, files = Delivered(folders.build), [f"{folders.dist}/{export.path}" for export in exports]
+    for export in exports:
+        files += delivered.companions(os.path.dirname(f"{folders.dist}/{export.path}"), export.path)
     files += filter(may_replace_report, [f"{folders.build}/report.json"])
     files += [list_path(folders, package, target) for target in targets]
 
     def delivered_in(tree: str) -> list[Node]:
-        return list(map(fs.Entry, Delivered(folders.build).removable(tree)))
+        return list(map(fs.Entry, delivered.removable(tree)))
 
     trees = [node for name in ("targets", SIDE_FILE_FOLDER) for node in delivered_in(f"{folders.build}/{name}")]
     env.Clean(

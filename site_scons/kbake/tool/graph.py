@@ -5,12 +5,12 @@ from functools import partial
 
 from SCons.Script import GetOption
 
-from kbake.build.exports import declare_exports
-from kbake.build.spec import PackageSpec
-from kbake.build.work import Steps, in_background
-from kbake.export.export import Export
+from kbake.formats.interface import Export
 from kbake.model.errors import KbakeError
 from kbake.model.target import TargetId
+from kbake.pipeline.exports import declare_exports
+from kbake.pipeline.spec import PackageSpec
+from kbake.pipeline.work import Steps, in_background
 from kbake.tool.cleaning import declare_cleaning
 from kbake.tool.inputs import PackageInputs
 from kbake.tool.nodes import Environment, Marker, Node
@@ -65,9 +65,7 @@ class Graph:
             self._targets = self._project.targets(session.settings.arch)
             if session.settings.format == ("kbake",):
                 return []
-            archs = self._project.archs(self._targets)
-            exports = declare_exports(self._spec.package, archs, session.settings, session.environ, None)
-            return [export for each in exports.values() for export in each]
+            return declare_exports(self._project.export_options(self._targets))
         except KbakeError as error:
             self._refusal = error
             return []

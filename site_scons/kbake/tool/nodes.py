@@ -14,8 +14,8 @@ from typing import Any, Protocol
 import SCons.Errors
 import SCons.Node.Python
 
-from kbake.build.work import Steps, Work
 from kbake.model.errors import KbakeError
+from kbake.pipeline.work import Steps, Work
 
 Node = Any
 Environment = Any

@@ -8,10 +8,10 @@ import SCons.Errors
 import SCons.Node.FS
 
 from kbake.backends.registry import LANGUAGES
-from kbake.build.spec import PackageSpec
 from kbake.model.errors import KbakeError, brief, describe_os_error, suggest
 from kbake.model.job import CommonFlags
 from kbake.model.package import Package
+from kbake.pipeline.spec import PackageSpec
 from kbake.tool.graph import Graph
 from kbake.tool.inputs import PackageInputs
 from kbake.tool.nodes import Environment, Node

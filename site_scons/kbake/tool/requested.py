@@ -3,9 +3,9 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 
-from kbake.build.project import Project
 from kbake.model.name_patterns import split_target_name
 from kbake.model.target import TargetId
+from kbake.pipeline.project import Project
 from kbake.tool.session import Session
 
 

@@ -8,15 +8,15 @@ from contextlib import suppress
 
 from SCons import Script
 
-from kbake.build.build import Build
-from kbake.build.folders import Folders
-from kbake.build.project import Project
-from kbake.build.report import Refused, Report
-from kbake.build.run import Mode, SavedState
-from kbake.build.settings import help_text, parse_settings
-from kbake.build.spec import PackageSpec
 from kbake.model.errors import JobsFailed, KbakeError, describe_os_error
 from kbake.model.lazy import locked_property
+from kbake.pipeline.build import Build
+from kbake.pipeline.folders import Folders
+from kbake.pipeline.project import Project
+from kbake.pipeline.report import Refused, Report
+from kbake.pipeline.run import Mode, SavedState
+from kbake.pipeline.settings import help_text, parse_settings
+from kbake.pipeline.spec import PackageSpec
 from kbake.tool.nodes import Environment, Marker, Nodes
 from kbake.tool.signatures import Signatures
 

@@ -5,10 +5,10 @@ from functools import partial
 
 from SCons.Script import GetOption
 
-from kbake.build.package_build import PackageBuild
-from kbake.build.spec import PackageSpec
-from kbake.build.work import Steps
 from kbake.model.errors import KbakeError
+from kbake.pipeline.package_build import PackageBuild
+from kbake.pipeline.spec import PackageSpec
+from kbake.pipeline.work import Steps
 from kbake.tool.inputs import PackageInputs
 from kbake.tool.nodes import Environment, Marker, Node, Stage
 from kbake.tool.session import Session

@@ -12,8 +12,8 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import TypeVar
 
+from kbake.archive.solution import Solution
 from kbake.model.errors import KbakeError
-from kbake.model.solution import Solution
 from kbake.tune.outcome import Device, Outcome, Problem
 
 T = TypeVar("T")

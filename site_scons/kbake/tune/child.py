@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
 
+from kbake.archive.solution import Solution
 from kbake.launch.driver import DriverError
 from kbake.model.errors import KbakeError
-from kbake.model.solution import Solution
 from kbake.tune.gpu import Gpu
 from kbake.tune.outcome import Outcome
 

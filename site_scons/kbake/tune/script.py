@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.typing import NDArray
 
+from kbake.archive.solution import Solution
 from kbake.launch.launcher import Launcher
 from kbake.model.arguments import WORKSPACE
 from kbake.model.errors import KbakeError, brief, suggest
-from kbake.model.solution import KernelArgument, Solution
+from kbake.model.kernel import KernelArgument
 from kbake.tune.outcome import Problem
 
 Array = NDArray[Any]

@@ -6,8 +6,8 @@ from statistics import median
 
 import numpy
 
+from kbake.archive.solution import Solution
 from kbake.model.arguments import WORKSPACE
-from kbake.model.solution import Solution
 from kbake.tune.gpu import Gpu
 from kbake.tune.outcome import Outcome
 from kbake.tune.script import Case, Script

@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 from kbake.archive.library import Library, open_package
 from kbake.archive.reader import Archive
+from kbake.archive.solution import Solution
 from kbake.model.digest import digest, sha256
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
-from kbake.model.solution import Solution
 from kbake.model.solver import Solver
 from kbake.model.target import TargetId
 from kbake.tune.candidate_runner import CandidateRunner

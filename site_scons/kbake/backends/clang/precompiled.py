@@ -28,7 +28,17 @@ from typing import NamedTuple
 from kbake.backends.clang.options import RULES
 from kbake.backends.clang.preprocessing import listing_flags
 from kbake.backends.clang.source_start import Start, Text, read_text, starts_of, without_start
-from kbake.backends.compiler import MAX_INPUT_BYTES, Compiled, JobContext, JobFiles, Scan, Step, run_steps
+from kbake.backends.compiler import (
+    MAX_INPUT_BYTES,
+    Compiled,
+    Ending,
+    JobContext,
+    JobFiles,
+    Scan,
+    Step,
+    StepFailed,
+    run_steps,
+)
 from kbake.backends.scanning.headers import parse_depfile, tidy
 from kbake.backends.scanning.options import Effect
 from kbake.model.digest import sha256
@@ -158,7 +168,7 @@ class PrecompiledHeaders:
         try:
             made = run_steps([steps[0]._replace(argv=[*steps[0].argv, *_for_front_end(words)]), *steps[1:]], context)
         except KbakeError as error:
-            if "timeout=" in str(error):
+            if isinstance(error, StepFailed) and error.ending is Ending.TIMED_OUT:
                 raise
             return None  # only the plain command's failure counts, since that is the one that a user can repeat
         kept = [symbol for symbol in prelude.precompiled.symbols if symbol + b"\0" in made.product.code]

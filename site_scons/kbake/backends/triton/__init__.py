@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from kbake.backends.interface import BackEnd, Variable
+from kbake.backends.triton.details import OWN_DEFINES
 from kbake.declare.language import Language
 
 if TYPE_CHECKING:
@@ -38,13 +39,6 @@ def _kdb_key(job: Job) -> tuple[str, str]:
     words = [*details, *(f"-D{name}={value}" for name, value in job.defines), *job.options]
     return f"{os.path.basename(job.sources[-1])}.o", " ".join([*words, f"-mcpu={job.arch.processor}"])
 
-
-# The names of a job's details.
-ENTRY = "entry"
-OWN_DEFINES = "defines"
-"""The names of the kernel's own defines. The others are the package's, and need not be parameters of the kernel."""
-TYPE_OF = "signature."
-"""Comes before a parameter's name."""
 
 # Triton's variables that decide its code. Those of the first list put no line number and no path into the object.
 LAYOUT_FREE_VARIABLES = (

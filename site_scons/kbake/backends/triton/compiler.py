@@ -12,25 +12,16 @@ from kbake.backends.compiler import OBJECT, Compiled, Compiler, JobContext, Prod
 from kbake.backends.host import Identity
 from kbake.backends.objects import check_object
 from kbake.backends.portable import external_folders, portable_job
-from kbake.backends.triton import ENTRY, LAYOUT_FREE_VARIABLES, OWN_DEFINES, TYPE_OF
-from kbake.backends.triton.messages import (
-    REPLY,
-    Imports,
-    Installation,
-    Kernel,
-    Launch,
-    ReadFile,
-    Request,
-    from_json,
-    to_json,
-)
+from kbake.backends.triton import LAYOUT_FREE_VARIABLES
+from kbake.backends.triton.details import ENTRY, OWN_DEFINES, TYPE_OF
+from kbake.backends.triton.messages import REPLY, Imports, Installation, Kernel, Launch, ReadFile, Request
 from kbake.backends.triton.spellings import parse_type
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.files import Search
 from kbake.model.job import Job
 from kbake.model.object_info import Argument, ObjectInfo
-from kbake.model.record import decode
+from kbake.model.record import decode, from_json, to_json
 from kbake.model.target import TargetId
 from kbake.model.tool_version import ToolVersion
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kbake.backends.triton import ENTRY, OWN_DEFINES, TYPE_OF
+from kbake.backends.triton.details import ENTRY, OWN_DEFINES, TYPE_OF
 from kbake.backends.triton.spellings import parse_option, parse_type
 from kbake.declare.document import Field
 from kbake.declare.kernel_text import KernelText

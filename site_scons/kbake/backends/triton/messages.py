@@ -1,13 +1,9 @@
 """What the build and a Triton worker tell each other, as JSON. Paths in a reply are absolute."""
 
-import json
 from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from kbake.model.files import Search
-from kbake.model.record import as_plain, decode
-
-T = TypeVar("T")
 
 REPLY = "reply.json"
 """The file that a worker writes beside the object."""
@@ -79,11 +75,3 @@ class Launch(NamedTuple):
     """The types of what is passed at launch, in the function's order."""
     files: tuple[ReadFile, ...]
     """The project's files that it was made of."""
-
-
-def to_json(message: object) -> str:
-    return json.dumps(as_plain(message))
-
-
-def from_json(kind: type[T], text: str) -> T:
-    return decode(kind, json.loads(text))

@@ -10,11 +10,12 @@ from kbake.backends.host import Host
 from kbake.backends.programs import Probe
 from kbake.backends.triton import BACK_END
 from kbake.backends.triton.compiler import WORKER, Install, Triton
-from kbake.backends.triton.messages import ASK_PROCESSORS, Installation, from_json
+from kbake.backends.triton.messages import ASK_PROCESSORS, Installation
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.files import Files
 from kbake.model.lazy import locked_property
+from kbake.model.record import from_json
 from kbake.model.target import TargetId
 from kbake.worker import observations, observer
 

@@ -8,13 +8,13 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from pkgutil import resolve_name
 
 from kbake.archive.diff import Diff, compare
 from kbake.cli.changes import ChangeLine, change_lines, growth, title
-from kbake.cli.display import add_json_option, print_json, printable
+from kbake.cli.opening import READERS, inventories
 from kbake.cli.regressions import GrowthLimit, Regression, excess_growth, regressions
-from kbake.export.kdb_code import compare_code
-from kbake.export.opening import inventories
+from kbake.model.display import add_json_option, print_json, printable
 from kbake.model.errors import MOST_SHOWN, KbakeError, brief, suggest
 
 CHECK_FAILED = 3
@@ -61,6 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _compare_code(arguments: argparse.Namespace, checks: Sequence[str]) -> int:
     if arguments.max_growth or {"tuning", "spills"}.intersection(checks):
         raise KbakeError("--code compares only the code; drop it, or check only coverage and change")
+    compare_code = next(resolve_name(each.code_diff) for each in READERS.values() if each.code_diff)
     diff = compare_code(arguments.old, arguments.new)
     keys = {"changed": diff.changed, "removed": diff.removed, "added": diff.added}
     if arguments.json:

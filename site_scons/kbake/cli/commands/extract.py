@@ -4,7 +4,7 @@ import argparse
 import os
 
 from kbake.archive.reader import Archive
-from kbake.export.opening import best_paths, open_file
+from kbake.cli.opening import best_paths, open_file
 from kbake.model.digest import sha256
 from kbake.model.quantity import counted
 from kbake.store.atomic import WriteError, write_file

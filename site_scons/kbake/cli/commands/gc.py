@@ -2,7 +2,7 @@
 
 import argparse
 
-from kbake.cli.display import add_json_option, print_json
+from kbake.model.display import add_json_option, print_json
 from kbake.model.errors import KbakeError
 from kbake.model.quantity import parse_bytes, parse_seconds, show_bytes
 from kbake.store.gc import collect

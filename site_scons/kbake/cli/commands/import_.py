@@ -1,20 +1,22 @@
-"""Turn the tuning of MIOpen, Tensile or hipBLASLt into solver folders, or kernel keys into a list."""
+"""Turn another library's tuning into solver folders, or kernel keys into a list."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
-from kbake.cli.display import add_json_option, print_json, print_table
+from kbake.libraries.registry import IMPORTERS
+from kbake.model.display import add_json_option, print_json, print_table
 from kbake.model.errors import KbakeError
 from kbake.model.quantity import counted
 from kbake.model.target import TargetId
 
 if TYPE_CHECKING:
-    from kbake.importers.result import RowCounts
+    from kbake.importers.result import ImportResult, RowCounts
 
 
 class _SolverSummary(NamedTuple):
@@ -26,35 +28,28 @@ class _SolverSummary(NamedTuple):
 
 def configure(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_subparsers(dest="kind", required=True, metavar="KIND")
-    for name, summary, inputs, origin in (
-        ("miopen", "Import perf DBs and find DBs.", "a perf DB or a find DB, plain or .bz2", "name"),
-        ("tensile", "Import the library logic of Tensile or hipBLASLt.", "a logic file, or a folder of them", "header"),
-    ):
+    for name, summary, inputs, _, origin in IMPORTERS.values():
         kind = kinds.add_parser(name, help=summary, description=summary)
         kind.add_argument("paths", metavar="PATH", nargs="+", help=inputs)
+        if not origin:
+            kind.add_argument("-o", "--output", metavar="FILE", help="where the list goes (standard output)")
+            kind.add_argument("--force", action="store_true", help="replace the file if it differs")
+            continue
         kind.add_argument("-o", "--output", default="kernels", metavar="DIR", help="where the solvers go (kernels)")
         kind.add_argument("--arch", help=f"the target ID, in place of that in the file's {origin}")
         kind.add_argument("--num-cu", metavar="N", help=f"the CU count, in place of that in the file's {origin}")
         kind.add_argument("--force", action="store_true", help="replace tuning files that differ; never a solver.yaml")
         add_json_option(kind)
-    summary = "List the keys of kernel DBs and logs, as JSON lines."
-    keys = kinds.add_parser("keys", help=summary, description=summary)
-    keys.add_argument("paths", metavar="PATH", nargs="+", help="a .kdb, a .ukdb or a MIOPEN_LOG_LEVEL=6 log, or .bz2")
-    keys.add_argument("-o", "--output", metavar="FILE", help="where the list goes (standard output)")
-    keys.add_argument("--force", action="store_true", help="replace the file if it differs")
 
 
 def run(arguments: argparse.Namespace) -> None:
     # The importers load YAML and SQLite, so they are imported only here: every other command loads this module too.
-    if arguments.kind == "keys":
-        _import_keys(arguments)
-    else:
-        _import_tuning(arguments)
+    importer = IMPORTERS[arguments.kind]
+    (_import_tuning if importer.device_from else _import_keys)(arguments, resolve_name(importer.function))
 
 
-def _import_keys(arguments: argparse.Namespace) -> None:
+def _import_keys(arguments: argparse.Namespace, read_keys: Callable[..., tuple[str, list[RowCounts]]]) -> None:
     from kbake.importers.destination import write_list
-    from kbake.importers.keys import read_keys
 
     text, files = read_keys(arguments.paths)
     _refuse_nothing(bool(text), files, "key")
@@ -67,16 +62,14 @@ def _import_keys(arguments: argparse.Namespace) -> None:
     print(*_account(files, "key"), sep="\n", file=sys.stderr)
 
 
-def _import_tuning(arguments: argparse.Namespace) -> None:
+def _import_tuning(arguments: argparse.Namespace, read: Callable[..., ImportResult]) -> None:
     from kbake.importers.destination import Destination
     from kbake.importers.draft import parse_num_cu
-    from kbake.importers.miopen import read_miopen
-    from kbake.importers.tensile import read_tensile
 
     arch = None if arguments.arch is None else TargetId.parse(arguments.arch)
     num_cu = None if arguments.num_cu is None else parse_num_cu(arguments.num_cu, "--num-cu")
     destination = Destination(arguments.output, force=arguments.force)
-    result = (read_miopen if arguments.kind == "miopen" else read_tensile)(arguments.paths, arch, num_cu, destination)
+    result = read(arguments.paths, arch, num_cu, destination)
     _refuse_nothing(bool(result.drafts), result.files, "row")
     lacking = destination.write(result)
     solvers = [

@@ -5,9 +5,9 @@ import os
 
 from kbake.archive.listing import summary
 from kbake.archive.reader import Archive
-from kbake.cli.display import add_json_option, print_json, print_table, printable
-from kbake.export import rocm_listing
-from kbake.export.opening import every_path, open_file
+from kbake.cli.opening import every_path, open_file
+from kbake.formats import rocm_listing
+from kbake.model.display import add_json_option, print_json, print_table, printable
 from kbake.model.quantity import counted, show_bytes
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from kbake.archive.listing import ListedTarget, targets
 from kbake.archive.reader import Archive
-from kbake.cli.display import PeakUse, add_json_option, entry_name, pairs, peak_use, print_json, print_table
-from kbake.export.opening import best_paths, open_file
-from kbake.export.rocm_listing import ListedEntry, entries
+from kbake.cli.opening import best_paths, open_file
+from kbake.formats.rocm_listing import ListedEntry, entries
+from kbake.model.display import PeakUse, add_json_option, entry_name, pairs, peak_use, print_json, print_table
 from kbake.model.errors import KbakeError
 from kbake.model.object_info import EntryInfo
 

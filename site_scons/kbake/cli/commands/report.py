@@ -4,10 +4,10 @@ import argparse
 import os
 
 from kbake.archive.diff import compare
-from kbake.cli.display import printable
+from kbake.cli.opening import inventories
 from kbake.cli.regressions import GrowthLimit
 from kbake.cli.report.page import render
-from kbake.export.opening import inventories
+from kbake.model.display import printable
 from kbake.model.errors import KbakeError
 from kbake.store.atomic import write_file
 

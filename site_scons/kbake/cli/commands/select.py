@@ -6,9 +6,9 @@ from dataclasses import asdict
 
 from kbake.archive.library import Library
 from kbake.archive.select import Text
-from kbake.cli.display import add_json_option, entry_name, pairs, print_json, print_table
+from kbake.model.display import add_json_option, entry_name, pairs, print_json, print_table
 from kbake.model.errors import KbakeError, brief
-from kbake.model.solution import Kernel
+from kbake.model.kernel import Kernel
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

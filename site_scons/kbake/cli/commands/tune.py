@@ -6,7 +6,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from kbake.cli.display import add_json_option, pairs, print_json
+from kbake.model.display import add_json_option, pairs, print_json
 from kbake.model.errors import KbakeError
 from kbake.model.quantity import counted, parse_seconds
 

@@ -6,9 +6,9 @@ import sys
 from typing import NamedTuple
 
 from kbake.archive.reader import Archive
-from kbake.cli.display import add_json_option, print_json, printable
-from kbake.export import rocm_listing
-from kbake.export.opening import every_path, open_file
+from kbake.cli.opening import every_path, open_file
+from kbake.formats import rocm_listing
+from kbake.model.display import add_json_option, print_json, printable
 from kbake.model.errors import ArchiveError
 from kbake.model.quantity import counted
 from kbake.model.target import targets_named

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from kbake.archive.inventory import ArchInventory, TargetSummary
-from kbake.cli.display import entry_name, pairs, peak_use
 from kbake.cli.report.markup import Html, tag
 from kbake.cli.report.tables import Column, size_column, table
+from kbake.model.display import entry_name, pairs, peak_use
 
 
 class _TargetRow(NamedTuple):

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
+from functools import partial
 
 import triton
 import triton.language as tl
@@ -12,6 +13,7 @@ from kbake.backends.triton.worker.kernel import compile_kernel
 from kbake.backends.triton.worker.stand_in import StandIn
 from kbake.backends.triton.worker.target import import_code_generator, prepare
 from kbake.model.job import Gpu
+from kbake.worker.child import try_in_fork
 
 
 @triton.jit
@@ -21,18 +23,12 @@ def trial(out):  # type: ignore[no-untyped-def]
 
 def served(processors: Iterable[str]) -> list[str]:
     import_code_generator()
-    return list(filter(_compiles, processors))
+    # Each is tried in a fork, because LLVM may end the process over a processor that it does not know.
+    return [processor for processor in processors if not try_in_fork(partial(_compile_quietly, processor))[0]]
 
 
-def _compiles(processor: str) -> bool:
-    """It is tried in a fork, because LLVM may end the process over a processor that it does not know."""
-    if child := os.fork():
-        return not os.waitpid(child, 0)[1]
-    try:
-        for stream in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        prepare(StandIn(processor, Gpu(0, 0, "")))
-        compile_kernel(sys.modules[__name__], Kernel("trial", {"out": "*i32"}, {}, {}, ()))
-        os._exit(0)
-    finally:
-        os._exit(1)
+def _compile_quietly(processor: str) -> None:
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    prepare(StandIn(processor, Gpu(0, 0, "")))
+    compile_kernel(sys.modules[__name__], Kernel("trial", {"out": "*i32"}, {}, {}, ()))

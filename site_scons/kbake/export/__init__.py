@@ -1,1 +1,0 @@
-"""Kernel DBs, kpacks, debs, rpms and wheels: written from finished archives, and read back."""

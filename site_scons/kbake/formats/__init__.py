@@ -1,0 +1,1 @@
+"""The files that `format=` makes of finished archives."""

@@ -1,0 +1,79 @@
+"""Remembers what one library has answered, so that it is asked only what is new."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from kbake.libraries.miopen.databases import write_databases
+from kbake.libraries.miopen.problem import Problem
+from kbake.libraries.miopen.use import DbFile
+from kbake.libraries.miopen.worker.messages import Answer, Description, KernelKey, SolverRun
+from kbake.libraries.miopen.workers import Question, SystemFolder, Workers
+from kbake.model.digest import digest
+from kbake.model.lazy import locked_property
+from kbake.store.results import Store
+
+
+class Answers(NamedTuple):
+    by_question: dict[Question, Answer]
+    failures: dict[Problem, str]
+    """The problems that got no answer, each with the cause."""
+
+
+class RememberedLibrary:
+    def __init__(self, workers: Workers, identity: str, store: Store, root: str) -> None:
+        """`identity` is a hash of the library, and of the code that asks it."""
+        self.workers = workers
+        self._identity = identity
+        self._store = store
+        self._root = root
+        self._sources: dict[str, bytes] = {}
+        self._answers: dict[str, Answer] = {}
+        self._runs: dict[SolverRun, SolverRun] = {}
+        self._keys: dict[KernelKey, KernelKey] = {}
+
+    @locked_property
+    def description(self) -> Description:
+        if not (description := self._store.get(key := digest(self._identity, "description"), Description)):
+            self._store.put(key, description := self.workers.describe())
+        return description
+
+    def source(self, name: str) -> bytes:
+        """Empty if the library does not have it, or does not export it."""
+        if name not in self._sources:
+            if (content := self._store.get(key := digest(self._identity, "source", name), bytes)) is None:
+                content = self.workers.source(name) if self.description.has_sources else b""
+                self._store.put(key, content)
+            self._sources[name] = content
+        return self._sources[name]
+
+    def key(self, question: Question, databases: Sequence[DbFile]) -> str:
+        """A hash of all that decides the answer."""
+        return digest(self._identity, [(each.name, each.sha256) for each in databases], question)
+
+    def answers(
+        self, questions: Iterable[Question], databases: Sequence[DbFile], announce: Callable[[Sequence[Question]], None]
+    ) -> Answers:
+        """`announce` is told of the questions that have to be asked."""
+        keys = {question: self.key(question, databases) for question in questions}
+        for key in keys.values():
+            if key not in self._answers and (answer := self._store.get(key, Answer)) is not None:
+                self._answers[key] = self._shared(answer)
+
+        def receive(question: Question, answer: Answer) -> None:
+            self._store.put(keys[question], answer)
+            self._answers[keys[question]] = self._shared(answer)
+
+        failures = {}
+        if new := [question for question, key in keys.items() if key not in self._answers]:
+            announce(new)
+            failures = self.workers.answer_all(new, SystemFolder(self.system_folder(databases)), receive)
+        return Answers({each: self._answers[key] for each, key in keys.items() if key in self._answers}, failures)
+
+    def system_folder(self, databases: Iterable[DbFile]) -> str:
+        write_databases(databases, self._root, folder := self.workers.new_folder())
+        return folder
+
+    def _shared(self, answer: Answer) -> Answer:
+        """Equal parts become one object, since most problems ask for the same kernels at each CU count."""
+        runs = (run._replace(keys=tuple([self._keys.setdefault(key, key) for key in run.keys])) for run in answer)
+        return tuple([self._runs.setdefault(run, run) for run in runs])

@@ -1,0 +1,1 @@
+"""Reads MIOpen's perf DBs, find DBs and keys, for `kbake import`."""

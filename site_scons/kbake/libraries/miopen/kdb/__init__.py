@@ -1,0 +1,1 @@
+"""MIOpen's kernel DB, which `format=kdb` writes."""

@@ -1,0 +1,116 @@
+"""Turns MIOpen's answers into a plan: a job for each key, and a target for each solver and config that needs it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from kbake.declare.document import Document
+from kbake.libraries.miopen.declaration import SolverChoice
+from kbake.libraries.miopen.key_jobs import KeyJobs, solver_of_keys
+from kbake.libraries.miopen.problem import Problem
+from kbake.libraries.miopen.problem_files import ProblemList
+from kbake.libraries.miopen.worker.messages import Answer, KernelKey, SolverRun
+from kbake.libraries.miopen.workers import Question
+from kbake.model.arch import Arch
+from kbake.model.domain import Domain
+from kbake.model.errors import KbakeError
+from kbake.model.expression import Expression
+from kbake.model.provided import STATED_PARAMETERS
+from kbake.model.quantity import counted
+from kbake.model.solver import Solver
+from kbake.model.tuning import Tuned
+from kbake.plan.coverage import Coverage
+from kbake.plan.plan import Plan, Target, Variant
+
+PARAMETERS = STATED_PARAMETERS[0]
+_MOST_PROBLEMS_SHOWN = 5
+_Config = tuple[str, str, str]
+
+
+class Needs:
+    """The kernels that the wanted solvers look up on one arch."""
+
+    def __init__(self, answers: Mapping[Question, Answer], problems: ProblemList, choice: SolverChoice) -> None:
+        self._answers = answers
+        self._problems = problems
+        self._choice = choice
+        self.counts: dict[tuple[KernelKey, _Config], set[int]] = defaultdict(set)
+        """The CU counts at which each config needs each key."""
+        for question, run in self._runs():
+            config = (run.solver, "tuned" if run.is_tuned else "default", run.config)
+            for key in run.keys:
+                self.counts[key, config].add(question.device.num_cu)
+        self.keys = sorted({key for key, _ in self.counts})
+        self.blas_solvers = sorted({run.solver for _, run in self._runs() if run.uses_blas})
+
+    def configs(self) -> dict[str, dict[str, tuple[str, ...]]]:
+        """By solver and by origin."""
+        found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for solver, origin, config in sorted({config for _, config in self.counts}):
+            found[solver][origin].append(config)
+        return {solver: {origin: tuple(texts) for origin, texts in each.items()} for solver, each in found.items()}
+
+    def unserved(self) -> list[Problem]:
+        """The problems to which no solver at all applies."""
+        served = {question.problem for question, answer in self._answers.items() if answer}
+        return list(dict.fromkeys(question.problem for question in self._answers if question.problem not in served))
+
+    def advice(self, keys: Iterable[KernelKey]) -> str:
+        """Which problems need those kernels, and how to do without them."""
+        wanted = set(keys)
+        uses = [(question.problem, run.solver) for question, run in self._runs() if not wanted.isdisjoint(run.keys)]
+        problems, solvers = list(dict.fromkeys(each for each, _ in uses)), sorted({solver for _, solver in uses})
+        return (
+            f"MIOpen needs it for {listed(problems, self._problems)}\n"
+            f"To do without it, add `exclude: {json.dumps(solvers)}` under `miopen` in solver.yaml."
+        )
+
+    def _runs(self) -> Iterator[tuple[Question, SolverRun]]:
+        return (
+            (each, run) for each, answer in self._answers.items() for run in answer if self._choice.keeps(run.solver)
+        )
+
+
+def listed(some: list[Problem], problems: ProblemList, causes: Mapping[Problem, str] | None = None) -> str:
+    lines = [problems.describe(each) + (f": {causes[each]}" if causes else "") for each in some[:_MOST_PROBLEMS_SHOWN]]
+    more = [f"and {len(some) - len(lines):,} more"] if len(some) > len(lines) else []
+    return "\n  ".join([f"{counted(len(some), 'problem')}:", *lines, *more])
+
+
+def make_plan(document: Document, arch: Arch, needs: Needs, jobs: KeyJobs, problems: int) -> Plan:
+    reason = f"it has the kernels of only the {counted(problems, 'problem')} that MIOpen was asked about"
+    if needs.blas_solvers:
+        reason += f"; the kernels of rocBLAS, called by {', '.join(needs.blas_solvers)}, are outside a kernel DB"
+    description = document.top["description"].text().strip()
+    solver = _with_parameters(solver_of_keys(document), {config for _, config in needs.counts})
+    plan = Plan(solver, description, arch, Coverage("partial", reason), arch.num_cu)
+    numbers: dict[KernelKey, int] = {}
+    lacking: dict[str, list[KernelKey]] = defaultdict(list)
+    for key in needs.keys:
+        try:
+            plan.jobs.append(jobs.job(*key))
+            numbers[key] = len(numbers)
+        except KbakeError as error:
+            cause = "rocMLIR makes it from no source" if ".mlir." in key.name else error
+            lacking[f"{key.name} cannot be built, as the library does not give its source: {cause}"].append(key)
+    for (key, config), counts in sorted(needs.counts.items()):
+        if (job := numbers.get(key)) is None:
+            continue
+        plan.targets.append(target := Target(config, tuple(key), tuple(sorted(counts)), [job], "MIOpen's answer"))
+        plan.variants[Variant(0, (*key, *config))] = plan.variants[variant := Variant(0, tuple(key))] = (job, "")
+        if job == len(plan.first_use):
+            plan.first_use.append((target, variant))
+        if config[1] == "tuned":
+            plan.rows += [Tuned("", count, target.problem, config) for count in target.counts]
+    plan.failures += [f"{message}\n{needs.advice(keys)}" for message, keys in lacking.items()]
+    keys = list(numbers)
+    plan.advice = lambda job: needs.advice([keys[job]])
+    return plan
+
+
+def _with_parameters(solver: Solver, configs: set[_Config]) -> Solver:
+    """To selection, a key is still a problem. The parameters say which of MIOpen's configs need it."""
+    params = [Domain(name, "list", tuple(sorted({each[n] for each in configs}))) for n, name in enumerate(PARAMETERS)]
+    launch = solver.kernels[0]._replace(tuned_variant=tuple(map(Expression, PARAMETERS)))
+    return replace(solver, params=tuple(params), kernels=(launch,)) if configs else solver

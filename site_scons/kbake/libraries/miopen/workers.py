@@ -1,0 +1,152 @@
+"""Puts questions to MIOpen, in child processes that see no GPU and nothing of the user's own."""
+
+import json
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from kbake.backends.compiler import Ending, Step, StepFailed
+from kbake.execute.processes import Conditions, Processes
+from kbake.execute.threads import for_each
+from kbake.libraries.miopen.problem import Problem
+from kbake.libraries.miopen.shared_object import imported_functions
+from kbake.libraries.miopen.stand_in import build_stand_in
+from kbake.libraries.miopen.worker.messages import STEP, Answer, Description, Device, Request, Setup
+from kbake.model.arch import Arch
+from kbake.model.errors import KbakeError
+from kbake.model.lazy import locked_property
+from kbake.model.record import decode
+
+SECONDS_FOR_A_PROBLEM = 60.0
+_MOST_HANGS = 3
+_ANY_DEVICE = Device("gfx1030", 36, 32, 65536)
+_PACKAGE_PARENT = str(Path(__file__).absolute().parents[3])
+
+
+class Question(NamedTuple):
+    device: Device
+    problem: Problem
+
+
+class SystemFolder(NamedTuple):
+    """What MIOpen finds as its installed DBs."""
+
+    path: str
+    kdb_of: Callable[[Device], str] = lambda device: ""
+
+
+def devices_of(arch: Arch) -> list[Device]:
+    """A feature that the arch leaves open is set as on the devices that read its kernel DB."""
+    target = arch.target
+    sramecc = "+" if target.feature("sramecc") == "any" else target.sramecc
+    xnack = "-" if target.feature("xnack") == "any" else target.xnack
+    target_id = str(target._replace(sramecc=sramecc, xnack=xnack))
+    return [Device(target_id, count, arch.wave_size, arch.lds_bytes) for count in arch.num_cu]
+
+
+class Workers:
+    """Nothing is started before the first question."""
+
+    def __init__(
+        self,
+        library: str,
+        environ: Mapping[str, str],
+        processes: Callable[[], Processes],
+        scratch: Callable[[], str],
+        threads: int,
+        timeout: float,
+    ) -> None:
+        self.library = library
+        self._processes = processes
+        self._scratch = scratch
+        self._threads = threads
+        variables = {name: environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in environ}
+        variables |= {"PYTHONPATH": _PACKAGE_PARENT, "HIP_VISIBLE_DEVICES": "-1", "ROCR_VISIBLE_DEVICES": "-1"}
+        self._conditions = Conditions(variables, timeout)
+        self._hangs: dict[Problem, str] = {}
+
+    def new_folder(self) -> str:
+        return tempfile.mkdtemp(dir=self._scratch())
+
+    def describe(self) -> Description:
+        try:
+            return decode(Description, json.loads(self._ask(_ANY_DEVICE, self._no_databases)))
+        except StepFailed as error:
+            raise self._unusable(f"{_cause(error)}; name another library") from None
+
+    def source(self, name: str) -> bytes:
+        """Empty if the library lacks it."""
+        try:
+            return self._ask(_ANY_DEVICE, self._no_databases, source=name)
+        except StepFailed as error:
+            if "Failed to load kernel source" in error.printed.stderr:
+                return b""
+            raise self._unusable(f"{_cause(error)}, when it was asked for {name}") from None
+
+    def answer_all(
+        self, questions: Iterable[Question], folder: SystemFolder, receive: Callable[[Question, Answer], None]
+    ) -> dict[Problem, str]:
+        """Returns the problems that got no answer, each with the cause. Put one device's questions in a row."""
+        failures: dict[Problem, str] = {}
+
+        def answer_one(question: Question) -> None:
+            if isinstance(answer := self._answer(question, folder), str):
+                failures.setdefault(question.problem, answer)
+            else:
+                receive(question, answer)
+
+        for_each(answer_one, questions, self._threads)
+        return failures
+
+    @property
+    def _no_databases(self) -> SystemFolder:
+        return SystemFolder(f"{self._scratch()}/none")
+
+    def _answer(self, question: Question, folder: SystemFolder) -> Answer | str:
+        device, problem = question
+        if problem in self._hangs or len(self._hangs) >= _MOST_HANGS:
+            return self._hangs.get(problem, f"it was not asked, after hanging on {_MOST_HANGS} others")
+        try:
+            return decode(Answer, json.loads(self._ask(device, folder, problem)))
+        except StepFailed as error:
+            cause = f"{_cause(error)}, as {device.target_id} with {device.num_cu} CUs"
+            if error.ending is Ending.TIMED_OUT:
+                self._hangs[problem] = cause
+            return cause
+
+    def _ask(self, device: Device, folder: SystemFolder, problem: Problem | None = None, source: str = "") -> bytes:
+        scratch, stand_in = self._stand_in
+        setup = Setup(self.library, stand_in, scratch, device, folder.path, folder.kdb_of(device))
+        request = Request(f"{scratch}/reply-{threading.get_ident()}", problem, source)
+        command = [sys.executable, "-S", "-P", "-m", "kbake.libraries.miopen.worker", json.dumps(setup)]
+        self._processes().ask(Step(command, json.dumps(request) + "\n"), scratch, scratch, self._conditions)
+        return Path(request.reply_path).read_bytes()
+
+    @locked_property
+    def _stand_in(self) -> tuple[str, str]:
+        """The workers' folder, and the path of the library that stands in for HIP."""
+        imports, scratch = imported_functions(self.library), self.new_folder()
+        run = partial(self._processes().run, folder=scratch, scratch=scratch, conditions=self._conditions)
+        try:
+            return scratch, build_stand_in(imports, scratch, self._conditions.variables.get("PATH", os.defpath), run)
+        except KbakeError as error:
+            raise self._unusable(str(error)) from None
+
+    def _unusable(self, cause: str) -> KbakeError:
+        return KbakeError(f"{self.library} cannot be asked for its kernels: {cause}")
+
+
+def _cause(error: StepFailed) -> str:
+    """How a worker ended, in words that follow the library's name."""
+    printed = error.printed.stderr.strip().splitlines()
+    if error.status == 1 and printed:
+        return printed[-1]
+    solvers = [line for line in printed if line.startswith(STEP)]
+    words = " ".join(line.strip() for line in printed if line not in solvers)[-300:]
+    verb = "hangs" if error.ending is Ending.TIMED_OUT else "crashes"
+    return " ".join([f"it {verb}", *solvers[-1:], f"({error.how}{f': {words}' if words else ''})"])

@@ -1,0 +1,63 @@
+"""A kernel as selection gives it, and what launching needs of a solution."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+
+class KernelArgument(NamedTuple):
+    """One argument of a kernel: where its value comes from, and where it lies in the argument buffer."""
+
+    name: str
+    """The caller's name for it, "workspace", or the text of its expression."""
+    source: str
+    """Who gives the value: the "caller", the solution's "workspace", or an "expression"."""
+    type: str
+    """One of "pointer", "int", "signed", "unsigned", "float", "bfloat" and "bytes"."""
+    offset: int
+    size: int
+    divisor: int
+    """What the value must divide by; 1 if any will do."""
+    value: int | None
+    """An expression's value."""
+    element: str = ""
+    """The type of a pointer's elements, such as "f16"; empty if neither the object nor the declaration tells it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel:
+    """A code object and how to launch it."""
+
+    code: bytes = field(repr=False)
+    sha256: str
+    entry: str | None
+    """The declared entry point, else the object's only one, else None."""
+    entries: tuple[str, ...]
+    grid: tuple[int, ...] | None
+    """Workgroups, in as many dimensions as were declared."""
+    block: tuple[int, ...] | None
+    """Work-items of one workgroup."""
+    shared_bytes: int
+    """Dynamic LDS."""
+    args: tuple[KernelArgument, ...] | None = None
+    """In the kernel's order. None where the declaration does not say what the kernel takes."""
+    cluster: tuple[int, ...] = ()
+    """The workgroups of one cluster, if the object has clusters."""
+
+
+class Launchable(Protocol):
+    """The fields of a `Solution` that its launcher reads."""
+
+    @property
+    def solver(self) -> str: ...
+    @property
+    def arch(self) -> str: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    @property
+    def kernels(self) -> tuple[Kernel, ...]: ...
+    @property
+    def arguments(self) -> tuple[str, ...]: ...
+    @property
+    def device(self) -> int | None: ...
