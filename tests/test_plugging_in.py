@@ -26,7 +26,8 @@ class Toy:
 
     def plan(self, document, arch, sources, files, findings):
         folder = os.path.dirname(document.path)
-        plan = Plan(listed_solver(os.path.basename(folder), ("value",)), "", arch, Coverage("partial", "toy"), arch.num_cu)
+        solver = listed_solver(os.path.basename(folder), ("value",))
+        plan = Plan(solver, "", arch, Coverage("partial", "toy"), arch.num_cu)
         for number, value in enumerate(document.top["toy"].texts()):
             defines = (("VALUE", f"{value}+{self._bias}"),)
             plan.jobs.append(Job(arch.target, folder, "hip", ("k.hip",), (), defines, ()))

@@ -258,9 +258,11 @@ def checked(value):
     project.solver("fill", SOLVER, fill_py=fill(STORE.replace("VALUE", "checked(VALUE)"), top))
     assert project.build("configs=all", "-j1").compiled == ["fill 1", "fill 2"]
     assert (tmp_path / "imports").read_text() == "x"
-    project.replace("kernels/fill/solver.yaml", "[1, 2]", "[1, 2, 3, 4, 5]")
-    project.scons("configs=all", "-k", "-j2", "timeout=20").refused("killed by signal 9", "stopped after 20 seconds")
-    project.replace("kernels/fill/solver.yaml", "3, 4, 5", "5")
+    project.replace("kernels/fill/solver.yaml", "[1, 2]", "[1, 2, 3, 5]")
+    project.scons("configs=all", "-k", "-j2").refused("killed by signal 9")
+    project.replace("kernels/fill/solver.yaml", "3, 5", "4, 5")
+    project.scons("configs=all", "timeout=3").refused("stopped after 3 seconds")  # only the faulty job is left to run
+    project.replace("kernels/fill/solver.yaml", "4, 5", "5")
     assert project.build("configs=all").compiled == []
 
 

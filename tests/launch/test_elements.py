@@ -45,7 +45,8 @@ def elements(project, **problem):
 
 
 def test_opencl_tells_the_types_and_a_declaration_comes_first(project):
-    source = "kernel void k(global const float4 *a, global ushort *b, global void *c, global unsigned *d) { *b = a->x + *d; }"
+    source = "typedef float float4 __attribute__((ext_vector_type(4)));\ntypedef unsigned short ushort;\n"
+    source += "kernel void k(global float4 *a, global ushort *b, global void *c, global unsigned *d) { *b = *d; }"
     solver = "problem: {dtype: [bf16, fp16]}\narguments: [a, b: '*${dtype}', c, d]\n"
     solver += "kernels: [{source: k.cl, args: [a, b, c, d]}]"
     project.solver("s", solver, k_cl=source).build()

@@ -234,9 +234,11 @@ int miopenSetTensorDescriptor(void *tensor, int type, int count, const int *leng
 
 def test_a_crash_or_a_hang_names_its_problem_and_the_rest_is_kept(asking):
     faulty = asking.library("faulty", FAULTY)
-    run = asking.declare(conv(13) + conv(8) + conv(17), solvers=DIRECT).scons(faulty, "timeout=15")
-    run.refused("no answer for 2 problems", "(kernels/conv/problems.txt:1): it crashes", "problems.txt:3): it hangs")
+    run = asking.declare(conv(13) + conv(8), solvers=DIRECT).scons(faulty, "timeout=0")
+    run.refused("no answer for 1 problem", "(kernels/conv/problems.txt:1): it crashes")
     assert run.report["compiled"] == 1
+    # The healthy problem has its answer and its kernel by now, so only the faulty one meets the limit.
+    asking.declare(conv(8) + conv(17), solvers=DIRECT).scons(faulty, "timeout=2").refused("problems.txt:2): it hangs")
     assert not list(asking.root.glob("dist/*"))
     assert asking.declare(conv(8), solvers=DIRECT).work(faulty) == (0, 0, 0)
 

@@ -41,20 +41,45 @@ def test_a_killed_build_keeps_finished_work_and_leaves_no_compiler(scale, tmp_pa
     scale.assert_as_clean(ALL)
 
 
-def test_kills_at_random_moments_never_show_half_an_archive(scale):
-    started = time.monotonic()
+def test_kills_at_random_moments_never_show_half_an_archive(scale, tmp_path):
+    """The moments are counted from a compiler's start, and in every other build the last job waits for the signal."""
+    chance, interrupted = random.Random(1), 0
+    scale.wrap_compiler(f"""
+        touch {tmp_path}/started
+        case "$*" in *FACTOR=4*) while [ -e {tmp_path}/hold ]; do sleep 0.01; done;; esac
+    """)
     scale.build(ALL)
-    span, chance = time.monotonic() - started, random.Random(1)
-    for bias in range(6):
+    for bias in range(8):
         scale.write("kernels/include/inner.h", f"#define BIAS {bias}\n")
+        (tmp_path / "started").unlink()
+        if is_held := bias % 2:
+            (tmp_path / "hold").touch()
         with scale.start(ALL) as build:
-            time.sleep(chance.uniform(0.1, 0.8) * span)
+            wait_for((tmp_path / "started").exists)
+            time.sleep(chance.uniform(0, 0.3))
             build.send_signal(chance.choice([signal.SIGKILL, signal.SIGINT]))
             build.communicate(timeout=60)
+        (tmp_path / "hold").unlink(missing_ok=True)
+        interrupted += build.returncode != 0
+        assert build.returncode != 0 or not is_held
         assert cli("verify", scale.root / "dist").status == 0
+    assert interrupted >= 4
     scale.build(ALL)
     assert [path.name for path in (scale.root / "dist").iterdir()] == ["lib-1.0-gfx90a.kbake"]
     scale.assert_as_clean(ALL)
+
+
+def test_a_killed_dry_run_leaves_nothing_in_the_temporary_folder(project, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    project.solver(
+        "k", f"kernels: [{{source: k.s, generator: {{command: [sh, -c, 'touch {tmp_path}/runs; sleep 600']}}}}]"
+    )
+    with project.start("-n", env={"TMPDIR": temporary}) as build:
+        wait_for((tmp_path / "runs").exists)
+        assert list(temporary.iterdir())
+        build.kill()
+        build.communicate(timeout=60)
+    wait_for(lambda: not list(temporary.iterdir()))
 
 
 def cut(path):

@@ -189,11 +189,13 @@ def test_an_interrupted_build_leaves_nothing_on_the_workers(scale, tmp_path, das
 
 
 def test_failures_and_time_limits_are_reported_as_usual(scale, tmp_path, cluster):
-    watch(scale, tmp_path, 'case "$*" in *FACTOR=3*) sleep 600;; esac')
+    watch(scale, tmp_path, f'case "$*" in *FACTOR=3*) test -e {tmp_path}/hang && sleep 600; exit 1;; esac')
     scale.append("kernels/scale/scale.hip", "static_assert(FACTOR != 2);\n")
-    run = scale.scons(cluster, ALL, "-k", "timeout=8")
-    run.refused("static assertion failed", "stopped after 8 seconds", "on worker", "To repeat it")
+    run = scale.scons(cluster, ALL, "-k")
+    run.refused("static assertion failed", "on worker", "To repeat it")
     assert run.compiled == ["scale 1", "scale 4"]
+    (tmp_path / "hang").touch()
+    scale.scons(cluster, ALL, "-k", "timeout=4").refused("stopped after 4 seconds")  # only faulty jobs are left to run
 
 
 def test_losing_the_scheduler_is_one_clear_error(scale, tmp_path):

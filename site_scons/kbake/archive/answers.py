@@ -22,7 +22,7 @@ class Answers:
     def clear(self) -> None:
         self._solutions: dict[Hashable, Solution] = {}
         self._codes: dict[str, bytes] = {}
-        """By hash, so that answers with the same object share its bytes."""
+        """Each object's code by its hash, so that answers with the same object share its bytes."""
         self._bytes = 0
 
     def get(self, question: Hashable) -> Solution | None:

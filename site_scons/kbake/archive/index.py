@@ -28,7 +28,7 @@ class StoredObject(NamedTuple):
     size: int
     entries: tuple[str, ...]
     place: tuple[str, int] | None
-    """Its block and offset; None where the manifest has them, because another solver holds it."""
+    """The object's block and offset; None where the manifest has them, because another solver holds it."""
 
 
 class StoredTarget(NamedTuple):
@@ -52,7 +52,7 @@ class StoredJob(NamedTuple):
     packed_commands: bytes
     """`Index.commands` unpacks them."""
     key: tuple[str, str] | None
-    """Its name and arguments in a kernel DB, where it came from a key list or has a generator."""
+    """The job's name and arguments in a kernel DB, where it came from a key list or has a generator."""
 
 
 class EntryPoint(NamedTuple):
@@ -60,7 +60,7 @@ class EntryPoint(NamedTuple):
 
     object: int
     entry: str
-    """Empty where the declaration names none."""
+    """The entry point's name. It is empty where the declaration names none."""
 
 
 # The records below mirror the file, where a number stands for an item of another list.
@@ -134,7 +134,7 @@ class Index:
         self._prebuilt = frozenset(parts.prebuilt)
         self._other_target = frozenset(parts.other_target)
         self._entries: dict[int, Mapping[str, EntryInfo]] = {}
-        """Those of the `resources` that have been decoded, by their number."""
+        """The `resources` that have been decoded, by their number."""
 
     @lazy_property
     def configs(self) -> tuple[Config, ...]:
@@ -213,7 +213,7 @@ class Index:
 
     @lazy_property
     def _neighbours(self) -> list[Neighbours]:
-        """Of the arch's own rows, and of the borrowed ones."""
+        """The search trees of the arch's own rows, and of the borrowed ones."""
         if not self.solver.nearest:
             return []
         rows, names = self._parts.rows, [field.name for field in self.solver.problem]
@@ -246,7 +246,7 @@ class Index:
 
     @lazy_property
     def _shapes(self) -> set[tuple[bool, ...]]:
-        """For each way in which rows leave cells empty: which cells are filled."""
+        """A mask for each way in which rows leave cells empty: which cells are filled."""
         partial = {tuple([value is not None for value in each]) for each in self._by_pattern if None in each}
         return partial | {(True,) * len(self.solver.problem)}
 

@@ -29,7 +29,7 @@ def means_installed(word: str) -> bool:
 
 
 def installed_folders(name: str) -> list[str]:
-    """Those that hold the package, the preferred first."""
+    """The installation folders that hold the package, the preferred first."""
     if folders := list(filter(_holds_archives, _places(name))):
         return folders
     raise ArchiveError(

@@ -118,7 +118,7 @@ class ArchInventory(NamedTuple):
     settings: Mapping[str, object]
     solvers: Mapping[str, SolverSummary]
     fingerprints: Mapping[str, str]
-    """By solver, where the format has them. Solvers with equal fingerprints have equal inventories."""
+    """A hash for each solver, where the format has them. Solvers with equal fingerprints have equal inventories."""
     read_solver: Callable[[str], SolverInventory]
 
 

@@ -75,7 +75,7 @@ class Library:
         self._answers = Answers()
         self._miss_log = miss_log.chosen_log()
         self._gpus: dict[object, OpenDevice] = {}
-        """By their numbers, and by PyTorch's names for them."""
+        """The opened GPUs, by their numbers, and by PyTorch's names for them."""
         self._is_closed = False
         self.name = self._archives[0].name
         self.version = self._archives[0].version
@@ -164,7 +164,7 @@ class Library:
         self.close()
 
     def _ask_gpu(self, device: object, arch: str | None, num_cu: int | None) -> tuple[str, int, int]:
-        """Its target ID, CU count and number. A caller that uses only some of its CUs gives their count."""
+        """The GPU's target ID, CU count and number. A caller that uses only some of its CUs gives their count."""
         if arch is not None:
             raise KbakeError("device= and arch= both say which GPU to select for; give one of them")
         if not (gpu := self._gpus.get(device if type(device) is int else str(device))):

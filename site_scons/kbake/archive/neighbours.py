@@ -31,7 +31,7 @@ class _Box:
 
     @lazy_property
     def halves(self) -> tuple["_Box", ...]:
-        """Empty for a leaf."""
+        """The node's two halves. The result is empty for a leaf."""
         if len(self.points) <= _LEAF_POINTS or self.lows == self.highs:
             return ()
         spans = [high - low for low, high in zip(self.lows, self.highs, strict=True)]
@@ -51,7 +51,7 @@ class Neighbours:
             point = cast(_Point, (*[problem[n] for n in axes], number))
             groups[tuple([problem[n] for n in self._others]), axes].append(point)
         self._trees: dict[Pattern, list[tuple[tuple[int, ...], _Box]]] = defaultdict(list)
-        """By the cells of the other fields: a tree for each choice of measured fields that rows fill."""
+        """The trees, by the cells of the other fields: a tree for each choice of measured fields that rows fill."""
         for (cells, axes), points in groups.items():
             self._trees[cells].append((axes, _Box(points)))
         self._shapes = {tuple([cell is not None for cell in cells]) for cells in self._trees}

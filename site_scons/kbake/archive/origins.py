@@ -12,11 +12,11 @@ from kbake.model.solver import Config, Pattern, Solver
 from kbake.model.tuning import Tuned, count_distance
 
 _Mask = tuple[bool, ...]
-"""For each problem field, whether a pattern gives it a value."""
+"""A mask says, for each problem field, whether a pattern gives it a value."""
 
 
 def target_origins(index: Index, arch: Arch) -> list[str]:
-    """For each target, the best reason for which selection can return it, in the words of `Solution.origin`.
+    """Gives, for each target, the best reason for which selection can return it, in the words of `Solution.origin`.
 
     That is "tuned", "borrowed" or "default", and "packaged" where a caller has to ask for the config by name.
     """

@@ -22,11 +22,14 @@ from kbake.store.results import Store
 class SolverPart(NamedTuple):
     solver: str
     digest: str
-    """Of its contents."""
+    """A hash of its contents."""
     objects: bytes
     """The SHA-256s of its objects, end to end."""
     contents: Contents | None
-    """None where the solver has not been planned, in the hope that the store has its segment."""
+    """The solver's contents.
+
+    They are None where the solver has not been planned, in the hope that the store has its segment.
+    """
 
 
 class Segment(NamedTuple):
@@ -46,7 +49,7 @@ class NotInStore(Exception):
         self.unplanned = unplanned
         """The solvers whose `contents` are needed."""
         self.lost_jobs = lost_jobs
-        """By solver: the jobs whose objects are missing or damaged."""
+        """For each solver, the jobs whose objects are missing or damaged."""
 
 
 class _Member(NamedTuple):
@@ -149,7 +152,7 @@ def _compress(key: str, solver: str, contents: Contents, sharing: _Sharing, stor
 
 
 def _code(wanted: PackedObject, store: Store) -> bytes:
-    """Empty if the store does not have these very bytes."""
+    """The object's code. It is empty if the store does not have these very bytes."""
     product = store.get(wanted.key, Product)
     return product.code if product and sha256(product.code) == wanted.sha256 else b""
 

@@ -57,7 +57,10 @@ class Archive:
         return self._indexes[solver]
 
     def read_index(self, solver: str) -> Index:
-        """Like `index`, but the archive does not keep the result. It suits one pass over many large solvers."""
+        """Reads an index like `index`, but the archive does not keep the result.
+
+        It suits one pass over many large solvers.
+        """
         damage = partial(self.container.damage, f"the index of {solver}")
         return Index(self.container.member(self.solvers[solver].index), damage)
 
@@ -70,7 +73,7 @@ class Archive:
         return variant
 
     def kept_code(self, stored: StoredObject) -> bytes:
-        """Like `code`, but a small object is not cut out and hashed again for each new problem."""
+        """Gives the code like `code`, but a small object is not cut out and hashed again for each new problem."""
         if (code := self._codes.get(stored)) is None:
             code = self.code(stored)
             if len(code) <= _LARGEST_CODE_KEPT:

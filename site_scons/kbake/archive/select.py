@@ -137,7 +137,10 @@ class Request:
                     yield row.config
 
     def _solution(self, origin: str, config: Config, codes: dict[str, bytes] | None = None) -> Solution | None:
-        """None unless the config is valid, and every kernel that it needs is here and can launch."""
+        """The config's solution.
+
+        It is None unless the config is valid, and every kernel that it needs is here and can launch.
+        """
         solver, index = self._solver, self._index
         codes = {} if codes is None else codes
         scope = solver.scope(self._known, config)

@@ -85,7 +85,9 @@ class JobContext(NamedTuple):
     """Where such a file then lies."""
     run: Callable[[Step], Printed]
     ask: Callable[[Step], Printed]
-    """Like `run`, for a program that can stay running and take later steps' input too; see `execute/resident.py`."""
+    """It works like `run`, for a program that can stay running and take later steps' input too; see
+    `execute/resident.py`.
+    """
 
     @property
     def shared(self) -> str:
@@ -112,7 +114,7 @@ class Scan(NamedTuple):
     observes_positions: bool = True
     """Whether the code may ask for a line number or a file's name."""
     of_this_machine: tuple[str, ...] = ()
-    """Those of `probed` that decide only where files are found, and may differ on another machine."""
+    """The paths among that decide only where files are found, and may differ on another machine."""
     shortcut: object = None
     """What the compiler has found that lets it make the same object sooner. Only that compiler can read it."""
 
@@ -150,7 +152,7 @@ class Compiler(ABC):
     programs: Sequence[str]
     """The files that the identity's fingerprints were taken of."""
     is_worth_a_worker = True
-    """False where sending a job to a cluster would take longer than doing it."""
+    """It is False where sending a job to a cluster would take longer than doing it."""
     compiles_sooner_after_scan = False
     """Whether a scan is worth its cost to a worker, which has no other use for one."""
 
@@ -185,7 +187,11 @@ class Compiler(ABC):
         return None
 
     def side_files(self, job: Job) -> re.Pattern[str] | None:
-        """None if the job is known to write nothing but its object. Else, the names that it is expected to write."""
+        """The files that the job writes.
+
+        The result is None if the job is known to write nothing but its object. Else, the names that it is expected to
+        write.
+        """
         return None
 
     def advice(self, job: Job, message: str) -> list[str]:
@@ -200,7 +206,7 @@ class Toolchain(Protocol):
         """Raises, with the remedy, if a tool is missing or does not know the arch."""
 
     def accepted(self, archs: Sequence[TargetId]) -> list[TargetId]:
-        """Those that `arch=all` includes."""
+        """The archs that `arch=all` includes."""
 
 
 def run_steps(steps: Sequence[Step], context: JobContext) -> Compiled:

@@ -27,7 +27,7 @@ class Section(NamedTuple):
     offset: int
     size: int
     link: int
-    """For a symbol table, the number of the section that holds its names."""
+    """It is, for a symbol table, the number of the section that holds its names."""
 
 
 class Symbol(NamedTuple):

@@ -11,7 +11,7 @@ class Variable(NamedTuple):
     name: str
     meaning: str
     choices: tuple[str, ...] = ()
-    """Empty where the value is a path."""
+    """The values that it may have. There are none where the value is a path."""
 
 
 class BackEnd(NamedTuple):

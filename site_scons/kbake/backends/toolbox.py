@@ -47,7 +47,7 @@ class Toolbox:
             return self._compilers[language, arch]
 
     def accepted(self, archs: Sequence[TargetId], languages: Collection[str]) -> list[TargetId]:
-        """Those that `arch=all` includes. The compilers of these languages are asked, or else the usual ones."""
+        """The archs that `arch=all` includes. The compilers of these languages are asked, or else the usual ones."""
         accepted: set[TargetId] = set()
         for back_end in BACK_ENDS:
             is_asked = (

@@ -16,14 +16,14 @@ class Regression(NamedTuple):
     """One kind of regression, with a message for each case of it."""
 
     check: str
-    """Its name after `--fail-on`."""
+    """The check's name after `--fail-on`."""
     heading: str
     messages: list[str]
 
 
 class GrowthLimit(NamedTuple):
     text: str
-    """As it was typed."""
+    """The limit as it was typed."""
     size: int = 0
     percent: float = 0
 

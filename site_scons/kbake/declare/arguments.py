@@ -21,7 +21,7 @@ class Arguments:
         self._used: set[str] = set()
         self._places: dict[str, Field] = {}
         self.types: dict[str, str] = {}
-        """By name, in declared order. An argument whose type is not stated has an empty one."""
+        """The stated types by name, in declared order. An argument whose type is not stated has an empty one."""
         self.elements: dict[str, Expression] = {}
         self._values = {each.name: each.values for each in domains}
         for item in self._field:

@@ -15,7 +15,7 @@ class KernelKinds(NamedTuple):
     languages: tuple[str, ...] = ()
     """Those that have a compiler of their own."""
     vendors: tuple[str, ...] = ()
-    """Those of the finished objects."""
+    """The vendors of the finished objects."""
 
 
 def kernel_kinds(files: Files, paths: Iterable[str], languages: Languages) -> KernelKinds:

@@ -41,7 +41,7 @@ class KernelSource(NamedTuple):
     sources: tuple[Template, ...]
     entry: Template
     language: Language | None
-    """None where the source's extension decides."""
+    """The source's language. It is None where the source's extension decides."""
     includes: tuple[str, ...]
     flags: Flags
     untuned_flags: Flags
@@ -52,7 +52,7 @@ class KernelSource(NamedTuple):
     """Where `source` stands, for messages."""
     generator: GeneratorText | None
     kdb_key: Mapping[str, Template]
-    """Those of `name`, `args` and `prefix` that are declared."""
+    """The parts of `name`, `args` and `prefix` that are declared."""
 
 
 def load_kernel(

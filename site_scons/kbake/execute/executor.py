@@ -44,7 +44,7 @@ class Workers(Protocol):
     """Other machines that compile."""
 
     def compile(self, job: Job, scanned: Scanned, snapshot: Snapshot) -> Compiled | None:
-        """None if the job has to be compiled here."""
+        """The compiled job. It is None if the job has to be compiled here."""
 
 
 class JobFailed(KbakeError):
@@ -59,7 +59,7 @@ class Execution(NamedTuple):
     result: JobResult
     product: Product
     compiled: bool
-    """False where a store or the cache had the object."""
+    """It is False where a store or the cache had the object."""
     diagnostics: str = ""
 
 

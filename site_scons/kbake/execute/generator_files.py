@@ -97,7 +97,7 @@ class GeneratorFiles:
         return JobInputs(files, tuple(sorted({*dependencies.sources, *own})), volatile)
 
     def steady_since(self, folder: str, generator: Generator, dependencies: Dependencies, moment_ns: int) -> bool:
-        """As `Snapshot.steady_since`. It also raises if a pattern now matches other paths."""
+        """It works as `Snapshot.steady_since`. It also raises if a pattern now matches other paths."""
         present = matching(partial(_names_now, os.path.join(self._snapshot.root, folder)), generator.inputs)
         for path in sorted(set(present).symmetric_difference(dependencies.matched)):
             raise InputChanged(os.path.join(folder, path))

@@ -50,7 +50,10 @@ class Gate:
         self._changed = threading.Condition()
 
     def note_peak(self, size: int) -> None:
-        """For a compiler that is still running. The system reports only on those that have ended."""
+        """Notes the peak memory for a compiler that is still running.
+
+        The system reports only on those that have ended.
+        """
         with self._changed:
             self._each = max(self._each, size)
 

@@ -25,7 +25,7 @@ class Conditions(NamedTuple):
     """What a program runs under."""
 
     variables: Mapping[str, str]
-    """Its whole environment, apart from the folders for temporary files."""
+    """The program's whole environment, apart from the folders for temporary files."""
     timeout: float
 
 

@@ -14,12 +14,12 @@ from typing import IO, NamedTuple
 
 class Resident(NamedTuple):
     command: tuple[str, ...]
-    """Its folder, and then its arguments."""
+    """The program's folder, and then its arguments."""
     process: "subprocess.Popen[bytes]"
     stderr: IO[bytes]
 
     def ask(self, request: str) -> int | None:
-        """Its answer; None if it has given none."""
+        """The program's answer; None if it has given none."""
         assert self.process.stdin and self.process.stdout
         self.stderr.seek(0)  # which moves the program's own position too
         self.stderr.truncate()
@@ -39,7 +39,7 @@ class Resident(NamedTuple):
 
 
 class IdleResidents:
-    """Those that wait for a job, the longest waiting first."""
+    """The resident compilers that wait for a job, the longest waiting first."""
 
     def __init__(self) -> None:
         self._waiting: list[Resident] = []

@@ -34,7 +34,7 @@ class ScanAhead:
             threading.Thread(target=self._work, daemon=True).start()
 
     def take(self, job: Job) -> Scanned | None:
-        """None if the caller has to scan the job itself."""
+        """The job's scan. It is None if the caller has to scan the job itself."""
         with self._changed:
             self._changed.wait_for(lambda: job not in self._busy)
             # The others come from the far end, so that no thread has to wait for them.

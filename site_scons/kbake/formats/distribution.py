@@ -41,7 +41,10 @@ def checked_version(options: ExportOptions, format: str) -> str:
 
 
 def maintainer(metadata: PackageMetadata) -> str:
-    """Both formats want one. The default's address is in a domain that is reserved, so it reaches nobody."""
+    """The package's maintainer.
+
+    Both formats want one. The default's address is in a domain that is reserved, so it reaches nobody.
+    """
     return metadata.maintainer or f"{metadata.library} maintainers <nobody@example.org>"
 
 

@@ -44,7 +44,7 @@ class _Toc(NamedTuple):
     group_name: str
     gfx_arches: tuple[str, ...]
     toc: Mapping[str, Mapping[str, _TocEntry]]
-    """By name, and then by arch."""
+    """The entries by name, and then by arch."""
     kbake_package_version: str = ""
     compression_scheme: str = "none"
     zstd_offset: int | None = None

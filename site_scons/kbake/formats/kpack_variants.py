@@ -18,7 +18,7 @@ class TargetObject(NamedTuple):
 
 
 _Table = dict[tuple[str, ...], list[tuple[tuple[str, ...], int]]]
-"""For the values that a target fixes: the values of the other `${...}`, with the object for them."""
+"""A table holds, for the values that a target fixes, the values of the other `${...}`, with the object for them."""
 
 
 class TargetObjects:

@@ -14,7 +14,7 @@ _NAMED = re.compile(r"([A-Za-z0-9][\w.+-]*) *= *([0-9][\w.+:~^-]*)", re.ASCII)
 
 @cache
 def owner_of(needed: Needed, named: str, format: str) -> tuple[tuple[str, str], ...]:
-    """Its name and version, or nothing if `named` is `none`. The format's own manager is asked first."""
+    """The package's name and version, or nothing if `named` is `none`. The format's own manager is asked first."""
     if named.lower() == "none":
         return ()
     path = os.path.realpath(needed.path)

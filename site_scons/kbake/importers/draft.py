@@ -36,7 +36,7 @@ def parse_num_cu(text: object, place: str) -> int:
 
 class DefaultRule(NamedTuple):
     when: str
-    """Empty in the last rule."""
+    """The rule's condition. It is empty in the last rule."""
     instance: str
 
 

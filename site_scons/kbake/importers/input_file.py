@@ -20,7 +20,7 @@ _CHUNK = 1 << 20
 
 
 class InputFile:
-    """Its content, never its name, says what it is. It is read once, so a pipe will do."""
+    """An input file. Its content, never its name, says what it is. It is read once, so a pipe will do."""
 
     def __init__(self, path: str, stack: ExitStack) -> None:
         self.path = path

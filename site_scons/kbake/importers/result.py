@@ -18,7 +18,7 @@ class RowCounts:
     imported: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
     first: dict[str, int] = field(default_factory=dict)
-    """For each reason, the number of the first row that it applies to."""
+    """It holds, for each reason, the number of the first row that it applies to."""
 
     def leave_out(self, reason: str, number: int) -> None:
         self.left_out[reason] += 1
@@ -28,6 +28,6 @@ class RowCounts:
 @dataclass
 class ImportResult:
     drafts: dict[str, Draft] = field(default_factory=dict)
-    """By the name of the solver's folder."""
+    """The drafts, by the name of the solver's folder."""
     files: list[RowCounts] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

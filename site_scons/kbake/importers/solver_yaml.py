@@ -51,7 +51,7 @@ class ExistingSolver(NamedTuple):
                     yield f"{self.path}: {section}.{name} is not the table {INSTANCES}; choose another --output"
 
     def additions(self, draft: Draft) -> str:
-        """As YAML, what the draft declares and this file does not. A workspace that differs may be too small."""
+        """Gives, as YAML, what the draft declares and this file does not. A workspace that differs may be too small."""
         ours, theirs = _content(draft), self.content
         missing = {key: value for key, value in ours.items() if key in ("nearest", "default") and key not in theirs}
         if draft.workspace and draft.workspace not in str(theirs.get("workspace")):

@@ -41,11 +41,11 @@ class Address:
         return None
 
     def size(self, value: Any) -> int | None:
-        """In bytes."""
+        """The array's size in bytes."""
         return None
 
     def current_stream(self, ordinal: int) -> int | None:
-        """That of the framework, for this thread and the device."""
+        """The current stream of the framework, for this thread and the device."""
         return None
 
     def allocate(self, size: int, ordinal: int, stream: int) -> Lent | None:

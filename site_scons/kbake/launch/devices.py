@@ -38,7 +38,7 @@ class OpenDevice:
         self.num_cu = driver.multiprocessor_count(ordinal)
         self._lock = threading.Lock()
         self._modules: dict[bytes, _Module] = {}
-        """By their code, which is thus kept too: HIP may read it again after loading."""
+        """The loaded modules, by their code, which is thus kept too: HIP may read it again after loading."""
         self.workspaces = Pool(driver, ordinal) if isinstance(driver, CudaDriver) else Buffers(driver)
 
     def function(self, kernel: Kernel, entry: str) -> c_void_p:

@@ -99,7 +99,10 @@ class Driver(ABC):
         return self.integer("DeviceGetAttribute", self._MULTIPROCESSOR_COUNT, ordinal)
 
     def device_of(self, address: int) -> int | None:
-        """None where the driver does not know, and where there is only one device to choose."""
+        """The number of the address's device.
+
+        It is None where the driver does not know, and where there is only one device to choose.
+        """
         if self.device_count == 1 or not address:
             return None
         try:
@@ -117,7 +120,10 @@ class Driver(ABC):
             self.call("EventDestroy", event)
 
     def capture_id(self, stream: int) -> int | None:
-        """None unless the stream is being captured into a graph. Only HIP has the function under this name."""
+        """The number of the stream's capture.
+
+        It is None unless the stream is being captured into a graph. Only HIP has the function under this name.
+        """
         status, number = c_int(), c_uint64()
         if stream:  # the default stream cannot be captured
             self.call("StreamGetCaptureInfo", c_void_p(stream), byref(status), byref(number))

@@ -29,7 +29,7 @@ class Launcher:
         self._needed = frozenset(arg.name for arg in from_caller)
         self._allowed = self._needed.union(solution.arguments)
         self._idle_calls: dict[int, list[Calls]] = {}
-        """By device. A launch takes one out for as long as it needs it."""
+        """The idle calls, by device. A launch takes one out for as long as it needs it."""
 
     def launch(self, given: Mapping[str, object], stream: object, workspace: object) -> None:
         if given.keys() != self._needed:
@@ -117,7 +117,9 @@ class Launcher:
             raise KbakeError(f"has {size:,} bytes, and {needed:,} are needed; give more, or leave it out")
 
     def _likely_device(self, values: list[int | bytes]) -> int:
-        """For a launch with only addresses: the device of the first that has one, else the calling thread's."""
+        """Chooses a device for a launch with only addresses: the device of the first that has one, else the calling
+        thread's.
+        """
         driver = open_driver(self._vendor)
         if driver.device_count == 1:
             return 0

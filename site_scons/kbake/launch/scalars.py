@@ -29,7 +29,7 @@ def scalar_bytes(value: Any, arg: KernelArgument) -> bytes:
 
 
 def integer_bytes(number: int, size: int) -> bytes:
-    """In two's complement."""
+    """The integer's bytes in two's complement."""
     return (number % (1 << 8 * size)).to_bytes(size, "little")
 
 

@@ -7,7 +7,7 @@ from kbake.model.errors import KbakeError, brief
 
 
 def stream_handle(stream: object) -> int:
-    """Of PyTorch's, CuPy's or any other library's stream, or of a bare handle."""
+    """The handle of PyTorch's, CuPy's or any other library's stream, or of a bare handle."""
     handle = stream
     for name in ("cuda_stream", "native_handle", "ptr", "value"):  # torch.cuda, torch.accelerator, CuPy and ctypes
         if hasattr(stream, name):
@@ -34,7 +34,9 @@ def cupy_stream(ordinal: int) -> int:
 
 
 def ambient_stream(ordinal: int) -> int:
-    """For a launch whose arguments name no framework: the stream that PyTorch, or else CuPy, has been switched to."""
+    """Chooses a stream for a launch whose arguments name no framework: the stream that PyTorch, or else CuPy, has been
+    switched to.
+    """
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized() and (stream := torch_stream(ordinal)):
         return stream

@@ -62,7 +62,7 @@ class Context(NamedTuple):
 
     package: str
     variables: Mapping[str, str]
-    """Those of the libraries and the back ends that the user has set."""
+    """The variables of the libraries and the back ends that the user has set."""
     environ: Mapping[str, str]
     configs: str
     snapshot: Snapshot

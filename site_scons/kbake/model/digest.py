@@ -12,7 +12,7 @@ def digest(*fields: object) -> str:
 
 
 def sha256(data: bytes | memoryview, *more: bytes) -> str:
-    """Of all the bytes in a row."""
+    """The SHA-256 of all the bytes in a row."""
     state = hashlib.sha256(data)
     for each in more:
         state.update(each)

@@ -53,7 +53,7 @@ class Domain:
     """Open ("int", "str") or finite ("list", "table")."""
     values: tuple[Value, ...] = ()
     instances: Mapping[Value, Mapping[str, Value]] = field(default_factory=dict)
-    """For a table: each instance's cells, under the names that expressions use."""
+    """It holds, for a table, each instance's cells, under the names that expressions use."""
 
     @property
     def is_open(self) -> bool:

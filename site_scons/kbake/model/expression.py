@@ -65,7 +65,7 @@ class Expression:
             raise self._failure(error, scope) from None
 
     def holds(self, scope: Scope) -> bool | None:
-        """True, false, or None if that depends on something unknown."""
+        """Whether the expression holds: True, false, or None if that depends on something unknown."""
         try:
             value = self._evaluate(scope)
         except (ArithmeticError, TypeError) as error:

@@ -6,17 +6,17 @@ from typing import NamedTuple
 from kbake.model.target import TargetId
 
 SIDE_FILE_FOLDER = "files"
-"""Below the build folder: where each job's side files are delivered."""
+"""A folder below the build folder: where each job's side files are delivered."""
 
 
 class CommonFlags(NamedTuple):
     """What a package gives to every kernel, before the kernel's own."""
 
     includes: tuple[str, ...] = ()
-    """Relative to the project, or absolute."""
+    """The include folders, relative to the project, or absolute."""
     defines: tuple[tuple[str, str | bool], ...] = ()
     options: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    """By language."""
+    """The options, by language."""
 
 
 class Generator(NamedTuple):
@@ -47,11 +47,11 @@ class Job(NamedTuple):
     details: tuple[tuple[str, str], ...] = ()
     """Named values that only the language's back end understands."""
     key: tuple[str, str] | None = None
-    """Its name and arguments in a kernel DB, where they are given and not derived."""
+    """The job's name and arguments in a kernel DB, where they are given and not derived."""
     generator: Generator | None = None
     """What prints the last source, which is then only a name."""
     gpu: Gpu | None = None
-    """Given where the source is Python."""
+    """The GPU to describe. It is given where the source is Python."""
 
     def path(self, name: str) -> str:
         """A path that the compiler sees, as the project sees it. `..` stays, because of symbolic links."""

@@ -41,7 +41,7 @@ class Kernel:
     shared_bytes: int
     """Dynamic LDS."""
     args: tuple[KernelArgument, ...] | None = None
-    """In the kernel's order. None where the declaration does not say what the kernel takes."""
+    """The arguments, in the kernel's order. None where the declaration does not say what the kernel takes."""
     cluster: tuple[int, ...] = ()
     """The workgroups of one cluster, if the object has clusters."""
 

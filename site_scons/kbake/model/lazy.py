@@ -24,7 +24,10 @@ class lazy_property(Generic[Owner, T]):
 
 
 class locked_property(lazy_property[Owner, T]):
-    """For a value that all threads must share, or whose making has an effect. One makes it, and the others wait."""
+    """A lazy property for a value that all threads must share, or whose making has an effect.
+
+    One makes it, and the others wait.
+    """
 
     def __get__(self, instance: Owner, owner: object = None) -> T:
         name, attributes = self._function.__name__, instance.__dict__

@@ -72,7 +72,7 @@ INFO_VERSION = max(ENTRY_FIELDS_SINCE)
 
 class ObjectInfo(NamedTuple):
     entries: Mapping[str, EntryInfo]
-    """By symbol, in sorted order."""
+    """The entry points by symbol, in sorted order."""
     version: int = INFO_VERSION
     """Which fields its writer knew. The others hold their defaults."""
     prebuilt: bool = False

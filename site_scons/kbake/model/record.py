@@ -124,7 +124,11 @@ def _need_no_decoding(kind: object, items: Sequence[object]) -> bool:
 
 
 def _plain_types(kind: object) -> frozenset[type]:
-    """Empty unless the kind is a plain type or a union of them. Those are checked without a call for each value."""
+    """The types that a kind allows.
+
+    The result is empty unless the kind is a plain type or a union of them. Those are checked without a call for each
+    value.
+    """
     members = get_args(kind) if isinstance(kind, UnionType) else (kind,)
     return frozenset(cast("tuple[type, ...]", members)) if all(each in _KINDS for each in members) else frozenset()
 

@@ -35,7 +35,7 @@ class Launch(NamedTuple):
     variant: tuple[Expression, ...]
     """The `${...}` of its texts. Their values tell its compiled variants apart."""
     tuned_variant: tuple[Expression, ...]
-    """Those of them that are left out where the compiler chooses."""
+    """The placeholders that are left out where the compiler chooses."""
     grid: tuple[Expression, ...]
     block: tuple[Expression, ...]
     shared_bytes: Expression
@@ -103,7 +103,7 @@ class Solver:
         return self._open_among(self.compiled_in(config))
 
     def must_be_listed(self, config: Config) -> tuple[str, ...]:
-        """Those of the open fields that can give a `${...}` many values. Only listed problems can be built for them."""
+        """The open fields that can give a `${...}` many values. Only listed problems can be built for them."""
         return self._open_among(passed_on((e for each in self.kernels for e in each.placeholders(config)), self.lets))
 
     @property

@@ -13,7 +13,7 @@ class StoredDomain(NamedTuple):
     values: tuple[Value, ...]
     columns: tuple[str, ...] = ()
     cells: tuple[tuple[Value, ...], ...] = ()
-    """For a table: a row for each of `values`."""
+    """It holds, for a table, a row for each of `values`."""
 
 
 class StoredRule(NamedTuple):

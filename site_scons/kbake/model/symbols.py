@@ -11,7 +11,10 @@ _STAND_INS = (("DF16_", "Df", "decimal32", "_Float16"), ("DF16b", "Dd", "decimal
 
 @lru_cache(maxsize=4096)
 def signature(symbol: str) -> str:
-    """Such as `void scale<float, 4>(float*)`. A symbol that cannot be demangled is returned as it is."""
+    """The symbol's signature, such as `void scale<float, 4>(float*)`.
+
+    A symbol that cannot be demangled is returned as it is.
+    """
     if not re.fullmatch(r"_Z[\w$.]+", symbol):
         return symbol
     replaced = symbol

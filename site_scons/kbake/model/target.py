@@ -113,7 +113,7 @@ class TargetId(NamedTuple):
 
     @property
     def capability(self) -> Capability | None:
-        """None unless the processor is NVIDIA's."""
+        """The compute capability. It is None unless the processor is NVIDIA's."""
         match = _CAPABILITY.fullmatch(self.processor)
         return Capability(int(match[1]), int(match[2]), match[3]) if match else None
 
@@ -168,7 +168,10 @@ def targets_named(word: str) -> list[TargetId]:
 
 
 def _family(name: str) -> list[str]:
-    """Empty unless the name is one of TheRock's: gfx110x-dgpu, gfx110x-all, gfx110x or dgpu-all."""
+    """The processors of a family.
+
+    The result is empty unless the name is one of TheRock's: gfx110x-dgpu, gfx110x-all, gfx110x or dgpu-all.
+    """
     members = []
     for family, numbers in _FAMILY_MEMBERS.items():
         series, _, kind = family.partition("-")

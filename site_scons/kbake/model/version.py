@@ -89,7 +89,7 @@ def age_order(version: str) -> AgeKey:
 
 
 def _parse(version: str) -> _Pep440 | None:
-    """Also reads nightlies, and a tilde before a pre-release mark."""
+    """Reads a version, and also reads nightlies, and a tilde before a pre-release mark."""
     if nightly := _NIGHTLY.fullmatch(version) or _NIGHTLY_WITH_HYPHEN.fullmatch(version):
         start, number = nightly.groups()
         version = start + ("a" if re.fullmatch("v?[0-9.]+", start) else ".dev") + number

@@ -151,7 +151,10 @@ class Installation:
         return {name: arch if arch.partition(":")[0] in self._processors else "" for name, arch in archs.items()}
 
     def _is_as_installed(self, name: str) -> bool:
-        """False for a user's own file, such as a renamed copy of an archive."""
+        """Whether a file is an archive as kbake installs it.
+
+        It is False for a user's own file, such as a renamed copy of an archive.
+        """
         if self._package.arch_in(name).partition(":")[0] in self._processors:
             return True
         from kbake.archive.container import Container  # an idle build reads no archive
@@ -189,7 +192,7 @@ def _lines(paths: Collection[str]) -> bytes:
 
 
 def _sha256(path: str) -> str:
-    """Empty if there is no such file, as in a dry run."""
+    """The file's hash. It is empty if there is no such file, as in a dry run."""
     with suppress(OSError), open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
     return ""

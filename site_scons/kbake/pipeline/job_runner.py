@@ -28,7 +28,7 @@ class StaleJob(NamedTuple):
     unit: PlannedUnit
     number: int
     reason: str = ""
-    """Empty for the reason that was found when the unit was planned."""
+    """Why it has to run. It is empty for the reason that was found when the unit was planned."""
 
     @property
     def job(self) -> Job:
@@ -85,7 +85,7 @@ class JobRunner:
             raise JobsFailed(f"{counted(len(failures), 'job')} failed" if mode.keep_going else "\n".join(failures))
 
     def preview(self, stale: list[StaleJob]) -> Steps[list[StaleJob]]:
-        """For a dry run: gives the jobs their results where nothing would compile, and returns the others."""
+        """In a dry run, gives the jobs their results where nothing would compile, and returns the others."""
 
         def look_up(each: StaleJob) -> None:
             each.unit.results[each.number] = self._executor.look_up(each.job, each.entries)
@@ -131,7 +131,10 @@ class JobRunner:
             self._executor.scan_ahead.run_ahead(min(self._services.local_threads, len(stale)))
 
     def _announce_compiles(self, stale: Sequence[StaleJob]) -> None:
-        """Only of units that were never built, and with no cache or cluster. Other jobs may well not compile here."""
+        """Tells the compilers of jobs to come, but only of units that were never built, and with no cache or cluster.
+
+        Other jobs may well not compile here.
+        """
         if self._services.scans_ahead:
             return
         for each in stale:
@@ -179,6 +182,9 @@ class JobRunner:
 
 
 def side_file_folder(folders: Folders, package: str, plan: Plan, job: int) -> str:
-    """Below the name of a target that needs the job, and its number among that target's objects."""
+    """The folder for a job's side files.
+
+    It lies below the name of a target that needs the job, and its number among that target's objects.
+    """
     target, _ = plan.first_use[job]
     return f"{folders.build}/{SIDE_FILE_FOLDER}/{package}/{plan.job_name(job)}/{target.jobs.index(job)}"

@@ -57,7 +57,7 @@ class Comparison(NamedTuple):
     """A plan, compared with its unit's ledger."""
 
     results: Sequence[JobResult | None]
-    """For each job that is fresh."""
+    """A result for each job that is fresh."""
     stale: dict[int, str]
     """Why each of the others must run."""
     long_unused: Sequence[str]

@@ -79,7 +79,10 @@ class PackageBuild:
 
     @locked_property
     def solvers(self) -> Sequence[str]:
-        """Empty if the variables leave this package out of a build that others are part of."""
+        """The solvers to build.
+
+        The list is empty if the variables leave this package out of a build that others are part of.
+        """
         return self._find_solvers()
 
     @locked_property

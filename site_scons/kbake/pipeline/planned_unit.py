@@ -45,9 +45,9 @@ class PlannedUnit:
         """Each plan that the unit has had in this build, this one last."""
         self.results: list[JobResult | None] = list(comparison.results)
         self.failures: dict[int, JobFailed] = {}
-        """Of the optional jobs."""
+        """The failures of the optional jobs."""
         self.serials: Sequence[int] = range(len(plan.jobs))
-        """For each job, a number that is the same in every round."""
+        """It holds, for each job, a number that is the same in every round."""
         self.announced: set[int] = previous.announced if previous else set()
         """The serial numbers of the jobs that the progress count includes."""
         self._recipe = recipe
@@ -82,7 +82,7 @@ class PlannedUnit:
         return {serial for each in self.rounds[:-1] for serial in each.serials}.difference(self.serials)
 
     def job_states(self) -> dict[bytes, JobState]:
-        """Of every round, because the next build will ask for the first round's jobs again."""
+        """The states of the jobs of every round, because the next build will ask for the first round's jobs again."""
         return {
             job_hash: JobState(job.language, variant, result)
             for each in self.rounds

@@ -40,7 +40,7 @@ class Stamp(NamedTuple):
     digest: str
     """A hash of the index and the summary."""
     objects: bytes
-    """Their SHA-256s, end to end."""
+    """The objects' SHA-256s, end to end."""
     summary: SolverSummary
     facts: Mapping[str, Facts]
     """Each language's facts."""
@@ -70,7 +70,7 @@ class Stamps:
         return facts
 
     def get(self, unit: UnitId) -> Stamp | None:
-        """None unless the unit is just as it was when it was finished."""
+        """The unit's stamp. It is None unless the unit is just as it was when it was finished."""
         stamp = self._project.memo.get(f"{unit.name}.stamp", Stamp, self._context(unit))
         if stamp and stamp.provided and stamp.provider_facts != self._project.provider_facts(stamp.provided.section):
             return None

@@ -31,7 +31,7 @@ class Assumption(NamedTuple):
 
 
 class _Restriction(NamedTuple):
-    """On a term's value, or on its remainder where there is a modulus."""
+    """A restriction on a term's value, or on its remainder where there is a modulus."""
 
     modulus: int | None
     operator: str

@@ -27,7 +27,7 @@ class Cases:
         self._combinations: dict[tuple[Node, tuple[Node, ...]], Combinations | None] = {}
 
     def is_possible(self, condition: Node) -> bool:
-        """False only if the condition holds for no problem."""
+        """Whether the condition can hold. It is False only if the condition holds for no problem."""
         if isinstance(condition, Constant):
             return bool(condition.value)
         if condition not in self._possible:

@@ -1,4 +1,4 @@
-"""For which problems a config can be used, as a test of the fields that are not known yet."""
+"""Works out for which problems a config can be used, as a test of the fields that are not known yet."""
 
 from collections.abc import Collection, Iterable, Mapping
 

@@ -83,7 +83,7 @@ class Defaults:
     def _warn_if_it_cannot_launch(
         self, config: Config, fields: dict[str, Value], scope: Scope, when: Sequence[Expression], rivals: list[Node]
     ) -> None:
-        """For a rule that is not built. It is worth a word if only a limit keeps it from winning."""
+        """Warns of a rule that is not built. It is worth a word if only a limit keeps it from winning."""
         conditions = self._conditions
         if conditions.launches.possible(config, scope) == TRUE:
             return
@@ -102,7 +102,9 @@ class Defaults:
         return self._problems[bool(config)]
 
     def _open_settings(self, config: Config) -> Iterator[dict[str, Value]]:
-        """Those on file; the same without the fields that reach the compiler in few values; and none at all."""
+        """The settings to try: those on file; the same without the fields that reach the compiler in few values; and
+        none at all.
+        """
         solver, declaration = self._solver, self._declaration
         opened, listed = solver.open_compiled_in(config), solver.must_be_listed(config)
         positions = [n for n, field in enumerate(solver.problem) if field.name in opened]

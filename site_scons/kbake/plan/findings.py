@@ -28,7 +28,7 @@ class Findings(NamedTuple):
     def extended(
         self, plan: Plan, infos: Sequence[ObjectInfo | None], failures: Mapping[int, str], symbol_of: SymbolOf
     ) -> "Findings":
-        """These with a plan's own. `infos` and `failures` are by job."""
+        """Adds the findings of the plan's jobs. `infos` and `failures` are by job."""
         objects = defaultdict(dict, {kernel: dict(entries) for kernel, entries in self.objects.items()})
         for kernel, key, entry in _limiting(plan, infos, symbol_of):
             objects[kernel][key] = entry

@@ -77,7 +77,10 @@ class JobMaker:
         return number
 
     def _generator(self, text: GeneratorText, values: Mapping[str, str]) -> Generator:
-        """As in `options`, an item whose placeholders come to nothing is left out."""
+        """Fills in a generator's placeholders.
+
+        As in `options`, an item whose placeholders come to nothing is left out.
+        """
         command = tuple(word for each in text.command if (word := each.render(values)) or not each.expressions)
         inputs = tuple(self._sources.movable(path) for each in text.inputs if (path := each.render(values)))
         try:

@@ -1,4 +1,4 @@
-"""For which problems a config's kernels can launch, as a test of the fields that are not known yet.
+"""Works out for which problems a config's kernels can launch, as a test of the fields that are not known yet.
 
 The arch's limits are known from the start. An object's own are known once it is compiled, so a solver is planned again
 with those that turn out to matter (`plan/findings.py`).
@@ -47,9 +47,9 @@ class Launches:
             None if reads([*k.block, k.shared_bytes], solver.lets) else _sizes(k, Scope(solver.lets, {}))
             for k in solver.kernels
         ]
-        """For each kernel whose block and LDS are constants, which saves evaluating them for every row."""
+        """The sizes for each kernel whose block and LDS are constants, which saves evaluating them for every row."""
         self._keys: dict[tuple[int, tuple[bool, ...]], dict[_PartialKey, list[Key]]] = {}
-        """For a kernel and the parts of its key that are known: the objects' keys, by those parts."""
+        """It holds, for a kernel and the parts of its key that are known, the objects' keys, by those parts."""
         self._fitting: dict[tuple[_Sizes, EntryInfo], Node] = {}
 
     def possible(self, config: Config, scope: Scope, *, for_row: bool = False) -> Node:

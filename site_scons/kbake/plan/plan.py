@@ -22,7 +22,7 @@ class Target(NamedTuple):
     """The values that reach the compiler. A compiled-in field is None where the target serves its every value."""
     counts: tuple[int, ...]
     jobs: list[int]
-    """In the order of the kernels. Where a compiled-in field is None, a kernel can have several."""
+    """The target's jobs, in the order of the kernels. Where a compiled-in field is None, a kernel can have several."""
     origin: str
     """What asks for it, in the user's terms."""
 
@@ -45,7 +45,7 @@ class Plan:
     targets: list[Target] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     first_use: list[tuple[Target, Variant]] = field(default_factory=list)
-    """For each job, what first asked for it."""
+    """It holds, for each job, what first asked for it."""
     variants: dict[Variant, tuple[int, str]] = field(default_factory=dict)
     """Each variant's job and entry point."""
     warnings: list[str] = field(default_factory=list)

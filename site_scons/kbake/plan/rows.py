@@ -22,7 +22,7 @@ class _Rank(NamedTuple):
     """Rows of a lower rank come first. Within one rank, the faster do."""
 
     donor: int
-    """0 for the arch's own rows."""
+    """The donor's rank, which is 0 for the arch's own rows."""
     empty_cells: int
     unstated_features: int
     num_cu: int
@@ -56,7 +56,7 @@ def rows_in_order(solver: Solver, rows: Iterable[Row], arch: Arch) -> list[Row]:
 
 
 def fastest_rows(ordered: Sequence[Row]) -> Iterable[Row]:
-    """Of rows in order of precedence, the first for each arch, CU count and problem."""
+    """Keeps, of rows in order of precedence, the first for each arch, CU count and problem."""
     return {(row.arch, row.num_cu, row.problem): row for row in reversed(ordered)}.values()
 
 

@@ -41,7 +41,7 @@ class Sources:
         self.source_dirs = tuple(self.movable(os.path.join(root, each)) for each in source_dirs)
 
     def common_flags(self, language: Language) -> SharedFlags:
-        """Those of the package's flags that apply to a language."""
+        """The package's flags that apply to a language."""
         common = self._common
         return SharedFlags(
             tuple(self.movable(os.path.join(self._root, each)) for each in common.includes if language.has_headers),
@@ -63,7 +63,7 @@ class Sources:
         return self._files.names(os.path.join(self._folder, folder))
 
     def generated(self, name: str) -> tuple[str, bool]:
-        """As `find`, for the name of what a generator prints."""
+        """Works as `find`, for the name of what a generator prints."""
         if not re.fullmatch(r"\w[\w.+=-]{0,199}", name):
             raise KbakeError(f"{brief(name)} cannot name what a generator prints; give a bare file name, like gemm.s")
         return name, False

@@ -44,7 +44,10 @@ class TargetMaker:
         self._failures: Mapping[Variant, str] = {}
 
     def leave_out(self, failures: Mapping[Variant, str]) -> None:
-        """From now on, a target that needs one of these variants is not added, but warned of."""
+        """Rules out some variants.
+
+        From now on, a target that needs one of these variants is not added, but warned of.
+        """
         self._failures = failures
 
     def add(

@@ -135,7 +135,10 @@ class TunedRows:
         return reach.served
 
     def _reach(self, row: Row, fields: Mapping[str, Value], count: int | None, scope: Scope) -> _Reach | None:
-        """None if the row is valid for no problem that it could be tried for."""
+        """The problems that a row serves.
+
+        The result is None if the row is valid for no problem that it could be tried for.
+        """
         conditions, nearest = self._conditions, self._solver.nearest
         usable = conditions.usable(row.config, scope, for_row=True)
         is_valid = conditions.cases.is_possible(usable)
@@ -160,13 +163,16 @@ class TunedRows:
         return _Reach(usable, all_of([self._same_objects(config, asked, built), usable]))
 
     def _usable(self, config: Config, fields: tuple[tuple[str, Value], ...], count: int | None) -> Node:
-        """As `Conditions.usable`, but an expression that fails for a problem that is not the row's is no mistake."""
+        """Works as `usable` does, but an expression that fails for a problem that is not the row's is no mistake."""
         scope, solver = self._conditions.scope(config, dict(fields), count), self._solver
         valid = [residual(each, scope, is_test=True) for each in (solver.applies, *solver.clauses(config))]
         return all_of([*valid, self._conditions.launches.possible(config, scope)])
 
     def _warn_if_left_out(self, row: Row, fields: Mapping[str, Value], count: int | None) -> None:
-        """For a row that is invalid at this count. One for any count is reported once, if it is invalid at all."""
+        """Warns of a row that is invalid at this count.
+
+        One for any count is reported once, if it is invalid at all.
+        """
         if count and row.num_cu != count:
             scopes = ((each, self._conditions.scope(row.config, fields, each)) for each in self._counts[1:])
             others = (self._reach(row, fields, each, scope) for each, scope in scopes)

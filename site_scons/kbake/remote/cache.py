@@ -89,7 +89,10 @@ class SharedCache:
         self._wait(lambda: not (self._sending and self._writing))
 
     def warn_if_absent(self) -> None:
-        """To a reader, a misspelt place or a lack of permission looks like a cache that lacks every entry."""
+        """Warns of a cache that is not there.
+
+        To a reader, a misspelt place or a lack of permission looks like a cache that lacks every entry.
+        """
 
         def look() -> None:
             with suppress(Exception):
@@ -206,7 +209,10 @@ class SharedCache:
 
 
 def checked_entry(key: str, data: bytes, inspect: Inspect) -> Product | None:
-    """None unless the record is whole, holds an object for this arch, and names no file outside a job's folder."""
+    """The entry in a record.
+
+    It is None unless the record is whole, holds an object for this arch, and names no file outside a job's folder.
+    """
     try:
         inspect(product := decode(Product, unseal(key, data)))
     except (KbakeError, ValueError, LookupError, TypeError):

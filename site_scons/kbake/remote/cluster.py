@@ -31,7 +31,7 @@ class Cluster:
         return self._pool.await_threads(say)
 
     def compile(self, job: Job, scanned: Scanned, snapshot: Snapshot) -> Compiled | None:
-        """None if the job has to be compiled here."""
+        """The compiled job. It is None if the job has to be compiled here."""
         # Jobs that are alike in these find the same files, so a worker is checked once for them all.
         flags = tuple(option for option in job.options if not option.startswith("-D"))
         job_kind = (id(scanned.inputs), job.language, job.arch, job.includes, flags)

@@ -136,7 +136,10 @@ class _Mirror:
                     shutil.copyfile(f"{self._folder}/contents/{state}", place)
 
     def compile(self, job: Job, key: str, files: Mapping[str, str] | None) -> Reply:
-        """Given the `files` that the driver found, it first makes sure that the job finds the same here."""
+        """Compiles a job.
+
+        Given the `files` that the driver found, it first makes sure that the job finds the same here.
+        """
         compiler = self._toolbox.compiler(job.language, job.arch)
         job = job._replace(
             folder=self._moved(job.folder),

@@ -35,7 +35,7 @@ class Observation(NamedTuple):
     identity: tuple[int, int] | None = None
     """The device and the inode, which are equal for two paths to one file."""
     since_ns: int = 0
-    """From this moment on, any write would have changed the signature."""
+    """A moment. From this moment on, any write would have changed the signature."""
 
 
 def signature_of(status: os.stat_result) -> Signature:
@@ -94,7 +94,7 @@ class FileHashes:
             self._has_news = False
 
     def _status(self, path: str) -> os.stat_result | None:
-        """None unless the path leads to a regular file."""
+        """The file's status. It is None unless the path leads to a regular file."""
         try:
             status = os.stat(path if path.startswith("/") else f"{self.root}/{path}")
         except (OSError, ValueError):

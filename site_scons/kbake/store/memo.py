@@ -76,7 +76,7 @@ class Memo:
 
 
 class ChainedMemo:
-    """For answers that may build on any earlier one, as a compiler's identity builds on the search for it."""
+    """A memo for answers that may build on any earlier one, as a compiler's identity builds on the search for it."""
 
     def __init__(self, memo: Memo) -> None:
         self._memo = memo

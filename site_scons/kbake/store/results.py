@@ -22,7 +22,7 @@ class Store:
         self.read_only = read_only
 
     def last_use(self, key: str) -> float | None:
-        """None if there is no entry. An entry that is there may still be damaged."""
+        """When an entry was last used. It is None if there is no entry. An entry that is there may still be damaged."""
         try:
             return os.stat(entry_path(self.folder, key)).st_mtime
         except OSError:
@@ -37,7 +37,7 @@ class Store:
                 os.utime(entry_path(self.folder, key))
 
     def get(self, key: str, kind: type[T]) -> T | None:
-        """None if the entry is missing or damaged. Reading counts as a use."""
+        """An entry's value. It is None if the entry is missing or damaged. Reading counts as a use."""
         self.mark_used(key)
         data = read_record(entry_path(self.folder, key), key)
         try:

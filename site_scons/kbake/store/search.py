@@ -22,7 +22,10 @@ class Matches(NamedTuple):
 
 class _FolderListing(NamedTuple):
     entries: frozenset[str] | None
-    """In folded case, for the file systems that ignore case. None if the folder may be entered but not listed."""
+    """The folder's names in folded case, for the file systems that ignore case.
+
+    None if the folder may be entered but not listed.
+    """
     signature: Signature | None
     is_settled: bool
     """Whether any later change to the folder would have changed its signature."""
@@ -34,7 +37,7 @@ class _NameTree:
     def __init__(self) -> None:
         self.ends_here = False
         self.below: dict[str, dict[str, _NameTree]] = {}
-        """By the folded first part of what is left of a name, and then by its spelling."""
+        """The subtrees, by the folded first part of what is left of a name, and then by its spelling."""
 
     def add(self, name: str) -> None:
         tree = self

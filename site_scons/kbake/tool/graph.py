@@ -140,7 +140,10 @@ class Graph:
         return self._env.Alias(self._prefix + name, list(nodes))
 
     def _refuse_other_archives(self, requested: Sequence[str]) -> None:
-        """To SCons, an archive of an arch that is not named is a source file, and up to date however stale."""
+        """Refuses a target that names another arch's archive.
+
+        To SCons, an archive of an arch that is not named is a source file, and up to date however stale.
+        """
         for word, arch in other_archives(requested, self._session, self._project, self._targets):
             if self._refusal and self._session.settings.arch:
                 raise self._refusal

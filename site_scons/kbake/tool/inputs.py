@@ -46,7 +46,7 @@ class PackageInputs:
         return any(node.get_state() == SCons.Node.executed and not isinstance(node, Task) for node in self.nodes())
 
     def undeclared_among(self, snapshot: Snapshot) -> dict[str, Node]:
-        """Those of the files read so far that another builder makes, and that are not among the inputs."""
+        """The files read so far that another builder makes, and that are not among the inputs."""
         if not (made := self._undeclared):
             return {}
         makers = self._makers.setdefault(snapshot, {})

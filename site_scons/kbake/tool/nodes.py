@@ -98,7 +98,7 @@ class Task(SCons.Node.Python.Value):  # type: ignore[misc]
         """Called if the node is not up to date, and the build is not a dry run."""
 
     def get_text_contents(self) -> str:
-        """Its signature never changes, so it makes no other node out of date."""
+        """The node's signature never changes, so it makes no other node out of date."""
         return str(self)
 
     def explain(self) -> str:

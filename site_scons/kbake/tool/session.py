@@ -96,7 +96,10 @@ class Session:
         return message
 
     def prepare_for_prompt(self) -> None:
-        """Under --interactive, SCons does not say when a build ends. Other builds must not wait for the prompt."""
+        """Makes ready for another build.
+
+        Under --interactive, SCons does not say when a build ends. Other builds must not wait for the prompt.
+        """
         if not self.running_stages:
             self.build.run.release_folder()
 

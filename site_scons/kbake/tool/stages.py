@@ -26,7 +26,7 @@ class Stages:
 
     @property
     def package(self) -> PackageBuild:
-        """That of the build which is going on."""
+        """The package's part of the build which is going on."""
         return self._session.build.package(self._spec)
 
     def after(self, name: str, steps: MakeSteps, before: Sequence[Node]) -> Stage:

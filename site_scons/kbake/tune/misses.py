@@ -15,7 +15,10 @@ from kbake.tune.sheets import Disk
 
 
 def is_miss_log(disk: Disk, path: str) -> bool:
-    """Also one that has been edited, or whose first line was cut short. No column's name starts with a brace."""
+    """Whether a file is a miss log, also one that has been edited, or whose first line was cut short.
+
+    No column's name starts with a brace.
+    """
     return disk.read(path, MAX_BYTES).removeprefix(BOM_UTF8).lstrip().startswith(LINE_START[:1])
 
 

@@ -36,7 +36,7 @@ class Case(NamedTuple):
     """The inputs that are passed by value."""
     expected: dict[str, Array]
     allowed: dict[str, float]
-    """For each output, how far an element may be off."""
+    """It holds, for each output, how far an element may be off."""
 
 
 class Script:

@@ -23,7 +23,7 @@ class Observations(NamedTuple):
     watched: tuple[str, ...]
     searches: tuple[Search, ...]
     is_complete: bool
-    """False if another program ran, or the code changed a file that it had read."""
+    """It is False if another program ran, or the code changed a file that it had read."""
 
 
 def startup_variables(script: str, variables: Mapping[str, str]) -> dict[str, str]:
@@ -37,7 +37,7 @@ def observing_variables(log: str, variables: Mapping[str, str], script: str = ob
 
 
 def read_log(log: str) -> Observations | None:
-    """None if no Python wrote it, as under `python -I`."""
+    """What the log says. It is None if no Python wrote it, as under `python -I`."""
     try:
         with open(log, encoding="ascii") as file:
             return summarise(Event(*json.loads(line)) for line in file)

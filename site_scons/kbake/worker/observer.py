@@ -149,7 +149,10 @@ class Observer:
             self._tell(LOOKED_FOR, path)
 
     def _is_asked_for(self) -> bool:
-        """False for what the import system, `inspect` and the toolchain look at for themselves."""
+        """Whether the program itself asks.
+
+        It is False for what the import system, `inspect` and the toolchain look at for themselves.
+        """
         frame: FrameType | None = sys._getframe(1)
         while frame and (
             frame.f_globals is globals() or frame.f_globals.get("__name__") in ("genericpath", "posixpath")

@@ -51,7 +51,7 @@ _JOBS_TO_START_EARLY = 10
 """Where this many jobs of one source are expected, it waits only for the second. The first is always compiled plainly,
 because a precompiled header loses some errors."""
 _MOST_PRELUDES = 64
-"""For one arch. Each takes about 15 MB in the scratch folder once it is precompiled."""
+"""The limit is for one arch. Each takes about 15 MB in the scratch folder once it is precompiled."""
 _MOST_STARTS = 6
 
 _MARKER = '"kbake_marker"'
@@ -89,10 +89,10 @@ class _Prelude:
     job: Job
     """Compiles the prelude alone."""
     folder: str
-    """That of the job which made it, where the relative paths among `files` start."""
+    """The folder of the job which made it, where the relative paths among `files` start."""
     text_size: int
     text_hash: str
-    """Of its preprocessed text."""
+    """A hash of its preprocessed text."""
     files: Mapping[str, str | None]
     """Each header in the order of its first use, with its hash."""
     file_times: Sequence[object]
@@ -224,7 +224,7 @@ class PrecompiledHeaders:
         return not names or prelude.ignores[names]
 
     def _prelude(self, recipe: _Recipe, job: Job, context: JobContext, scan: Scan) -> _Prelude | None:
-        """None if it does not preprocess, or if too few jobs have asked for it yet."""
+        """The job's prelude. It is None if it does not preprocess, or if too few jobs have asked for it yet."""
         if recipe not in self._preludes:
             self._requests[recipe] += 1
             # A job asks up to twice for a recipe with defines, which may be its own alone.

@@ -51,7 +51,7 @@ def has_headers(rocm: str, files: Files) -> bool:
 
 
 def hip_version(rocm: str, files: Files) -> str:
-    """Such as 6.4.43484; empty if the headers do not say."""
+    """The headers' version, such as 6.4.43484; empty if the headers do not say."""
     path = f"{rocm}/include/hip/hip_version.h"
     text = files.read(path, MAX_INPUT_BYTES) if files.is_file(path) else b""
     parts = re.findall(rb"^#define HIP_VERSION_(?:MAJOR|MINOR|PATCH)\s+(\d+)", text, re.MULTILINE)

@@ -20,9 +20,9 @@ class Start(NamedTuple):
     """Some first lines of a source, which hold nothing but directives and end after an `#include`."""
 
     directives: bytes
-    """Without comments, so that sources which start alike have the same."""
+    """The directives without comments, so that sources which start alike have the same."""
     size: int
-    """Of those lines, in bytes."""
+    """The size of those lines, in bytes."""
 
 
 class Text(NamedTuple):

@@ -27,7 +27,8 @@ class Cuda(Compiler):
         self.toolkit = toolkit
         self.arch = arch
         self._headers = headers
-        self._least_effect = Effect.POSITIONAL if host.environment.may_add_options else Effect.PLAIN
+        has_unseen_options = host.environment.may_add_options or _is_script(toolkit.command[0])
+        self._least_effect = Effect.POSITIONAL if has_unseen_options else Effect.PLAIN
         tools = {toolkit.name: ToolVersion(toolkit.version, toolkit.fingerprint)}
         self.identity = Identity({"the compiler": toolkit.fingerprint, **host.environment_facts}, tools)
         self.programs = toolkit.programs
@@ -85,3 +86,9 @@ def _with_bare_outputs(job: Job) -> Job:
         word for group in RULES.grouped(job.options) if not NAMES_A_FOLDER.fullmatch(" ".join(group)) for word in group
     ]
     return job._replace(options=tuple(RULES.with_bare_outputs(kept)))
+
+
+def _is_script(program: str) -> bool:
+    """A wrapper around nvcc may add an option such as `-lineinfo`."""
+    with open(program, "rb") as file:
+        return file.read(2) == b"#!" and "python" not in os.path.basename(program)

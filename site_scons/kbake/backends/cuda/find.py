@@ -23,7 +23,7 @@ class Toolkit(NamedTuple):
     root: str
     """The folder that CUDA's own headers lie under."""
     flags: tuple[str, ...]
-    """Those that every compile needs."""
+    """The flags that every compile needs."""
     processors: tuple[str, ...]
     programs: tuple[str, ...]
     fingerprint: str

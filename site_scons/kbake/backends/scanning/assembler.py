@@ -34,7 +34,7 @@ class _Names(NamedTuple):
     included: frozenset[str]
     embedded: frozenset[str]
     are_complete: bool
-    """False if a macro makes a name."""
+    """It is False if a macro makes a name."""
     has_one_in_a_macro: bool
     uses_altmacro: bool
     """Under `.altmacro`, a parameter needs no backslash, so any name in a macro may be one."""

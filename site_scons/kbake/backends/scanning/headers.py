@@ -23,9 +23,12 @@ class HeaderUse(NamedTuple):
 
     read: tuple[str, ...]
     searched: tuple[str, ...]
-    """Its search path, with the folders that do not exist."""
+    """The compiler's search path, with the folders that do not exist."""
     included: Included | None
-    """None if it cannot tell, so that every spelling of each file has to be assumed."""
+    """The files that were included.
+
+    It is None if it cannot tell, so that every spelling of each file has to be assumed.
+    """
     looks_everywhere: bool = False
     """Whether an option may make it look beside other files than the one that includes."""
     compares_content: bool = False

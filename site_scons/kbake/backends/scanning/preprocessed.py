@@ -84,7 +84,7 @@ class _Section:
 
     @lazy_property
     def directives(self) -> tuple[list[bytes], dict[bytes, _Macro]]:
-        """Its pragmas, and the macros that it changes."""
+        """The text's pragmas, and the macros that it changes."""
         pragmas, macros = list[bytes](), dict[bytes, _Macro]()
         for pragma, name, body in _PRAGMA_OR_DEFINITION.findall(self._output):
             if name:

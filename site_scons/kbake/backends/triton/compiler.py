@@ -48,7 +48,7 @@ class _Facts(NamedTuple):
     threads: int
     shared_bytes: int
     signature: str
-    """As a JSON object, in the function's order."""
+    """The parameters' types as a JSON object, in the function's order."""
     tensor_memory: int
 
 

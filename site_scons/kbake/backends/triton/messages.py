@@ -34,7 +34,7 @@ class Request(NamedTuple):
     prefix: str
     """Comes before the name of each file that the worker writes."""
     kernel: Kernel | None
-    """None asks only what the source imports."""
+    """The kernel to compile. None asks only what the source imports."""
 
 
 class ReadFile(NamedTuple):
@@ -44,7 +44,7 @@ class ReadFile(NamedTuple):
     name: str
     """What stands for the path wherever it lies: a module's name, or the path below a folder of `sys.path`."""
     sha256: str = ""
-    """Of the bytes that the worker saw. Empty unless it is a file of the project's that was read."""
+    """A hash of the bytes that the worker saw. Empty unless it is a file of the project's that was read."""
     syntax: str = ""
     """A hash of the module without its comments and layout. Empty where only the bytes can stand for the file."""
     is_installed: bool = False

@@ -24,13 +24,13 @@ _REFUSED_OPTIONS = {
 
 class ParameterType(NamedTuple):
     name: str
-    """As Triton spells it: `i32`, `*fp16`, or `*kfp16` for a pointer to constants."""
+    """The type as Triton spells it: `i32`, `*fp16`, or `*kfp16` for a pointer to constants."""
     divisor: int | None
     """What the value is promised to divide by."""
 
     @property
     def argument_type(self) -> str:
-        """As `model/arguments.py` names it."""
+        """The argument's type, as `model/arguments.py` names it."""
         if self.name.startswith("fp8"):
             return "bytes"
         kinds = {"*": "pointer", "i": "signed", "u": "unsigned", "f": "float", "b": "bfloat"}

@@ -20,7 +20,7 @@ from kbake.model.target import TargetId
 from kbake.worker import observations, observer
 
 _OLDEST = (3, 5)
-"""From this release on, every kernel ends in the same two scratch pointers."""
+"""The oldest Triton that is supported. From this release on, every kernel ends in the same two scratch pointers."""
 _REMEDY = "install kbake's `triton` extra, or name a Python that has Triton with triton="
 # The folders and programs of Triton's that no compile uses. They are most of its gigabyte.
 _UNUSED_FOLDERS = ("__pycache__", "include", "cupti", "cupti-blackwell", "profiler", "instrumentation", "plugins")

@@ -19,7 +19,7 @@ class _SoundFile(NamedTuple):
     arch: str
     objects: int
     not_elf: int | None = None
-    """Only of a kernel DB or a kpack."""
+    """The number of objects that are no ELF files. It is counted only of a kernel DB or a kpack."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,10 @@ class Html(str):
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Html:
-    """In an attribute's name, an underscore stands for a hyphen, and a trailing one lets a keyword be the name."""
+    """Makes an element.
+
+    In an attribute's name, an underscore stands for a hyphen, and a trailing one lets a keyword be the name.
+    """
     pairs = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{escape(str(value))}"' for key, value in attributes.items() if value
     )
@@ -26,7 +29,7 @@ def json_data(data: object) -> Html:
 
 
 def document(title: str, *body: Html) -> str:
-    """Its policy lets the browser fetch nothing, and run no script but ours."""
+    """Makes the page. Its policy lets the browser fetch nothing, and run no script but ours."""
     style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
     checksum = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{checksum}'"

@@ -38,7 +38,7 @@ class RememberedLibrary:
         return description
 
     def source(self, name: str) -> bytes:
-        """Empty if the library does not have it, or does not export it."""
+        """A source file's content. It is empty if the library does not have it, or does not export it."""
         if name not in self._sources:
             if (content := self._store.get(key := digest(self._identity, "source", name), bytes)) is None:
                 content = self.workers.source(name) if self.description.has_sources else b""

@@ -22,7 +22,7 @@ class Miss(NamedTuple):
 class Verdict(NamedTuple):
     hits: set[KernelKey]
     misses: list[Miss]
-    """In the order of the questions."""
+    """The misses, in the order of the questions."""
     blas_solvers: set[str]
     failures: Mapping[Problem, str]
     """The problems that got no answer, each with the cause."""

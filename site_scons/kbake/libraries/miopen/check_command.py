@@ -39,7 +39,7 @@ class _KernelDbFile(NamedTuple):
     name: str
     """The name under which MIOpen would look for it."""
     path: str
-    """Of its unpacked content."""
+    """The path of its unpacked content."""
     folder: str
     target: TargetId
     num_cu: int | None

@@ -66,7 +66,7 @@ _END = re.compile(r"[|&`]|\s[0-9]?>|\",")
 class Command(NamedTuple):
     line: int
     operation: str
-    """Such as conv, convfp16 or bnorm."""
+    """The operation, such as conv, convfp16 or bnorm."""
     arguments: str
     is_logged: bool
     """Whether MIOpen wrote it."""

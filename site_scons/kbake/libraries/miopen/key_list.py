@@ -34,7 +34,7 @@ class Key(NamedTuple):
     name: str
     args: str
     target: TargetId | None
-    """From the `-mcpu=` that MIOpen appends; None for the keys of rocMLIR, which have no source."""
+    """The target, from the `-mcpu=` that MIOpen appends; None for the keys of rocMLIR, which have no source."""
     place: str
 
 

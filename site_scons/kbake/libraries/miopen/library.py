@@ -45,7 +45,7 @@ def own_folder(library: str) -> str:
 
 
 def hiprtc_header(library: str, hip_major: int, search: LibrarySearch, files: HashedFiles) -> bytes:
-    """Empty if the hipRTC of that version is not installed."""
+    """The header's text. It is empty if the hipRTC of that version is not installed."""
     name = f"libhiprtc-builtins.so.{hip_major}"
     path = _first(chain([os.path.join(os.path.dirname(library), name)], _usual_places(name, search, files)), files)
     return exported_text(path, "__hipRTC_header") if path else b""

@@ -30,18 +30,18 @@ class Tensor(NamedTuple):
     type: str
     layout: str
     lengths: tuple[int, ...]
-    """In the order N, C, D, H, W, whatever the layout. In 2D there is no D."""
+    """The lengths in the order N, C, D, H, W, whatever the layout. In 2D there is no D."""
     cast: str = ""
     """The type that it is cast to; empty for none."""
     strides: tuple[int, ...] = ()
-    """In the order of `lengths`; empty for a packed tensor."""
+    """The strides in the order of `lengths`; empty for a packed tensor."""
 
     @property
     def plain_layout(self) -> str:
         return "NCHW" if len(self.lengths) == 4 else "NCDHW"
 
     def element_strides(self) -> tuple[int, ...]:
-        """Not for the vector layouts."""
+        """The tensor's strides. They are not for the vector layouts."""
         length = dict(zip(self.plain_layout, self.lengths, strict=True))
         inner = [self.layout.partition(axis)[2] for axis in self.plain_layout]
         return self.strides or tuple(prod(length[axis] for axis in axes) for axes in inner)
@@ -59,7 +59,7 @@ class Problem(NamedTuple):
     dilations: tuple[int, ...]
     groups: int = 1
     output_pads: tuple[int, ...] = ()
-    """Given only for a transposed convolution."""
+    """The output padding. It is given only for a transposed convolution."""
     has_bias: bool = False
     math_type: int = 0
     """1 forbids TF32, in the versions of MIOpen that have it."""
@@ -114,7 +114,10 @@ class Problem(NamedTuple):
 
 
 def output_size(size: int, window: int, pad: int, stride: int, dilation: int) -> int:
-    """As in MIOpen, a window that is larger than the input still gives one output."""
+    """The output's size in one dimension.
+
+    As in MIOpen, a window that is larger than the input still gives one output.
+    """
     return max(1, (size + 2 * pad - dilation * (window - 1) - 1) // stride + 1)
 
 

@@ -28,7 +28,7 @@ class Questions(NamedTuple):
     problems: ProblemList
     databases: Databases
     arch: Arch
-    """With the CU counts of the DBs besides its own."""
+    """The arch, with the CU counts of the DBs besides its own."""
 
     def all(self) -> list[Question]:
         return [Question(device, problem) for device in devices_of(self.arch) for problem in self.problems.places]
@@ -75,7 +75,7 @@ class MiopenAsker:
 
 
 def described(library: RememberedLibrary, arch: Arch, questions: Sequence[Question]) -> str:
-    """Such as "MIOpen 3.4.0: 2 problems on gfx90a with 104, 110 CUs"."""
+    """Words such as "MIOpen 3.4.0: 2 problems on gfx90a with 104, 110 CUs"."""
     problems = counted(len({question.problem for question in questions}), "problem")
     counts = ", ".join(map(str, sorted({question.device.num_cu for question in questions})))
     return f"MIOpen {library.description.version}: {problems} on {arch.target} with {counts} CUs"

@@ -45,7 +45,7 @@ class Needs:
         self.blas_solvers = sorted({run.solver for _, run in self._runs() if run.uses_blas})
 
     def configs(self) -> dict[str, dict[str, tuple[str, ...]]]:
-        """By solver and by origin."""
+        """The configs, by solver and by origin."""
         found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for solver, origin, config in sorted({config for _, config in self.counts}):
             found[solver][origin].append(config)

@@ -23,6 +23,7 @@ from kbake.model.lazy import locked_property
 from kbake.model.record import decode
 
 SECONDS_FOR_A_PROBLEM = 60.0
+_SECONDS_FOR_THE_STAND_IN = 600.0
 _MOST_HANGS = 3
 _ANY_DEVICE = Device("gfx1030", 36, 32, 65536)
 _PACKAGE_PARENT = str(Path(__file__).absolute().parents[3])
@@ -80,7 +81,7 @@ class Workers:
             raise self._unusable(f"{_cause(error)}; name another library") from None
 
     def source(self, name: str) -> bytes:
-        """Empty if the library lacks it."""
+        """A source file's content. It is empty if the library lacks it."""
         try:
             return self._ask(_ANY_DEVICE, self._no_databases, source=name)
         except StepFailed as error:
@@ -131,7 +132,12 @@ class Workers:
     def _stand_in(self) -> tuple[str, str]:
         """The workers' folder, and the path of the library that stands in for HIP."""
         imports, scratch = imported_functions(self.library), self.new_folder()
-        run = partial(self._processes().run, folder=scratch, scratch=scratch, conditions=self._conditions)
+        run = partial(
+            self._processes().run,
+            folder=scratch,
+            scratch=scratch,
+            conditions=self._conditions._replace(timeout=_SECONDS_FOR_THE_STAND_IN),
+        )
         try:
             return scratch, build_stand_in(imports, scratch, self._conditions.variables.get("PATH", os.defpath), run)
         except KbakeError as error:

@@ -26,7 +26,7 @@ class Instance(NamedTuple):
     cells: dict[str, str]
 
     def number(self, column: str) -> int:
-        """0 where the solution has no integer under this name."""
+        """The integer under a name. It is 0 where the solution has no integer under this name."""
         value = type_plain(self.cells.get(column, ""))
         return value if type(value) is int else 0
 

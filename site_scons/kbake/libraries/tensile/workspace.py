@@ -6,7 +6,7 @@ from kbake.libraries.tensile.logic import Instance, Logic
 
 _PER_ELEMENT = "_WorkspaceSizePerElemC"
 _TYPE_BYTES = {"0": 4, "1": 8, "2": 8, "3": 16, "4": 2, "5": 4, "6": 4, "7": 2, "8": 1, "10": 4}
-"""By Tensile's code for a data type."""
+"""The size of an element, by Tensile's code for a data type."""
 
 _SPLIT = "instance.GlobalSplitU"
 _IS_WHOLE = f"{_SPLIT} in ['', -1, 0, 1]"
@@ -15,7 +15,7 @@ _SINGLE_KERNEL = "MultipleBufferSingleKernel"
 
 
 def workspace_of(logics: Sequence[Logic]) -> str:
-    """Empty where no solution needs any."""
+    """The expression for the workspace's size. It is empty where no solution needs any."""
     of_tensile = [logic for logic in logics if not logic.is_hipblaslt]
     of_hipblaslt = [logic for logic in logics if logic.is_hipblaslt]
     tensile, hipblaslt = _tensile(of_tensile), _hipblaslt(of_hipblaslt)

@@ -53,7 +53,7 @@ class StandIn:
                 raise KbakeError(message)
 
     def check_program(self, command: str) -> None:
-        """Such a program would describe the GPU of the build machine."""
+        """Refuses a program that would describe the GPU of the build machine."""
         if found := _GPU_PROGRAMS.search(command):
             with contextlib.suppress(UnansweredError):
                 self.refuse(f"the output of {found[0]}", "ask Triton's driver or PyTorch instead")

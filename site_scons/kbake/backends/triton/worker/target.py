@@ -23,7 +23,7 @@ def import_code_generator() -> None:
 
 
 def prepare(stand_in: StandIn) -> None:
-    """Also does what Triton would do once in each process, so that no fork has to."""
+    """Puts the stand-in in place, and does what Triton would do once in each process, so that no fork has to."""
     triton.runtime.driver.set_active(stand_in.driver())
     # Triton would hash hundreds of megabytes of its own files, to name an entry in a cache that is thrown away.
     triton.runtime.cache.triton_key = lambda: ""

@@ -25,7 +25,7 @@ class DatabaseRow(NamedTuple):
     """What a DB holds for one problem and one solver."""
 
     number: int
-    """Its line, or its id in SQLite."""
+    """The row's line, or its id in SQLite."""
     key: ProblemKey
     solver: str
     value: str

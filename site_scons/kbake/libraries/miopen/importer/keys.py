@@ -31,7 +31,7 @@ class ListedKey(NamedTuple):
 
 
 def read_keys(paths: Sequence[str]) -> tuple[str, list[RowCounts]]:
-    """Sorted JSON lines, one for each distinct key. A row of a DB, which has a hash, beats a line of a log."""
+    """Gives sorted JSON lines, one for each distinct key. A row of a DB, which has a hash, beats a line of a log."""
     keys: dict[tuple[str, str], ListedKey] = {}
     files = []
     for path in paths:

@@ -34,9 +34,12 @@ class ProblemKey(NamedTuple):
     bias: int
     group_count: int
     layout: str
-    """That of the input."""
+    """The layout of the input."""
     data_type: str
-    """Such as FP16. Where input, filter and output differ, their three names are run together: INT8INT8INT32."""
+    """The type, such as FP16.
+
+    Where input, filter and output differ, their three names are run together: INT8INT8INT32.
+    """
     direction: str
     """F is forward, B is backward for the data, and W is backward for the weights."""
     compute_type: str = ""
@@ -53,7 +56,7 @@ class ProblemKey(NamedTuple):
     fil_cast: str = ""
     out_cast: str = ""
     in_strides: tuple[int, ...] = ()
-    """In elements, in the order N, C, D, H, W; empty for a packed tensor."""
+    """The input's strides in elements, in the order N, C, D, H, W; empty for a packed tensor."""
     fil_strides: tuple[int, ...] = ()
     out_strides: tuple[int, ...] = ()
 

@@ -33,7 +33,7 @@ def compare_code(old_path: str, new_path: str) -> CodeDiff:
 
 
 def _code_hashes(path: str, *, by_device: bool) -> dict[tuple[str, KdbKey], str]:
-    """By the arch that the file is for, which is empty unless `by_device`, and by key."""
+    """The hashes of the code, by the arch that the file is for, which is empty unless `by_device`, and by key."""
     hashes = {}
     for database in map(KernelDb, kernel_db_paths(path)):
         for found in database.objects():

@@ -27,7 +27,7 @@ class KdbRow(NamedTuple):
     blob: bytes
     md5: str
     size: int
-    """Of the object, or 0 where the blob is not compressed."""
+    """The size of the object, or 0 where the blob is not compressed."""
 
     def code(self) -> bytes:
         """The object, checked as MIOpen checks it."""

@@ -119,13 +119,16 @@ def _write(num_cu: int | None, archives: Sequence[str], path: str, workspace: Wo
 
 
 def _cells(code: bytes) -> tuple[bytes, str, int]:
-    """As in MIOpen, an object that bzip2 cannot shrink is stored as it is, with a size of 0."""
+    """A row's blob, hash and size.
+
+    As in MIOpen, an object that bzip2 cannot shrink is stored as it is, with a size of 0.
+    """
     packed, md5 = bz2.compress(code, 9), hashlib.md5(code, usedforsecurity=False).hexdigest()
     return (packed, md5, len(code)) if len(packed) <= len(code) else (code, md5, 0)
 
 
 def _keys_by_object(archive: Archive, num_cu: int | None) -> dict[StoredObject, list[KdbKey]]:
-    """In the order that unpacks each block once."""
+    """Each object's keys, in the order that unpacks each block once."""
     owners: dict[KdbKey, tuple[str, str]] = {}
     keys: dict[StoredObject, list[KdbKey]] = {}
     for solver in archive.solvers:

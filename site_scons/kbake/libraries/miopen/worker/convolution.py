@@ -86,7 +86,7 @@ class Convolution:
             call(handle, *tensors, *results, _BUFFER, _WORKSPACE_BYTES, False)
 
     def offered_solvers(self) -> list[int]:
-        """Those that immediate mode offers, from the find DB or from its estimates."""
+        """The solvers that immediate mode offers, from the find DB or from its estimates."""
         count, solutions = ctypes.c_size_t(), (_Solution * _MOST_SOLUTIONS)()
         first, second, result = self._immediate_tensors()
         with self._handle() as handle:

@@ -34,7 +34,7 @@ _ORDINARY = _convolution(FORWARD, 56)
 
 
 def _tell_step(name: str) -> None:
-    """After a crash or a hang, the build shows the last of these lines."""
+    """Prints what MIOpen is about to do. After a crash or a hang, the build shows the last of these lines."""
     print(STEP + name, file=sys.stderr)
 
 

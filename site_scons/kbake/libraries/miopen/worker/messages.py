@@ -35,7 +35,7 @@ class Setup(NamedTuple):
 
 
 class Request(NamedTuple):
-    """With neither a problem nor a source, it asks for a `Description`."""
+    """A request to a worker. With neither a problem nor a source, it asks for a `Description`."""
 
     reply_path: str
     problem: Problem | None = None
@@ -49,7 +49,7 @@ class Description(NamedTuple):
     solvers: tuple[str, ...]
     has_sources: bool
     headers: dict[str, str]
-    """Those that the library holds. Each character is one byte."""
+    """The headers that the library holds. Each character is one byte."""
 
 
 class KernelKey(NamedTuple):
@@ -64,7 +64,7 @@ class SolverRun(NamedTuple):
 
     solver: str
     config: str
-    """Empty if the solver has none, or does not log its default."""
+    """The solver's config. It is empty if the solver has none, or does not log its default."""
     is_tuned: bool
     uses_blas: bool
     keys: tuple[KernelKey, ...]

@@ -19,7 +19,7 @@ class Trace:
         self.facts: list[str] = []
         """The lines that give the device's name and the versions."""
         self.keys: dict[KernelKey, bool] = {}
-        """Each with whether MIOpen got it from the system's kernel DB."""
+        """The keys that were looked up, each with whether MIOpen got it from the system's kernel DB."""
         self._placeholders = placeholders
         self._config = ""
         self._is_tuned = False
