@@ -15,7 +15,7 @@ LAYERS = [
 ]
 # Where the name of a library may stand outside its own folder: in the list, and where the archive format stores it.
 NAMING_A_LIBRARY = {
-    "miopen": {"libraries/registry.py", "model/provided.py", "archive/manifest.py", "pipeline/planned_unit.py"},
+    "miopen": {"libraries/registry.py", "model/provided.py", "archive/manifest.py"},
     "tensile": {"libraries/registry.py"},
 }
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_THREADS = 1024, NVIDIA_BLOCK_DEPTH = 64, CLUSTER_BLOCKS = 16, TENSOR_MEMORY_COLUMNS = 512 };
+enum { MAX_THREADS = 1024, NVIDIA_BLOCK_DEPTH = 64, CLUSTER_BLOCKS = 16 };
 
 static const int64_t amd_work_items = UINT32_MAX;
 
@@ -44,9 +44,10 @@ static bool resources_fit(const struct launch_limits *limits, const kbake_kernel
         return FAIL(
             fault, KBAKE_NO_KERNEL, "needs %" PRIu64 " bytes of LDS (%" PRIu64 " of them static), and %s has %" PRId64,
             entry->lds_bytes + (uint64_t)kernel->shared_bytes, entry->lds_bytes, limits->processor, limits->lds_bytes);
-    if (entry->tensor_memory > TENSOR_MEMORY_COLUMNS)
+    const int columns = strncmp(limits->processor, "sm_107", 6) == 0 ? 576 : 512;
+    if (entry->tensor_memory > columns)
         return FAIL(fault, KBAKE_NO_KERNEL, "needs %" PRId64 " columns of tensor memory, and %s has %d",
-                    entry->tensor_memory, limits->processor, TENSOR_MEMORY_COLUMNS);
+                    entry->tensor_memory, limits->processor, columns);
     return count_threads(entry->cluster) <= CLUSTER_BLOCKS ||
            FAIL(fault, KBAKE_NO_KERNEL, "has clusters of over %d blocks, which is all that %s allows", CLUSTER_BLOCKS,
                 limits->processor);

@@ -26,6 +26,7 @@ __all__ = [
     "exists",
     "generate",
     "open",
+    "serve",
 ]
 __version__ = "0.2.0"
 
@@ -50,3 +51,14 @@ def open(path: str | os.PathLike[str] | None = None, *, name: str | None = None,
     from kbake.archive.library import Library
 
     return Library(path, name=name, version=version)
+
+
+def serve(path: str | os.PathLike[str], *, strict: bool = False) -> None:
+    """Makes this process and its children find their kernels in a package, as under `kbake run`.
+
+    `path` is an archive, a folder of them, or an installed package's name. Call it before the first kernel runs. With
+    `strict`, a kernel that is not in the package is an error.
+    """
+    from kbake.libraries.serving import serve_here
+
+    serve_here(os.fspath(path), strict=strict)

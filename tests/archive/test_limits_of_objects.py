@@ -50,7 +50,7 @@ def test_a_grid_must_divide_by_the_cluster(project, arch):
         "s", solver, k_hip=hip("k").replace("void", f"void {attribute}"), tuning__t_csv=f"arch,n,size\n{arch},,4\n"
     )
     project.variables["clang"] = needs.program("clang-22")
-    (for_nvidia(project) if arch == "sm_90" else project).build(f"arch={arch}")
+    (for_nvidia(project) if arch == "sm_90" else project).build(f"arch={arch}", "code_object_version=6")
     found = [project.open().select("s", problem={"n": n}).kernels[0].cluster[:1] for n in (8, 5)]
     assert (found[0], found[1] in ((), (1,)), cli("verify", project.root / "dist").status) == ((4,), True, 0)
 

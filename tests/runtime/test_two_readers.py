@@ -57,7 +57,7 @@ def test_generated_declarations_and_queries(sanitized, tmp_path, chance):
         )
         calls.candidates("other", **package.query())
     kinds = calls.compare(sanitized)
-    assert versions == {1, 2}
+    assert versions == {1, 3}
     assert all(kinds[each] >= 10 for each in ORIGINS | REFUSALS), kinds
 
 

@@ -30,7 +30,13 @@ class PackedObject(NamedTuple):
 class Contents:
     """All of an index but where its objects lie, which depends on the solvers before it."""
 
-    def __init__(self, plan: Plan, results: Sequence[JobResult], recipe: Callable[[Job], list[Step]]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        results: Sequence[JobResult],
+        recipe: Callable[[Job], list[Step]],
+        attachments: Mapping[str, bytes],
+    ) -> None:
         pack = msgpack.Packer().pack
         jobs = [portable_job(job) for job in plan.jobs]
         recipes = [pack(recipe(job)) for job in plan.jobs]
@@ -72,6 +78,7 @@ class Contents:
                 ]
             ),
         }
+        parts |= {"attachments": attachments} if attachments else {}
         pairs = _packed_pairs(parts)
         self.digest = digest(pairs)
         # Every solver's contents wait in memory until the archive is written, and most of each is repeated commands.
@@ -98,7 +105,7 @@ def _distinct_resources(infos: Sequence[ObjectInfo]) -> tuple[list[dict[str, obj
     by_content: dict[object, int] = {}
     by_id: dict[int, int] = {}
     for info in {id(info): info for info in infos}.values():
-        number = by_id[id(info)] = by_content.setdefault(info.identity, len(resources))
+        number = by_id[id(info)] = by_content.setdefault(info._replace(metadata="").identity, len(resources))
         if number == len(resources):
             resources.append({symbol: entry._asdict() for symbol, entry in info.entries.items()})
     return resources, [by_id[id(info)] for info in infos]

@@ -115,6 +115,7 @@ class _Parts(NamedTuple):
     other_target: tuple[int, ...] = ()
     resources_version: int = 1
     resource_numbers: tuple[int, ...] | None = None
+    attachments: Mapping[str, bytes] = {}
 
 
 class Index:
@@ -130,6 +131,7 @@ class Index:
                 raise ValueError("it lists no CU count")
             self.variants: Mapping[tuple[int, tuple[str, ...]], EntryPoint] = _Variants(parts.variants, damage)
         self.counts = parts.num_cu
+        self.attachments = parts.attachments
         self.object_count = len(parts.objects)
         self._prebuilt = frozenset(parts.prebuilt)
         self._other_target = frozenset(parts.other_target)

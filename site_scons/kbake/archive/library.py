@@ -224,7 +224,7 @@ class Library:
             with suppress(KbakeError):
                 values = checked_problem(archive.index(solver).solver, problem)
                 count = num_cu and int(num_cu)
-                miss_log.note_miss(path, miss_log.Miss(self.name, solver, str(device), count, origin, values))
+                miss_log.note_miss(path, miss_log.Miss(self.name, solver, str(device), count, origin, values)._asdict())
 
     def _device(self, arch: str | None) -> TargetId:
         _require_text(arch=arch)

@@ -1,7 +1,7 @@
 """An archive's manifest.json, as typed records. docs/archive-format.md describes each key."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kbake.model.tool_version import ToolVersion
 
@@ -52,10 +52,17 @@ class SolverSummary(NamedTuple):
     """How many of its objects were given to the build, and not compiled by it."""
     miopen_configs: Mapping[str, Mapping[str, tuple[str, ...]]] | None = None
     """Where MIOpen was asked: the configs that have kernels, by its solver and by origin."""
+    triton_configs: Mapping[str, Mapping[str, tuple[str, ...]]] | None = None
+    """Where a Triton program was recorded: the configs that have kernels, by function and by origin."""
+
+    def with_configs(self, library: str, configs: Mapping[str, Mapping[str, tuple[str, ...]]]) -> "SolverSummary":
+        """It is unchanged for a library that the format has no key for."""
+        key: dict[str, Any] = {f"{library}_configs": configs}
+        return self._replace(**key) if key.keys() <= set(self._fields) else self
 
     def stated(self) -> dict[str, object]:
         """The keys that the manifest has for this solver."""
-        return {name: value for name, value in self._asdict().items() if value or name != "miopen_configs"}
+        return {name: value for name, value in self._asdict().items() if value or not name.endswith("_configs")}
 
 
 class MemberHash(NamedTuple):

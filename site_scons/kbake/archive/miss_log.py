@@ -48,9 +48,9 @@ def is_log(content: bytes) -> bool:
     return True
 
 
-def note_miss(path: str, miss: Miss) -> None:
-    """A log that cannot be written is a warning, because the selection itself is sound."""
-    line = json.dumps(miss._asdict(), ensure_ascii=False, separators=(",", ":")).encode(errors="replace") + b"\n"
+def note_miss(path: str, miss: Mapping[str, object]) -> None:
+    """Its first key must be `package`. A log that cannot be written is a warning, since the program can go on."""
+    line = json.dumps(miss, ensure_ascii=False, separators=(",", ":")).encode(errors="replace") + b"\n"
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK, 0o666)
         try:

@@ -25,6 +25,7 @@ class Identity(NamedTuple):
     """The manifest's entries."""
     python: str = ""
     """The Python that runs the source, if one does. It decides where imports lead, but is no part of a key."""
+    python_version: str = ""
 
 
 class Remember(Protocol):

@@ -16,7 +16,7 @@ def read_solver_file(files: Files, path: str, languages: Languages, sections: Ma
     schema = load_schema("solver")
     # The file has these too, for editors. They are set here, so that a new back end need not touch it.
     kernel_keys = schema["$defs"]["kernel"]["properties"]
-    kernel_keys["language"]["enum"] = list(languages.by_name)
+    kernel_keys["language"]["enum"] = [name for name, each in languages.by_name.items() if each.extensions]
     kernel_keys |= {key: rule for language in languages.by_name.values() for key, rule in language.keys.items()}
     schema["then"]["properties"] |= {key: rule for key, rule in sections.items() if rule}
     given = [key for key in sections if isinstance(document.data, dict) and key in document.data]

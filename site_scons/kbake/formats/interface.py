@@ -107,6 +107,8 @@ class ExportOptions(NamedTuple):
     """The environment."""
     root: str
     """The project's folder."""
+    python_version: Callable[[], str]
+    """Gives the version of Python that the archives hold modules for, such as 3.12, if they hold any."""
     provided: Mapping[TargetId, Sequence[Provided]] = {}
     """What providers have added to each arch. It is empty until the package has been planned."""
     license_texts: tuple[tuple[str, bytes], ...] = ()

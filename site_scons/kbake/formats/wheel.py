@@ -10,6 +10,7 @@ import shutil
 import stat
 import time
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from zipfile import ZIP_STORED, ZipInfo
 
@@ -32,10 +33,16 @@ def exports(options: ExportOptions) -> list[Export]:
     given = options.package.name
     spelling = re.sub("[._-]+", "-", given.lower())
     name = spelled("wheel", "name", given, spelling, "[a-z0-9-]*[a-z0-9]", "use no +, and end with a letter or digit")
-    return [
-        metadata.export(_file_name(metadata), _write, __version__)
-        for metadata in describe_packages(options, name, _version(options.package.version))
-    ]
+    python = "cp" + options.python_version().replace(".", "")
+    found = []
+    for metadata in describe_packages(options, name, _version(options.package.version)):
+        tag = _TAG if python == "cp" or metadata.members else f"{python}-{python}-linux_{os.uname().machine}"
+        provided = () if metadata.members else options.provided.get(metadata.archs[0], ())
+        required = sorted({requirement for each in provided for requirement in each.requirements})
+        found.append(
+            metadata.export(f"{_stem(metadata)}-{tag}.whl", partial(_write, tag, required), (__version__, required))
+        )
+    return found
 
 
 def _version(given: str) -> str:
@@ -50,11 +57,14 @@ def _stem(metadata: PackageMetadata) -> str:
     return f"{metadata.name.replace('-', '_')}-{metadata.version}"
 
 
-def _file_name(metadata: PackageMetadata) -> str:
-    return f"{_stem(metadata)}-{_TAG}.whl"
-
-
-def _write(metadata: PackageMetadata, archives: Sequence[str], path: str, workspace: Workspace) -> None:
+def _write(
+    tag: str,
+    required: Sequence[str],
+    metadata: PackageMetadata,
+    archives: Sequence[str],
+    path: str,
+    workspace: Workspace,
+) -> None:
     from wheel.wheelfile import WheelFile  # type: ignore[import-untyped]
 
     date = time.gmtime(max(metadata.timestamp(), _FIRST_ZIP_TIME))[:6]
@@ -67,19 +77,22 @@ def _write(metadata: PackageMetadata, archives: Sequence[str], path: str, worksp
             member.external_attr = (stat.S_IFREG | 0o644) << 16
             super().writestr(member, data, ZIP_STORED)  # an archive is compressed already
 
-    made, info = f"{workspace.scratch}/{_file_name(metadata)}", f"{_stem(metadata)}.dist-info"
+    made, info = f"{workspace.scratch}/{_stem(metadata)}-{tag}.whl", f"{_stem(metadata)}.dist-info"
     with DatedWheel(made, "w") as wheel:
         for archive in archives:
             with open(archive, "rb") as file:
                 wheel.writestr(f"{wheel_folder(metadata.library)}/{os.path.basename(archive)}", file.read())
         for name, text in metadata.license_texts:
             wheel.writestr(f"{info}/licenses/{name}", text)
-        wheel.writestr(f"{info}/METADATA", _metadata_file(metadata))
-        wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nGenerator: kbake\nRoot-Is-Purelib: true\nTag: {_TAG}\n")
+        wheel.writestr(f"{info}/METADATA", _metadata_file(metadata, required))
+        is_pure = str(tag == _TAG).lower()
+        wheel.writestr(
+            f"{info}/WHEEL", f"Wheel-Version: 1.0\nGenerator: kbake\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n"
+        )
     shutil.move(made, path)
 
 
-def _metadata_file(metadata: PackageMetadata) -> str:
+def _metadata_file(metadata: PackageMetadata, required: Sequence[str]) -> str:
     fields = [
         ("Metadata-Version", "2.4"),
         ("Name", metadata.name),
@@ -89,6 +102,7 @@ def _metadata_file(metadata: PackageMetadata) -> str:
         ("Maintainer-email", metadata.maintainer),
         _license_field(metadata.license),
         *(("License-File", name) for name, _ in metadata.license_texts),
+        *(("Requires-Dist", requirement) for requirement in required),
     ]
     extras = {member.removeprefix(f"{metadata.name}-"): [member] for member in metadata.members}
     for extra, members in (extras | {"all": list(metadata.members)} if extras else {}).items():

@@ -9,9 +9,11 @@ from kbake.backends.interface import Variable
 from kbake.formats.interface import ExportOptions, Format
 
 if TYPE_CHECKING:
+    from kbake.archive.reader import Archive
     from kbake.backends.toolbox import Toolbox
     from kbake.declare.document import Document
     from kbake.execute.processes import Processes
+    from kbake.execute.programs import Programs
     from kbake.formats.interface import Export
     from kbake.model.arch import Arch
     from kbake.plan.findings import Findings
@@ -31,6 +33,10 @@ class Section(NamedTuple):
     """The variables, of the command line or of the environment, that decide its plans."""
     schema: Mapping[str, object] | None = None
     """The section's JSON Schema, unless schemas/solver.schema.json has it, as it does for editors."""
+    language: str = ""
+    """The language whose compiler `arch=all` asks, if it is not the usual one."""
+    holds_python_modules: bool = False
+    """Whether its solvers hold modules for the Python of that compiler, so that a wheel must be tagged for it."""
 
 
 class Importer(NamedTuple):
@@ -55,6 +61,21 @@ class Library(NamedTuple):
     """The name and the module of each command that it adds to `kbake`."""
     warnings: Callable[[ExportOptions], Iterable[str]] = lambda options: ()
     """What is likely wrong with a build's variables, given what its providers have planned so far."""
+    server: str = ""
+    """Names a function as `module:function`, which takes a `Serving`. It gives the variables that make a program
+    find the library's kernels in the package, and none if the package has no such kernels.
+    """
+
+
+class Serving(NamedTuple):
+    """What `kbake run` and `kbake.serve` offer to a program."""
+
+    archives: Sequence[Archive]
+    folder: str
+    """An empty folder that no other user can write to, and that lasts as long as the program."""
+    variables: Mapping[str, str]
+    """The program's environment so far."""
+    strict: bool
 
 
 class Context(NamedTuple):
@@ -68,6 +89,7 @@ class Context(NamedTuple):
     snapshot: Snapshot
     store: Store
     toolbox: Toolbox
+    programs: Programs
     threads: int
     processes: Callable[[], Processes]
     """Gives what runs every child of the build, within `-j` and `job_memory=`."""

@@ -1,9 +1,9 @@
 """The list of libraries."""
 
 from kbake.formats.registry import FORMATS as OWN_FORMATS
-from kbake.libraries import miopen, tensile
+from kbake.libraries import miopen, tensile, triton
 
-LIBRARIES = (miopen.LIBRARY, tensile.LIBRARY)
+LIBRARIES = (miopen.LIBRARY, tensile.LIBRARY, triton.LIBRARY)
 
 SECTIONS = {section.key: section for library in LIBRARIES for section in library.sections}
 FORMATS = {each.name: each for each in (*(each for library in LIBRARIES for each in library.formats), *OWN_FORMATS)}

@@ -15,7 +15,6 @@ _GFX125_GRID = (2**31 - 1, 65535, 65535)
 _NVIDIA_GRID = (2**31 - 1, 65535, 65535)
 _NVIDIA_BLOCK = (1024, 1024, 64)
 _CLUSTER_BLOCKS = 16
-_TENSOR_MEMORY_COLUMNS = 512
 # These run the cubins of an earlier revision, which can have more shared memory than they do.
 _LDS_OF_LATER_REVISIONS = {(7, 5): 65536, (8, 6): 101376, (8, 8): 101376, (8, 9): 101376}
 
@@ -47,8 +46,8 @@ class LaunchLimits(NamedTuple):
         if (total := static + dynamic) > self.lds_bytes:
             parts = f" ({static:,} static and {dynamic:,} dynamic)" if static else ""
             return f"needs {total:,} bytes of LDS{parts}, and {self.processor} has {self.lds_bytes:,}"
-        if (columns := entry.tensor_memory) > _TENSOR_MEMORY_COLUMNS:
-            return f"needs {columns:,} columns of tensor memory, and {self.processor} has {_TENSOR_MEMORY_COLUMNS}"
+        if (columns := entry.tensor_memory) > (most := 576 if self.processor.startswith("sm_107") else 512):
+            return f"needs {columns:,} columns of tensor memory, and {self.processor} has {most}"
         if prod(entry.cluster) > _CLUSTER_BLOCKS:
             return f"has clusters of {_shown(entry.cluster)} blocks, and {self.processor} allows {_CLUSTER_BLOCKS}"
         return None

@@ -79,11 +79,13 @@ class ObjectInfo(NamedTuple):
     """Whether the object was given to the build, and not compiled by it."""
     other_target: bool = False
     """Whether its compiler had to make it for another target, which runs on every GPU that the build's arch does."""
+    metadata: str = ""
+    """What its compiler wants to be told when it loads the object. Only a provider's attachments keep that."""
 
     @property
     def identity(self) -> object:
         """A hashable value that is equal for equal records."""
-        return (tuple(self.entries.items()), self.version, self.prebuilt, self.other_target)
+        return (tuple(self.entries.items()), self.version, self.prebuilt, self.other_target, self.metadata)
 
     def entry(self, symbol: str) -> EntryInfo | None:
         """An empty symbol stands for the object's only entry point, if it has only one."""

@@ -6,7 +6,10 @@ from typing import NamedTuple
 from kbake.model.tool_version import ToolVersion
 
 # The archive format fixes these names. In a solver with such parameters, the second is each target's origin.
-STATED_PARAMETERS = (("miopen_solver", "miopen_origin", "miopen_config"),)
+STATED_PARAMETERS = (
+    ("miopen_solver", "miopen_origin", "miopen_config"),
+    ("triton_function", "triton_origin", "triton_config"),
+)
 
 
 class Provided(NamedTuple):
@@ -18,3 +21,5 @@ class Provided(NamedTuple):
     """What the provider has to tell its library's own formats, as JSON."""
     configs: Mapping[str, Mapping[str, tuple[str, ...]]] | None = None
     """The configs that have kernels, by the library's own solver and by origin."""
+    requirements: tuple[str, ...] = ()
+    """What a wheel with these kernels requires, such as `triton==3.6.0`."""

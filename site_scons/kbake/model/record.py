@@ -11,7 +11,7 @@ from functools import cache
 from itertools import chain
 from operator import itemgetter
 from types import NoneType, UnionType
-from typing import ForwardRef, TypeVar, cast, get_args, get_origin, get_type_hints, overload
+from typing import Any, ForwardRef, TypeVar, cast, get_args, get_origin, get_type_hints, overload
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -80,7 +80,7 @@ def as_plain(value: object) -> object:
 @cache
 def _decoder(kind: object) -> _Decoder:
     origin, arguments = get_origin(kind), get_args(kind)
-    if kind is object:
+    if kind in (object, Any):
         return lambda data: data
     if plain := _plain_types(kind):
         return lambda data: _expect(data, plain)

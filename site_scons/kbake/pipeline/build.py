@@ -15,7 +15,7 @@ from kbake.pipeline.named_targets import NamedTargets
 from kbake.pipeline.package_build import PackageBuild
 from kbake.pipeline.project import Project
 from kbake.pipeline.providers import Providers
-from kbake.pipeline.report import Asked
+from kbake.pipeline.report import Asked, RanProgram
 from kbake.pipeline.run import Mode, Run, SavedState
 from kbake.pipeline.settings import Settings
 from kbake.pipeline.spec import PackageSpec
@@ -129,11 +129,17 @@ class Build:
         return StaleUnits(project, stamps, self.run, self._services(), self._saved.records, self._folders, planner)
 
     def _provider_context(self, project: Project) -> Context:
+        from kbake.execute.programs import Programs  # nor the code that runs programs
+
         run, settings, services = self.run, self._settings, self._services()
 
         def announce(text: str, questions: int, is_check: bool) -> None:
             run.console.note(f"kbake: {text}")
             run.report.add(Asked(questions, is_check))
+
+        def ran(text: str) -> None:
+            run.console.note(f"kbake: {text}")
+            run.report.add(RanProgram())
 
         return Context(
             package=project.spec.package.name,
@@ -143,6 +149,9 @@ class Build:
             snapshot=project.snapshot,
             store=run.store,
             toolbox=project.toolbox,
+            programs=Programs(
+                project.snapshot, run.store, project.toolbox.environment, services.processes, services.scratch, ran
+            ),
             threads=services.local_threads,
             processes=services.processes,
             seconds=settings.seconds,

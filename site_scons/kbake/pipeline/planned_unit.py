@@ -21,6 +21,7 @@ from kbake.pipeline.stamps import Facts, Stamp, UnitId
 from kbake.plan.arguments import check_args
 from kbake.plan.findings import Findings
 from kbake.plan.plan import Plan
+from kbake.store.snapshot import RecordingFiles
 
 
 class PlannedUnit:
@@ -28,7 +29,7 @@ class PlannedUnit:
         self,
         unit: UnitId,
         plan: Plan,
-        declared_paths: Sequence[str],
+        declared: RecordingFiles,
         facts: Mapping[str, Facts],
         comparison: Comparison,
         recipe: Callable[[Job], list[Step]],
@@ -38,7 +39,7 @@ class PlannedUnit:
         """`previous` is the unit as it was planned before its jobs gave those findings."""
         self.unit = unit
         self.plan = plan
-        self.declared_paths = declared_paths
+        self.declared = declared
         self.facts: Mapping[str, Facts] = {**previous.facts, **facts} if previous else facts
         self.comparison = comparison
         self.rounds: tuple[PlannedUnit, ...] = (*previous.rounds, self) if previous else (self,)
@@ -131,7 +132,9 @@ class PlannedUnit:
 
     def contents(self) -> Contents:
         self.plan.check_is_whole()
-        return Contents(self.plan, self.all_results(), self._recipe)
+        results = self.all_results()
+        attachments = self.plan.attach([(each.sha256, each.info) for each in results]) if self.plan.attach else {}
+        return Contents(self.plan, results, self._recipe, attachments)
 
     def stamp(self, contents: Contents) -> Stamp:
         plan, objects = self.plan, contents.objects
@@ -150,8 +153,9 @@ class PlannedUnit:
             borrowed_rows=borrowed,
             sources=sorted({SourceHash(*source) for inputs in self.inputs() for source in inputs.sources}),
             prebuilt_objects=contents.prebuilt_objects,
-            miopen_configs=plan.provided.configs if plan.provided else None,
         )
+        if plan.provided and plan.provided.configs:
+            summary = summary.with_configs(plan.provided.section, plan.provided.configs)
         hashes = bytes.fromhex("".join([each.sha256 for each in objects]))
         whole = digest(contents.digest, summary)
         return Stamp(contents.digest, whole, hashes, summary, self.facts, tuple(plan.warnings), plan.provided)

@@ -39,8 +39,8 @@ class Planner:
         self._latest: _Declared | None = None
         """Only one solver's tuning is held at a time, so ask for all of its archs in a row."""
 
-    def plan(self, solver: str, arch: Arch, findings: Findings = NO_FINDINGS) -> tuple[Plan, list[str]]:
-        """A solver's plan, and the paths of all the files that it depends on."""
+    def plan(self, solver: str, arch: Arch, findings: Findings = NO_FINDINGS) -> tuple[Plan, RecordingFiles]:
+        """A solver's plan, and all the files that it depends on."""
         spec, snapshot, document = self._project.spec, self._project.snapshot, self._project.document(solver)
         files, mistakes = RecordingFiles(snapshot), Mistakes()
         files.state(document.path)
@@ -60,7 +60,7 @@ class Planner:
                 with mistakes.at(document.path):
                     plan = expand(declaration, arch, self._configs, sources, sound=not messages, findings=findings)
         mistakes.check()
-        return plan, list(files.paths)
+        return plan, files
 
     def _declare(self, solver: str, document: Document) -> _Declared:
         watch, mistakes, declaration = RecordingFiles(self._project.snapshot), Mistakes(), None

@@ -5,12 +5,14 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from kbake.backends.registry import LANGUAGES
 from kbake.backends.toolbox import Toolbox
 from kbake.declare.document import Document, Keys
 from kbake.formats.interface import ExportOptions
+from kbake.libraries.interface import Section
 from kbake.libraries.registry import SECTIONS
 from kbake.model.arch import Arch, Profile
 from kbake.model.digest import digest
@@ -97,7 +99,13 @@ class Project:
     def export_options(self, targets: Sequence[TargetId]) -> ExportOptions:
         settings, archs = self._settings, self.archs(targets)
         return ExportOptions(
-            self.spec.package, archs, settings.format, settings.variables, self._environ, self.snapshot.root
+            self.spec.package,
+            archs,
+            settings.format,
+            settings.variables,
+            self._environ,
+            self.snapshot.root,
+            partial(self._python_version, targets),
         )
 
     def solver_folders(self) -> list[str]:
@@ -146,9 +154,24 @@ class Project:
 
         name, known = f"{self.spec.package.name}/kinds", list(map(TargetId, self.profiles))
         languages, vendors = self.memo.remember(name, tuple[tuple[str, ...], ...], paths, read)
+        languages += tuple(each.language for each in self._sections(kept) if each.language)
         if vendors and not languages:
             return [each for each in known if each.vendor in vendors]
         return self.toolbox.accepted(known, languages)
+
+    def _sections(self, solvers: Sequence[str]) -> list[Section]:
+        """Those that the solvers have. A faulty declaration is reported when it is planned."""
+        found = []
+        for solver in solvers:
+            with suppress(KbakeError):
+                found += [section for key, section in SECTIONS.items() if self.document(solver).top[key]]
+        return found
+
+    def _python_version(self, targets: Sequence[TargetId]) -> str:
+        for section in self._sections(self._kept(self.solver_folders())):
+            if section.holds_python_modules and targets:
+                return self.toolbox.identity(section.language, targets[0]).python_version
+        return ""
 
     def _declaration_files(self, name: str) -> list[str]:
         names = self.snapshot.names(f"{self.spec.kernels}/{name}")

@@ -63,6 +63,10 @@ class Audited(NamedTuple):
     plain_sha256: str
 
 
+class RanProgram(NamedTuple):
+    """A program of the user's was run on a stand-in GPU."""
+
+
 class Asked(NamedTuple):
     """A library was run, once for each of so many questions."""
 
@@ -84,7 +88,7 @@ class Refused(NamedTuple):
     message: str
 
 
-Event = Planned | FoundStale | Ran | Failed | Audited | Asked | Written | Warned | Refused
+Event = Planned | FoundStale | Ran | Failed | Audited | Asked | RanProgram | Written | Warned | Refused
 
 
 _START = b'{\n "targets": '
@@ -159,6 +163,7 @@ class Report:
             "written": self.written,
             "asked": sum(event.questions for event in self.of_kind(Asked) if not event.is_check),
             "checked": sum(event.questions for event in self.of_kind(Asked) if event.is_check),
+            "programs": len(list(self.of_kind(RanProgram))),
             "audited": len(audits),
             "audit_differences": [each._asdict() for each in audits if each.packaged_sha256 != each.plain_sha256],
             "ran": [{**event.job.fields(), "compiled": event.compiled} for event in self.of_kind(Ran)],

@@ -150,9 +150,10 @@ class StaleUnits:
         # Side files are looked for job by job, so their unit is planned in every build too.
         has_side_files = any(each.has_side_files for each in planned.all_results())
         if inputs is not None and not any(each.volatile for each in inputs) and not has_side_files:
-            paths = [path for each in planned.rounds for path in each.declared_paths]
+            paths = [path for each in planned.rounds for path in each.declared.paths]
             paths += [path for each in inputs for path in each.files.states]
             searches = [search for each in inputs for search in each.files.searches]
+            searches += [search for each in planned.rounds for search in each.declared.searches]
             snapshot = self._project.snapshot
             present = snapshot.inputs(paths, searches)
             # Another unit's job may have noticed an edit since these jobs ran. The stamp must not vouch for that.
@@ -236,7 +237,7 @@ class StaleUnits:
         return stale
 
     def _plan(self, unit: UnitId, findings: Findings = NO_FINDINGS, previous: PlannedUnit | None = None) -> PlannedUnit:
-        plan, paths = self._planner.plan(unit.solver, unit.arch, findings)
+        plan, declared = self._planner.plan(unit.solver, unit.arch, findings)
         generated = {job.language for job in plan.jobs if job.generator}
         facts = {
             language: self._stamps.facts(language, unit.arch, generated=language in generated)
@@ -255,7 +256,7 @@ class StaleUnits:
         def recipe(job: Job) -> list[Step]:
             return [*printing_step(job), *compilers[job.language].recipe(job)]
 
-        return PlannedUnit(unit, plan, paths, facts, comparison, recipe, findings, previous)
+        return PlannedUnit(unit, plan, declared, facts, comparison, recipe, findings, previous)
 
     def _write(self, archive: ArchiveFile, units: Sequence[Unit]) -> None:
         store, stamps = self._run.store, {unit.id.solver: unit.stamp for unit in units}

@@ -1,6 +1,6 @@
 """What one solver needs built for one arch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
 from kbake.model.naming import target_name
+from kbake.model.object_info import ObjectInfo
 from kbake.model.provided import Provided
 from kbake.model.solver import Config, Pattern, Solver
 from kbake.model.tuning import Tuned
@@ -58,6 +59,8 @@ class Plan:
     advice: Callable[[int], str] | None = None
     """What to add to the message of a job that has failed."""
     provided: Provided | None = None
+    attach: Callable[[Sequence[tuple[str, ObjectInfo]]], Mapping[str, bytes]] | None = None
+    """Gives the named attachments that the archive keeps with the solver, from each job's object and its hash."""
 
     def check_is_whole(self) -> None:
         if self.failures:

@@ -116,7 +116,7 @@ class _Mirror:
 
     def objection(self) -> str:
         for (language, arch), wanted in self._requirements.facts.items():
-            facts, tools, _ = self._toolbox.identity(language, arch)
+            facts, tools, *_ = self._toolbox.identity(language, arch)
             if differing := [name for name in {**wanted, **facts} if wanted.get(name) != facts.get(name)]:
                 versions = "; ".join(tool.version for tool in tools.values() if tool.version)
                 return f"its toolchain differs in {', '.join(differing)} (it has {versions})"

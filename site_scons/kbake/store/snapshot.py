@@ -154,6 +154,12 @@ class RecordingFiles:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self.paths: dict[str, None] = {}
+        self.searches: dict[Search, None] = {}
+
+    def add(self, inputs: Inputs) -> None:
+        """Notes what was asked of the snapshot in another way."""
+        self.paths |= dict.fromkeys(inputs.states)
+        self.searches |= dict.fromkeys(inputs.searches)
 
     def state(self, path: str) -> State:
         self.paths[path] = None

@@ -32,7 +32,9 @@ def read_misses(disk: Disk, path: str, package: str, solver: Solver, faults: lis
     others: set[str] = set()
     for line, data in enumerate(disk.read(path, MAX_BYTES).splitlines(), 1):
         try:
-            miss = decode(Miss, json.loads(data.decode("utf-8-sig")))
+            if isinstance(noted := json.loads(data.decode("utf-8-sig")), dict) and "kernel" in noted:
+                continue  # a kernel of a served program
+            miss = decode(Miss, noted)
         except (ValueError, RecursionError) as error:
             faults += [f"{path}:{line}: the line is damaged ({error})"] if data.strip() else []
             continue

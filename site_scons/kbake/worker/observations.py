@@ -1,4 +1,4 @@
-"""Starts a Python under the observer, and turns its events into the paths that a result depends on."""
+"""Turns the observer's events into the paths that a result depends on."""
 
 import json
 import os
@@ -9,8 +9,7 @@ from typing import NamedTuple
 from kbake.model.files import Search
 from kbake.worker import observer
 from kbake.worker.observer import LISTED, LOOKED_FOR, MODULE, READ, SEARCHED, STARTED, WATCHED, WRITTEN, Event
-
-_STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+from kbake.worker.starting import startup_variables
 
 
 class Observations(NamedTuple):
@@ -26,14 +25,9 @@ class Observations(NamedTuple):
     """It is False if another program ran, or the code changed a file that it had read."""
 
 
-def startup_variables(script: str, variables: Mapping[str, str]) -> dict[str, str]:
-    """What to add to an environment, so that each Python in it runs the script first."""
-    folders = filter(None, (_STARTUP_FOLDER, variables.get("PYTHONPATH")))
-    return {"PYTHONPATH": os.pathsep.join(folders), "KBAKE_STARTUP": script}
-
-
-def observing_variables(log: str, variables: Mapping[str, str], script: str = observer.__file__) -> dict[str, str]:
-    return {**startup_variables(script, variables), observer.LOG_VARIABLE: log}
+def observing_variables(log: str, variables: Mapping[str, str]) -> dict[str, str]:
+    """The observer starts last, so that it does not see what kbake's own code imports."""
+    return {**startup_variables(observer.__file__, variables), observer.LOG_VARIABLE: log}
 
 
 def read_log(log: str) -> Observations | None:

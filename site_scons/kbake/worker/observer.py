@@ -101,7 +101,8 @@ class Observer:
         return ""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        finders = [finder for finder in later if hasattr(finder, "find_spec")]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         if not self._listening:
             return spec
@@ -195,7 +196,7 @@ def import_settings() -> list[str]:
     return paths
 
 
-def log_events(ignored: Sequence[str] = ()) -> Observer:
+def log_events() -> None:
     """Appends each new event to the log at once, so that forks and child processes can add theirs."""
     log = os.open(os.environ[LOG_VARIABLE], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     seen = set()
@@ -205,10 +206,9 @@ def log_events(ignored: Sequence[str] = ()) -> Observer:
             seen.add(event)
             os.write(log, json.dumps(event).encode() + b"\n")
 
-    observer = Observer(note, ignored)
+    observer = Observer(note, [os.path.dirname(os.path.dirname(__file__))])
     observer.install()
     observer._listening = True
-    return observer
 
 
 if __name__ == "__main__":

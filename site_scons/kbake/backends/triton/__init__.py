@@ -68,9 +68,12 @@ TRITON = Language(
     is_python=True,
 )
 
+TRITON_IR = Language("triton-ir", (), has_own_compiler=True)
+"""What Triton's front end has made of a function. No declaration has it; a provider plans such jobs."""
+
 BACK_END = BackEnd(
     module="kbake.backends.triton.toolchain",
-    languages=(TRITON,),
+    languages=(TRITON, TRITON_IR),
     vendors=("amd", "nvidia"),
     variables=(Variable("triton", "the Python that has Triton; by default the running one"),),
     compiler_variables=LAYOUT_FREE_VARIABLES + _OTHER_VARIABLES,

@@ -26,7 +26,7 @@ from kbake.model.target import TargetId
 from kbake.model.tool_version import ToolVersion
 
 WORKER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker/start.py")
-_PORTABLE_WORKER = ("python", "-m", "kbake.backends.triton.worker.start", "{}")
+PORTABLE_WORKER = ("python", "-m", "kbake.backends.triton.worker.start", "{}")
 # The options that are known to put no line number and no path into the object.
 _LAYOUT_FREE_OPTIONS = (
     *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz"),
@@ -61,7 +61,9 @@ class _Source(NamedTuple):
     sees_positions: bool
 
 
-class Triton(Compiler):
+class TritonCompiler(Compiler):
+    """What compiling a source and compiling recorded IR have in common."""
+
     def __init__(self, install: Install, arch: TargetId, own: Mapping[str, str], passed: Mapping[str, str]) -> None:
         """`own` are Triton's environment variables, and `passed` those that every compiler gets."""
         self._install = install
@@ -69,8 +71,6 @@ class Triton(Compiler):
         variables = {**passed, **own}
         self._variables_are_known = all(name in LAYOUT_FREE_VARIABLES or name.startswith("NIX_") for name in variables)
         self._worker = (install.python, WORKER, json.dumps(own))
-        self._sources: dict[tuple[object, ...], _Source] = {}
-        self._lock = threading.Lock()
         self.programs = install.programs
         facts = {
             "Triton": install.fingerprint,
@@ -79,7 +79,23 @@ class Triton(Compiler):
             **{f"the environment variable {name}": digest(value) for name, value in sorted(variables.items())},
         }
         tool = ToolVersion(f"Triton {install.triton.version}", install.fingerprint, None if arch.capability else 5)
-        self.identity = Identity(facts, {"triton": tool}, install.python)
+        self.identity = Identity(facts, {"triton": tool}, install.python, install.triton.python_version)
+
+    def advice(self, job: Job, message: str) -> list[str]:
+        if re.search("unsupported target: |does not support target ", message):
+            version, arch = self._install.triton.version, self._arch.processor
+            return [f"Triton {version} cannot compile for {arch}. Leave that arch out with the solver's `applies`."]
+        return []
+
+    def _checked(self, code: bytes) -> ObjectInfo:
+        return check_object(code, self._arch, None if self._arch.capability else 5, exact=False)
+
+
+class Triton(TritonCompiler):
+    def __init__(self, install: Install, arch: TargetId, own: Mapping[str, str], passed: Mapping[str, str]) -> None:
+        super().__init__(install, arch, own, passed)
+        self._sources: dict[tuple[object, ...], _Source] = {}
+        self._lock = threading.Lock()
 
     def scan(self, job: Job, context: JobContext) -> Scan:
         source = self._source(job, context)
@@ -94,7 +110,7 @@ class Triton(Compiler):
 
     def recipe(self, job: Job) -> list[Step]:
         """The scan's text has those facts about the GPU that count."""
-        return [self._step(_PORTABLE_WORKER, portable_job(job)._replace(gpu=None), Request("", _kernel(job)))]
+        return [self._step(PORTABLE_WORKER, portable_job(job)._replace(gpu=None), Request("", _kernel(job)))]
 
     def compile(self, job: Job, context: JobContext, scan: Scan | None) -> Compiled:
         (step,) = self.steps(job, context.prefix)
@@ -106,7 +122,7 @@ class Triton(Compiler):
         return Compiled(Product(read_object_file(f"{context.output_folder}/{OBJECT}"), {}, facts), diagnostics)
 
     def inspect(self, product: Product) -> ObjectInfo:
-        info = check_object(product.code, self._arch, None if self._arch.capability else 5, exact=False)
+        info = self._checked(product.code)
         try:
             facts = decode(_Facts, dict(product.facts))
             signature = decode(dict[str, str], json.loads(facts.signature))
@@ -122,12 +138,6 @@ class Triton(Compiler):
             for name, entry in info.entries.items()
         }
         return info._replace(entries=entries)
-
-    def advice(self, job: Job, message: str) -> list[str]:
-        if re.search("unsupported target: |does not support target ", message):
-            version, arch = self._install.triton.version, self._arch.processor
-            return [f"Triton {version} cannot compile for {arch}. Leave that arch out with the solver's `applies`."]
-        return []
 
     def _step(self, worker: Sequence[str], job: Job, request: Request) -> Step:
         return Step(

@@ -7,6 +7,8 @@ from kbake.model.files import Search
 
 REPLY = "reply.json"
 """The file that a worker writes beside the object."""
+COMPILE_IR = "--ir"
+"""The argument that makes a worker compile the front end's output, for the processor after it."""
 ASK_PROCESSORS = "--processors"
 """The argument that asks which of the processors after it Triton compiles for."""
 

@@ -5,11 +5,13 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 
+from kbake import worker
 from kbake.backends.compiler import Compiler
 from kbake.backends.host import Host
 from kbake.backends.programs import Probe
-from kbake.backends.triton import BACK_END
+from kbake.backends.triton import BACK_END, TRITON_IR
 from kbake.backends.triton.compiler import WORKER, Install, Triton
+from kbake.backends.triton.ir_compiler import TritonIr
 from kbake.backends.triton.messages import ASK_PROCESSORS, Installation
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
@@ -17,7 +19,6 @@ from kbake.model.files import Files
 from kbake.model.lazy import locked_property
 from kbake.model.record import from_json
 from kbake.model.target import TargetId
-from kbake.worker import observations, observer
 
 _OLDEST = (3, 5)
 """The oldest Triton that is supported. From this release on, every kernel ends in the same two scratch pointers."""
@@ -40,7 +41,8 @@ class TritonToolchain:
                 f"code_object_version={version}: Triton writes only version 5; "
                 "remove the variable, or leave the Triton solvers out with exclude="
             )
-        return Triton(self._install, arch, _own_variables(self._host), self._host.environment.keyed)
+        kind = TritonIr if language == TRITON_IR.name else Triton
+        return kind(self._install, arch, _own_variables(self._host), self._host.environment.keyed)
 
     def accepted(self, archs: Sequence[TargetId]) -> list[TargetId]:
         install, variables = self._install, json.dumps(_own_variables(self._host))
@@ -101,7 +103,7 @@ def _find(host: Host, probe: Probe) -> Install:
     values = (host.environment.keyed | _own_variables(host)).values()
     files += [value for value in values if value.startswith("/") and probe.files.is_file(value)]
     scripts = list(_compiler_files(probe.files, os.path.dirname(os.path.abspath(__file__))))
-    scripts += [observer.__file__, observations.__file__]
+    scripts += _compiler_files(probe.files, os.path.dirname(worker.__file__))
     fingerprint = digest(found.version, probe.hashes(files))
     return Install(python, found, fingerprint, digest(probe.hashes(scripts)), tuple(files))
 

@@ -56,7 +56,7 @@ _BARE_START = re.compile(
 )
 _BARE_CONVOLUTION = re.compile(rf"(?<![\w-])({_CONVOLUTION})((?:\s+(?:{_KNOWN_FLAG})\s+\w+){{3}}.*)")
 # The rest of a command that was wrapped, perhaps in the middle of a word.
-_REST = re.compile(rf"[\s>]*(?:(?:[^a-z\s]*[a-zA-Z]?|conv|trans)\s+)?(?:[0-9]+\s+)?(?:{_KNOWN_FLAG})[=\s]\s*\w.*")
+_REST = re.compile(rf"[\s>]*(?:[^a-z\s]*[a-zA-Z]?\s+)?(?:[0-9]+\s+)?(?:{_KNOWN_FLAG})[=\s]\s*\w.*")
 # Docker's logs and progress bars start with # too.
 _COMMENT_LINE = re.compile(r"\s*#+(?![#0-9]|\s*\||\s+[0-9.]+%)")
 _END = re.compile(r"[|&`]|\s[0-9]?>|\",")

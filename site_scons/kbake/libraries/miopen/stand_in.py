@@ -1,13 +1,12 @@
 """Builds the library that stands in for the HIP runtime and the BLAS libraries."""
 
-import importlib.util
 import os
 import re
-import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from pathlib import Path
 
-from kbake.backends.compiler import Step, StepFailed
+from kbake.backends.compiler import Step
+from kbake.backends.host_library import link_library
 from kbake.model.errors import KbakeError
 
 SOURCE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker", "stand_in.c")
@@ -23,7 +22,6 @@ _ALWAYS = (
     *("rocblas_destroy_handle", "rocblas_set_stream", "rocblas_get_atomics_mode", "rocblas_set_atomics_mode"),
     *("rocblas_gemm_ex", "rocblas_gemm_strided_batched_ex", "rocblas_sgemv"),
 )
-_CLANG_VERSIONS = range(40, 14, -1)
 
 
 def build_stand_in(imports: Collection[str], folder: str, search_path: str, run: Callable[[Step], object]) -> str:
@@ -39,19 +37,5 @@ def build_stand_in(imports: Collection[str], folder: str, search_path: str, run:
             lines.append(f"__attribute__((weak)) long {name}(void) {{ {note} return 0; }}")
     rest, library = f"{folder}/other_functions.c", f"{folder}/stand_in.so"
     Path(rest).write_text("\n".join(lines))
-    failure = "none was found"
-    for compiler in _c_compilers(search_path):
-        try:
-            run(Step([*compiler, "-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", SOURCE, rest, "-o", library]))
-            return library
-        except StepFailed as error:
-            failure = str(error)
-    raise KbakeError(f"that needs a C compiler for this machine, such as gcc or clang, and {failure}")
-
-
-def _c_compilers(search_path: str) -> Iterator[list[str]]:
-    for name in ("cc", "gcc", "clang", *(f"clang-{major}" for major in _CLANG_VERSIONS), "/opt/rocm/llvm/bin/clang"):
-        if path := shutil.which(name, path=search_path):
-            yield [path]
-    if (ziglang := importlib.util.find_spec("ziglang")) and ziglang.origin:
-        yield [os.path.join(os.path.dirname(ziglang.origin), "zig"), "cc", "-fno-sanitize=undefined"]
+    link_library([SOURCE, rest, "-o", library], search_path, run)
+    return library

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 
 from kbake.declare.document import Document
 from kbake.libraries.miopen.declaration import SolverChoice
@@ -13,15 +12,12 @@ from kbake.libraries.miopen.problem_files import ProblemList
 from kbake.libraries.miopen.worker.messages import Answer, KernelKey, SolverRun
 from kbake.libraries.miopen.workers import Question
 from kbake.model.arch import Arch
-from kbake.model.domain import Domain
 from kbake.model.errors import KbakeError
-from kbake.model.expression import Expression
 from kbake.model.provided import STATED_PARAMETERS
 from kbake.model.quantity import counted
-from kbake.model.solver import Solver
-from kbake.model.tuning import Tuned
 from kbake.plan.coverage import Coverage
-from kbake.plan.plan import Plan, Target, Variant
+from kbake.plan.listed import add_target, grouped, with_parameters
+from kbake.plan.plan import Plan
 
 PARAMETERS = STATED_PARAMETERS[0]
 _MOST_PROBLEMS_SHOWN = 5
@@ -46,10 +42,7 @@ class Needs:
 
     def configs(self) -> dict[str, dict[str, tuple[str, ...]]]:
         """The configs, by solver and by origin."""
-        found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for solver, origin, config in sorted({config for _, config in self.counts}):
-            found[solver][origin].append(config)
-        return {solver: {origin: tuple(texts) for origin, texts in each.items()} for solver, each in found.items()}
+        return grouped({config for _, config in self.counts})
 
     def unserved(self) -> list[Problem]:
         """The problems to which no solver at all applies."""
@@ -83,7 +76,7 @@ def make_plan(document: Document, arch: Arch, needs: Needs, jobs: KeyJobs, probl
     if needs.blas_solvers:
         reason += f"; the kernels of rocBLAS, called by {', '.join(needs.blas_solvers)}, are outside a kernel DB"
     description = document.top["description"].text().strip()
-    solver = _with_parameters(solver_of_keys(document), {config for _, config in needs.counts})
+    solver = with_parameters(solver_of_keys(document), PARAMETERS, {config for _, config in needs.counts})
     plan = Plan(solver, description, arch, Coverage("partial", reason), arch.num_cu)
     numbers: dict[KernelKey, int] = {}
     lacking: dict[str, list[KernelKey]] = defaultdict(list)
@@ -95,22 +88,9 @@ def make_plan(document: Document, arch: Arch, needs: Needs, jobs: KeyJobs, probl
             cause = "rocMLIR makes it from no source" if ".mlir." in key.name else error
             lacking[f"{key.name} cannot be built, as the library does not give its source: {cause}"].append(key)
     for (key, config), counts in sorted(needs.counts.items()):
-        if (job := numbers.get(key)) is None:
-            continue
-        plan.targets.append(target := Target(config, tuple(key), tuple(sorted(counts)), [job], "MIOpen's answer"))
-        plan.variants[Variant(0, (*key, *config))] = plan.variants[variant := Variant(0, tuple(key))] = (job, "")
-        if job == len(plan.first_use):
-            plan.first_use.append((target, variant))
-        if config[1] == "tuned":
-            plan.rows += [Tuned("", count, target.problem, config) for count in target.counts]
+        if key in numbers:
+            add_target(plan, numbers[key], tuple(key), config, counts, "MIOpen's answer")
     plan.failures += [f"{message}\n{needs.advice(keys)}" for message, keys in lacking.items()]
     keys = list(numbers)
     plan.advice = lambda job: needs.advice([keys[job]])
     return plan
-
-
-def _with_parameters(solver: Solver, configs: set[_Config]) -> Solver:
-    """To selection, a key is still a problem. The parameters say which of MIOpen's configs need it."""
-    params = [Domain(name, "list", tuple(sorted({each[n] for each in configs}))) for n, name in enumerate(PARAMETERS)]
-    launch = solver.kernels[0]._replace(tuned_variant=tuple(map(Expression, PARAMETERS)))
-    return replace(solver, params=tuple(params), kernels=(launch,)) if configs else solver

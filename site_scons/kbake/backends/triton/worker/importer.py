@@ -15,11 +15,12 @@ from types import CodeType, ModuleType
 
 import kbake
 from kbake.backends.triton.messages import Imports, ReadFile
-from kbake.backends.triton.worker.stand_in import StandIn
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError
+from kbake.worker.importing import after_import
 from kbake.worker.observations import summarise
 from kbake.worker.observer import LISTED, LOOKED_FOR, MODULE, READ, STARTED, WATCHED, Event, Observer
+from kbake.worker.stand_in import StandIn
 
 # Code that imports one of these names, or uses it as an attribute, may read its own text or position.
 _POSITIONAL = {
@@ -52,6 +53,7 @@ class Importer(Observer):
         self._source = ".".join(parts)
         sys.path[:0] = [root, *(os.path.join(os.getcwd(), folder) for folder in folders)]
         self.install()
+        after_import("torch", self._stand_in.answer_for)
         with self.listening():
             return self._import(path, parts)
 
@@ -95,11 +97,14 @@ class Importer(Observer):
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = super().find_spec(name, path, target)
-        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
-            if name == "torch":
-                spec.loader = self._stand_in.torch_loader(spec.origin)
-            elif self._listening and self.is_project(spec.origin):
-                spec.loader = _ProjectLoader(name, spec.origin, self)
+        if (
+            spec
+            and spec.origin
+            and isinstance(spec.loader, SourceFileLoader)
+            and self._listening
+            and self.is_project(spec.origin)
+        ):
+            spec.loader = _ProjectLoader(name, spec.origin, self)
         return spec
 
     def compile_module(self, name: str, path: str, is_package: bool) -> CodeType:

@@ -10,10 +10,10 @@ import triton.language as tl
 
 from kbake.backends.triton.messages import Kernel
 from kbake.backends.triton.worker.kernel import compile_kernel
-from kbake.backends.triton.worker.stand_in import StandIn
 from kbake.backends.triton.worker.target import import_code_generator, prepare
 from kbake.model.job import Gpu
 from kbake.worker.child import try_in_fork
+from kbake.worker.stand_in import StandIn
 
 
 @triton.jit

@@ -7,24 +7,26 @@ import gc
 import os
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 
 from kbake.backends.compiler import OBJECT
-from kbake.backends.triton.messages import ASK_PROCESSORS, REPLY, Kernel, Launch, Request
+from kbake.backends.triton.messages import ASK_PROCESSORS, COMPILE_IR, REPLY, Kernel, Launch, Request
 from kbake.backends.triton.worker.importer import Importer
 from kbake.backends.triton.worker.kernel import compile_kernel, explain, records_positions
 from kbake.backends.triton.worker.processors import served
-from kbake.backends.triton.worker.stand_in import StandIn, hide_real_gpus
+from kbake.backends.triton.worker.recorded import compile_recorded
 from kbake.backends.triton.worker.target import import_code_generator, installation, prepare
 from kbake.model.errors import KbakeError
+from kbake.model.front_end import FrontEnd
 from kbake.model.job import Gpu
 from kbake.model.lazy import lazy_property
 from kbake.model.record import from_json, to_json
 from kbake.worker.child import exit_now, run_in_fork, serve
+from kbake.worker.stand_in import StandIn, hide_real_gpus
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -33,8 +35,22 @@ def main(arguments: Sequence[str]) -> None:
     elif arguments[0] == ASK_PROCESSORS:
         with _scratch(tempfile.gettempdir()):
             print(to_json(served(arguments[1:])))
+    elif arguments[0] == COMPILE_IR:
+        serve(partial(_compile_ir, cache(lambda: prepare(StandIn(arguments[1], Gpu(0, 0, ""))))))
     else:
         serve(_Compiler(arguments[0], from_json(Gpu, arguments[1]), arguments[2], arguments[3:]).handle)
+
+
+def _compile_ir(prepare_once: Callable[[], None], line: str) -> None:
+    prefix, front_end = from_json(tuple[str, str], line)
+
+    def compile_or_fail() -> None:
+        with _reported(()):
+            compile_recorded(from_json(FrontEnd, front_end), prefix)
+
+    with _scratch(prefix):
+        prepare_once()
+        run_in_fork(compile_or_fail)
 
 
 class _Compiler:

@@ -2,7 +2,8 @@
 
 start.py                                                prints which Triton this Python has
 start.py VARIABLES-AS-JSON --processors PROCESSOR...    prints those that it compiles for
-start.py VARIABLES-AS-JSON PROCESSOR GPU SOURCE FOLDER...   answers each request on standard input
+start.py VARIABLES-AS-JSON PROCESSOR GPU SOURCE FOLDER... answers each request on standard input
+start.py VARIABLES-AS-JSON --ir PROCESSOR               does so for recorded IR
 """
 
 import importlib.util

@@ -8,8 +8,8 @@ import warnings
 import triton
 
 from kbake.backends.triton.messages import Installation
-from kbake.backends.triton.worker.stand_in import StandIn
 from kbake.worker.observer import import_settings
+from kbake.worker.stand_in import StandIn
 
 
 def installation() -> Installation:

@@ -3,12 +3,11 @@
 import contextlib
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from importlib.machinery import SourceFileLoader
+from functools import partial
 from types import ModuleType
 from typing import Any, NoReturn
-
-from triton.backends.compiler import GPUTarget
 
 from kbake.model.errors import KbakeError
 from kbake.model.job import Gpu
@@ -25,22 +24,30 @@ class UnansweredError(AttributeError):
 class StandIn:
     """The GPU of a job. It keeps a list of the questions that it could not answer, since code may swallow the error."""
 
-    def __init__(self, processor: str, gpu: Gpu) -> None:
+    def __init__(self, processor: str, gpu: Gpu, report: Callable[[str], None] = lambda question: None) -> None:
+        """`report` is told of each question without an answer, as it is asked."""
+        self._report = report
         self.arch = TargetId(processor)
         self._gpu = gpu
         self.answered: dict[str, int | str] = {}
         """The answers that differ between the models of an arch, as far as they were asked for."""
         self.unanswered: dict[str, None] = {}
+        if not (self.arch.capability or processor.startswith("gfx")):
+            raise KbakeError(f"Triton and PyTorch do not know the processor {processor}")
+        self._wave_size = 32 if self.arch.capability or processor.startswith("gfx1") else 64
+
+    @property
+    def target(self) -> Any:
+        from triton.backends.compiler import GPUTarget  # a program may well have no Triton
+
         if capability := self.arch.capability:
-            self.target = GPUTarget("cuda", 10 * capability.major + capability.minor, 32)
-        elif processor.startswith("gfx"):
-            self.target = GPUTarget("hip", processor, 32 if processor.startswith("gfx1") else 64)
-        else:
-            raise KbakeError(f"Triton does not know the processor {processor}")
+            return GPUTarget("cuda", 10 * capability.major + capability.minor, self._wave_size)
+        return GPUTarget("hip", self.arch.processor, self._wave_size)
 
     def refuse(self, question: str, remedy: str = "pass the value in `defines`") -> NoReturn:
         message = f"the code asks for {question}, which kbake cannot tell with no GPU; {remedy}"
         self.unanswered[message] = None
+        self._report(question)
         raise UnansweredError(message)
 
     @contextlib.contextmanager
@@ -63,12 +70,12 @@ class StandIn:
         properties = _Facts(self, "get_device_properties()", {
             "max_shared_mem": lambda: self._gpu.lds_bytes,
             "multiprocessor_count": self._num_cu,
-            "warpSize": lambda: self.target.warp_size,
+            "warpSize": lambda: self._wave_size,
             **({} if self.arch.capability else {"arch": lambda: self.arch.processor}),
         })  # fmt: skip
-        utils = {"get_device_properties": lambda device: properties}
+        target, utils = self.target, {"get_device_properties": lambda device: properties}
         answers = {
-            "get_current_target": lambda: self.target,
+            "get_current_target": lambda: target,
             "get_current_device": lambda: 0,
             "get_current_stream": lambda device=None: 0,
             "get_device_capability": lambda device=None: self.arch.generation,
@@ -81,24 +88,13 @@ class StandIn:
         }
         return _Object(self, "the driver", _constants(answers))
 
-    def torch_loader(self, path: str) -> SourceFileLoader:
-        """Loads PyTorch, and then has `answer_for` change it."""
-        stand_in = self
-
-        class Loader(SourceFileLoader):
-            def exec_module(self, module: ModuleType) -> None:
-                super().exec_module(module)
-                stand_in.answer_for(module)
-
-        return Loader("torch", path)
-
     def answer_for(self, torch: ModuleType) -> None:
         """Makes any build of PyTorch describe this GPU."""
         (major, minor), lds_bytes, is_nvidia = self.arch.generation, self._gpu.lds_bytes, bool(self.arch.capability)
         known = {
             "major": major,
             "minor": minor,
-            "warp_size": self.target.warp_size,
+            "warp_size": self._wave_size,
             "shared_memory_per_block": min(lds_bytes, _STATIC_SHARED_BYTES) if is_nvidia else lds_bytes,
             "shared_memory_per_block_optin": lds_bytes,
             **({} if is_nvidia else {"gcnArchName": self.arch.processor}),
@@ -119,6 +115,8 @@ class StandIn:
         }
         for name, answer in (_constants(answers) | {"get_device_name": self._name}).items():
             setattr(torch.cuda, name, _whatever_the_arguments(name, answer))
+        for name in ("mem_get_info", "clock_rate", "get_arch_list"):
+            setattr(torch.cuda, name, _whatever_the_arguments(name, partial(self.refuse, f"torch.cuda.{name}()")))
         torch.cuda.device = type("device", (contextlib.nullcontext,), {})
         # The build machine's PyTorch may be for the other vendor, or for none.
         torch.version.cuda = (torch.version.cuda or "13.0") if is_nvidia else None
@@ -138,6 +136,16 @@ class StandIn:
             self.refuse("the name of the GPU", f"add `models` to arch_profiles/{self.arch.processor}.yaml")
         self.answered["name"] = self._gpu.name
         return self._gpu.name
+
+
+def refuse_gpu_programs(stand_in: StandIn) -> None:
+    """For a process that has no observer of its own to do so."""
+
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("subprocess.Popen", "os.system"):
+            stand_in.check_program(str(arguments[:2]))
+
+    sys.addaudithook(hear)
 
 
 def hide_real_gpus() -> None:

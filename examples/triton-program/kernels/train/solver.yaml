@@ -1,0 +1,3 @@
+triton:
+  program: [python3, train.py]
+  recordings: [recorded/*.jsonl]

@@ -1,0 +1,1 @@
+"""What runs inside the user's program. It imports only the standard library, Triton and kbake's model."""
