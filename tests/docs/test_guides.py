@@ -26,9 +26,9 @@ def mylib(tmp_path):
         "docs/commands.md",
         "docs/declarations.md",
         "docs/generated-and-prebuilt.md",
-        "docs/reading.md",
+        "docs/kpack.md",
+        "docs/launching.md",
         "docs/rebuilds.md",
-        "docs/rocm-formats.md",
         "docs/tuning.md",
     ],
 )

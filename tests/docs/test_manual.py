@@ -141,7 +141,7 @@ def test_every_declaration_key_is_shown(name):
     ],
 )
 def test_the_examples_of_declaration_keys_meet_the_schema(heading, name, whole_file):
-    shown = examples("docs/declarations.md", heading)
+    shown = examples("docs/miopen.md" if heading == "Key lists" else "docs/declarations.md", heading)
     assert shown
     for example in shown:
         jsonschema.validate(whole_file(yaml.safe_load(example)), schema(name))

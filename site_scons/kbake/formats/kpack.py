@@ -1,4 +1,4 @@
-"""Writes rocm-kpack's archive, version 1, which docs/rocm-formats.md describes.
+"""Writes rocm-kpack's archive, version 1, which docs/kpack.md describes.
 
 Integers are little-endian. A 64-byte header gives the offset of the table of contents, one MessagePack
 map that ends the file. Between them are a count, and for each object a length and one zstd frame.

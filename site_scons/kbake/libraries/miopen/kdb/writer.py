@@ -1,4 +1,4 @@
-"""Writes MIOpen's SQLite kernel DB, which docs/rocm-formats.md describes."""
+"""Writes MIOpen's SQLite kernel DB, which docs/miopen.md describes."""
 
 import bz2
 import hashlib
