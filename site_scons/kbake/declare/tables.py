@@ -133,13 +133,13 @@ def _problem_columns(solver: Solver) -> dict[str, Callable[[str], Value | None]]
 
 
 def _optional(domain: Domain, text: str) -> Value | None:
-    return domain.parse(text) if text else None
+    return domain.parse_cell(text) if text else None
 
 
 def _required(domain: Domain, reason: str, text: str) -> Value:
     if not text and "" not in domain.values:
         raise KbakeError(f"the cell is empty; fill it in: {reason}")
-    return domain.parse(text)
+    return domain.parse_cell(text)
 
 
 def _arch(processors: Collection[str], text: str) -> TargetId:

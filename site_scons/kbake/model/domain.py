@@ -26,7 +26,7 @@ def spell(value: object) -> str:
 
 
 def spell_cell(value: object) -> str:
-    """A value as a cell of a CSV file, which `Domain.parse` reads back and no spreadsheet takes for a formula."""
+    """A value as a cell of a CSV file, which `Domain.parse_cell` reads back and no spreadsheet takes for a formula."""
     return f"'{value}'" if isinstance(value, str) and _needs_quotes(value) else spell(value)
 
 
@@ -69,10 +69,13 @@ class Domain:
         folded = {text.lower(): value for text, value in exact.items()}
         return (folded if len(folded) == len(exact) else {}) | exact
 
+    def parse_cell(self, text: str) -> Value:
+        """A CSV cell may have the single quotes that `spell_cell` adds."""
+        is_quoted = text[:1] == text[-1:] == "'" and len(text) > 1 and _needs_quotes(text[1:-1])
+        return self.parse(text[1:-1] if is_quoted else text)
+
     def parse(self, text: str) -> Value:
-        """The value that a CSV cell or a command-line word stands for."""
-        if text[:1] == text[-1:] == "'" and len(text) > 1 and _needs_quotes(text[1:-1]):
-            text = text[1:-1]
+        """The value that a word stands for."""
         if self.kind == "int":
             return parse_integer(text)
         if self.kind == "str":

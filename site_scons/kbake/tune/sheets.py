@@ -53,7 +53,7 @@ def read_problems(disk: Disk, path: str, solver: Solver) -> list[tuple[int, Prob
 def _filled(field: Domain, text: str) -> Value:
     if not text and "" not in field.values:
         raise KbakeError("the cell is empty; a problem to tune needs every field")
-    return field.parse(text)
+    return field.parse_cell(text)
 
 
 def _unless_empty(parse: Callable[[str], Value], text: str) -> Value | None:
@@ -70,7 +70,7 @@ class TuningFile:
         self._columns: dict[str, Callable[[str], object]] = {
             "arch": TargetId.parse,
             "num_cu": partial(_unless_empty, parse_integer),
-            **{each.name: partial(_unless_empty, each.parse) for each in (*solver.problem, *solver.params)},
+            **{each.name: partial(_unless_empty, each.parse_cell) for each in (*solver.problem, *solver.params)},
             "time_ms": parse_time,
         }
         self._timed: set[tuple[object, ...]] = set()
