@@ -17,7 +17,7 @@ QUICK = (
     "declare/test_tables.py",
     "archive/test_selection.py",
     "archive/test_other_writers.py",
-    "build/test_rebuild.py",
+    "pipeline/test_rebuild.py",
     "test_layers.py",
 )
 

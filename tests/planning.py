@@ -51,7 +51,13 @@ def plan(declaration, tuning=None, problems=None, *, table=None, on=None, config
     texts["table.csv"] = table
     files = _Files({f"s/{name}": text for name, text in texts.items() if text})
     mistakes = Mistakes()
-    declared = load_solver(files, read_solver_file(files, "s/solver.yaml", LANGUAGES, {"keys": None, "miopen": None, "triton": None}), PROCESSORS, LANGUAGES, mistakes)
+    declared = load_solver(
+        files,
+        read_solver_file(files, "s/solver.yaml", LANGUAGES, {"keys": None, "miopen": None, "triton": None}),
+        PROCESSORS,
+        LANGUAGES,
+        mistakes,
+    )
     check_declaration(declared, mistakes)
     mistakes.check()
     sources, findings, earlier = Sources(files, "/", "s", (), LANGUAGES, CommonFlags()), NO_FINDINGS, None

@@ -41,7 +41,9 @@ class Disk:
 def load(project, declaration, **files):
     project.solver("k", declaration, k_hip=hip("k"), **{name: text.encode() for name, text in files.items()})
     mistakes = Mistakes()
-    document = read_solver_file(Disk(), str(project.root / "kernels/k/solver.yaml"), LANGUAGES, {"keys": None, "miopen": None, "triton": None})
+    document = read_solver_file(
+        Disk(), str(project.root / "kernels/k/solver.yaml"), LANGUAGES, {"keys": None, "miopen": None, "triton": None}
+    )
     loaded = load_solver(Disk(), document, ["gfx90a"], LANGUAGES, mistakes)
     mistakes.check()
     return loaded

@@ -63,6 +63,12 @@ def test_triton(tmp_path):
     guides.follow("docs/triton.md", tmp_path)
 
 
+def test_triton_programs(tmp_path):
+    needs.module("triton"), needs.module("torch")
+    guides.copy_from_repository(tmp_path, "examples/triton-program")
+    guides.follow("docs/triton-programs.md", tmp_path)
+
+
 def test_nvidia(tmp_path):
     needs.module("nvidia")
     guides.copy_from_repository(tmp_path, "SConstruct", "kernels")

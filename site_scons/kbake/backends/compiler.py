@@ -114,7 +114,7 @@ class Scan(NamedTuple):
     observes_positions: bool = True
     """Whether the code may ask for a line number or a file's name."""
     of_this_machine: tuple[str, ...] = ()
-    """The paths among that decide only where files are found, and may differ on another machine."""
+    """The paths among `probed` that decide only where files are found, and may differ on another machine."""
     shortcut: object = None
     """What the compiler has found that lets it make the same object sooner. Only that compiler can read it."""
 
