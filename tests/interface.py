@@ -53,7 +53,8 @@ def commands(*words):
 def declaration_keys(schema, path):
     if not isinstance(schema, dict):
         return []
-    found = [f"{path}={value}" for value in schema.get("enum", ())]
+    examples = [each for each in schema.get("examples", ()) if re.search(schema.get("pattern", ""), each)]
+    found = [f"{path}={value}" for value in (*schema.get("enum", ()), *examples)]
     for key, inner in schema.get("properties", {}).items():
         found += [f"{path}.{key}", *declaration_keys(inner, f"{path}.{key}")]
     for key, inner in schema.get("$defs", {}).items():

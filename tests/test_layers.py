@@ -52,7 +52,8 @@ def test_only_the_back_ends_know_one_kind_of_kernel_from_another():
     for module, names in imports().items():
         if not module.startswith("kbake.backends."):
             assert not [name for name in names for each in folders if name.startswith(f"kbake.backends.{each}")], module
-            text = (PACKAGE.parent / f"{module.replace('.', '/')}.py").read_text()
+            path = PACKAGE.parent / module.replace(".", "/")
+            text = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text()
             assert not re.search(r"language(\.name)? (==|!=|in) [\"(]", text), module
 
 

@@ -11,7 +11,7 @@ WORDS = 4096
 def prepare():
     liger_kernel.transformers.apply_liger_kernel_to_llama()
     sizes = {"hidden_size": 256, "intermediate_size": 704, "num_attention_heads": 4, "num_key_value_heads": 2}
-    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(WORDS, num_hidden_layers=2, **sizes))
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=WORDS, num_hidden_layers=2, **sizes))
     model, text = model.bfloat16().cuda(), torch.randint(WORDS, (2, 128)).cuda()
 
     def step():

@@ -64,7 +64,8 @@ def test_neither_the_help_nor_an_export_format_loads_a_heavy_library():
     program = (
         "import sys\n"
         "from kbake.cli.main import command_modules, make_parser\n"
-        "from kbake.formats import deb, kdb, kpack, rpm, wheel\n"
+        "from kbake.formats import deb, kpack, rpm, wheel\n"
+        "from kbake.libraries.miopen.kdb import writer\n"
         "make_parser(command_modules()).format_help()\n"
         "print(*{name.split('.')[0] for name in sys.modules})"
     )

@@ -28,7 +28,7 @@ def test_the_layout_comes_from_the_object_and_a_wrong_one_fails_the_build(projec
     assert project.manifest(project.variables["arch"])["solvers"]["s"]["coverage"] == "complete"
     solution = project.open().select("s", problem={"n": 7})
     assert solution.arguments == ("x", "alpha")
-    assert solution.kernels[0].args == (
+    assert tuple(each[:7] for each in solution.kernels[0].args) == (
         ("n > 1", "expression", "int", 0, 1, 1, 1),
         ("x", "caller", "pointer", 8, 8, 1, None),
         ("-2", "expression", "int", 16, 2, 1, -2),
@@ -87,7 +87,7 @@ def test_opencl_tells_the_types_of_its_scalars(project):
         ("[]", "args: [workspace]", "declares no `workspace`"),
         ("[]", "args: [dtype]", "'dtype' can be text"),
         ("[]", "args: {n: n}", "write a list"),
-        ("[alpha: flaot]", "args: [alpha]", "did you mean 'float'"),
+        ("[alpha: flaot]", "args: [alpha]", "found 'flaot'; write pointer, int, signed"),
         ("['alpha:float']", "args: [alpha]", "with a space after the colon"),
     ],
 )

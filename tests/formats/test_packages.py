@@ -1,6 +1,7 @@
 """format=deb,rpm,wheel, tried with each format's own tools."""
 
 import email
+import os
 import re
 import shutil
 import sys
@@ -63,7 +64,7 @@ def metadata(path):
 
 
 def file_name(module, name="lib", version="1.0"):
-    return module.exports(ExportOptions(Package(name, version, "MIT"), [], "arch", {}))[-1].path
+    return module.exports(ExportOptions(Package(name, version, "MIT"), [], (), {}, os.environ, "", str))[-1].path
 
 
 def test_each_arch_gets_a_package_and_all_get_a_metapackage(built):
@@ -276,5 +277,7 @@ def test_a_failing_tool_leaves_the_last_packages_as_they_were(scale):
     scale.build("format=deb")
     before = tree(scale.root / "dist")
     scale.script("tools/dpkg-deb", 'for last; do :; done\necho half > "$last"\necho "disk on fire"\nexit 2')
-    scale.scons("format=deb", env={"PATH": scale.root / "tools"}).refused("dpkg-deb failed", "disk on fire")
+    scale.scons("format=deb", env={"PATH": scale.root / "tools"}).refused(
+        "dpkg-deb exited with status 2", "disk on fire"
+    )
     assert tree(scale.root / "dist") == before

@@ -138,7 +138,7 @@ def test_targets_name_the_solver_the_config_and_its_origin_and_the_dbs_go_with_t
     run = asking.declare(conv(8), solvers=DIRECT, db="db").build("format=kdb,deb", "kdb_names=per-cu", "num_cu=40")
     assert "add kdb_dir=/usr/lib/share/miopen/db" in run.stderr
     assert "gets no kernel DB; add num_cu=36,40" in run.stderr
-    asking.build("-c", "format=kdb")
+    asking.build("-c", "format=kdb", "kdb_names=per-cu", "num_cu=40")
     assert not list(asking.root.glob("dist/*-kdb/*.txt"))
     asking.write("kernels/conv/db/gfx1030_36.db.txt", "junk\n")
     asking.scons().refused("gfx1030_36.db.txt:1: 'junk' is no record")

@@ -44,7 +44,7 @@ def ask_each_way(calls, package):
 
 def test_generated_declarations_and_queries(sanitized, tmp_path, chance):
     calls, versions = Calls(), set()
-    for number in range(36 * SCALE):
+    for number in range(54 * SCALE):
         package = Package(f"{SEED}/{number}")
         calls.open(package.write(tmp_path / str(number)), note=package.declaration)
         versions.update(parts.manifest["format_version"] for parts in package.parts)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -56,39 +57,51 @@ class Probe:
                 return path
         return None
 
+    def python(self, named: str) -> str:
+        """The Python that `triton=` names, as a program or an environment's folder. By default it is this one."""
+        if path := self.which(os.path.join(named, "bin/python") if os.path.isdir(named) else named or sys.executable):
+            return path
+        raise KbakeError(f"triton={named}: there is no such program; name a Python, or the folder of an environment")
+
     def ask(self, *argv: str) -> str:
         """What the program prints, on either stream."""
-        try:
-            done = subprocess.run(
-                argv,
-                env=self._variables,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                timeout=PROBE_SECONDS,
-            )
-        except OSError as error:
-            raise KbakeError(f"it cannot be run ({error.strerror})") from None
-        except subprocess.TimeoutExpired:
-            raise KbakeError(f"it gave no answer within {PROBE_SECONDS} seconds") from None
-        if done.returncode:
-            words = [line for line in done.stdout.splitlines() if "error" in line] or done.stdout.splitlines()
-            raise KbakeError(f"it exits with status {done.returncode} ({''.join(words[:1])[:200]})")
-        return done.stdout
+        return _output(argv, self._variables)
 
     def with_libraries(self, programs: Sequence[str]) -> list[str]:
         """The programs and the LLVM libraries that they load, which is where a compiler's code mostly is."""
-        found = list(programs)
-        ldd = shutil.which("ldd", path=os.defpath) or shutil.which("ldd")
-        for program in programs if ldd else ():
-            try:
-                listing = self.ask(str(ldd), program)
-            except KbakeError:
-                continue  # a script, or a static program
-            found += re.findall(r"^\s*lib(?:LLVM|clang|lld|MLIR)\S* => (.+) \(0x", listing, re.MULTILINE)
-        return found
+        loaded = [each for program in programs for each in shared_libraries(program, self._variables)]
+        return [*programs, *(each for each in loaded if re.match("lib(LLVM|clang|lld|MLIR)", os.path.basename(each)))]
 
     def hashes(self, paths: Sequence[str]) -> list[str]:
         return sorted({self.files.state(path) or "" for path in paths})
+
+
+def shared_libraries(program: str, variables: Mapping[str, str]) -> list[str]:
+    """Those that it loads when it starts. A script or a static program has none."""
+    try:
+        listing = _output([shutil.which("ldd", path=os.defpath) or shutil.which("ldd") or "ldd", program], variables)
+    except KbakeError:
+        return []
+    return re.findall(r"=> (/.+) \(0x", listing)
+
+
+def _output(argv: Sequence[str], variables: Mapping[str, str]) -> str:
+    try:
+        done = subprocess.run(
+            argv,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            timeout=PROBE_SECONDS,
+        )
+    except OSError as error:
+        raise KbakeError(f"it cannot be run ({error.strerror})") from None
+    except subprocess.TimeoutExpired:
+        raise KbakeError(f"it gave no answer within {PROBE_SECONDS} seconds") from None
+    if done.returncode:
+        words = [line for line in done.stdout.splitlines() if "error" in line] or done.stdout.splitlines()
+        raise KbakeError(f"it exits with status {done.returncode} ({''.join(words[:1])[:200]})")
+    return done.stdout

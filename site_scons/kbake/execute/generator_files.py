@@ -2,13 +2,12 @@
 
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple
 
-from kbake.backends.programs import Probe
+from kbake.backends.programs import shared_libraries
 from kbake.execute.once import Once
 from kbake.execute.result import JobInputs
 from kbake.model.digest import digest
@@ -61,11 +60,10 @@ class GeneratorFiles:
         named = [word for word in words if _may_name_input(word, absolute)]
 
         def gather() -> Dependencies:
-            probe = Probe(files, self._variables)
             paths = [os.path.join(absolute, program) for program in programs]
-            libraries = []
+            libraries = []  # most of an interpreter may lie in these, as in libpython
             for path in paths:
-                libraries += self._libraries.get(path, partial(_shared_libraries, probe, path))
+                libraries += self._libraries.get(path, partial(shared_libraries, path, self._variables))
             matched = matching(files.names, generator.inputs)
             read = {path: state for path in (*programs, *libraries, *named, *matched) if (state := files.state(path))}
             own = sorted({(os.path.normpath(path), state) for path, state in read.items() if path[0] != "/"})
@@ -174,15 +172,6 @@ def _program_files(files: HashedFiles, folder: str, command: Sequence[str], sear
                 raise KbakeError(f"cannot run {brief(path)}: its #! line ends in CRLF; save it with Unix line ends")
             command = os.fsdecode(line[2:]).split() if line.startswith(b"#!") else ()
     return found
-
-
-def _shared_libraries(probe: Probe, program: str) -> list[str]:
-    """Most of an interpreter may lie in these, as in libpython."""
-    try:
-        listing = probe.ask(shutil.which("ldd", path=os.defpath) or "ldd", program)
-    except KbakeError:
-        return []  # a script, or a static program
-    return re.findall(r"=> (/.+) \(0x", listing)
 
 
 def matching(names: Callable[[str], list[str]], patterns: Iterable[str]) -> list[str]:

@@ -61,6 +61,7 @@ def with_held_files(packages: Sequence[PackageMetadata], options: ExportOptions,
         texts = [
             f" They are for {tool.version}, whose library has the SHA-256 {tool.fingerprint}." for tool in sorted(tools)
         ]
+        texts += sorted({f" {each.advice}." for each in options.provided.get(metadata.archs[0], ()) if each.advice})
         needed = dict.fromkeys(each.needs for each in held if each.needs)
         owners = [
             owner for each in needed for owner in owner_of(each, options.variables.get(each.variable, ""), format)
@@ -72,13 +73,13 @@ def with_held_files(packages: Sequence[PackageMetadata], options: ExportOptions,
 
 def _folder(metadata: PackageMetadata, place: Place) -> str:
     """It is relative to the root."""
-    if not place.variable:
+    if not place.shared:
         return f"{archive_folder(metadata)}/{place.folder}"
     if not re.fullmatch(
-        r"[\w./+@~-]+", folder := os.path.normpath(os.path.join("/usr", place.folder)).lstrip("/"), re.ASCII
+        r"[\w./+@~-]+", folder := os.path.normpath(os.path.join("/usr", place.shared)).lstrip("/"), re.ASCII
     ):
         raise KbakeError(
-            f"{place.variable}={brief(place.folder)} cannot be a folder of a deb or an rpm; "
+            f"{place.variable}={brief(place.shared)} cannot be a folder of a deb or an rpm; "
             "name one below / in letters, digits and . + @ ~ _ -"
         )
     return folder

@@ -45,9 +45,11 @@ class Place(NamedTuple):
     """Where an export and its companions are installed."""
 
     folder: str
-    """It lies below the package's own folder, unless `variable` is set."""
+    """It lies below the package's own folder. A wheel always has them there."""
+    shared: str = ""
+    """A folder that others share, which takes its place if it is given. It is absolute, or relative to the prefix."""
     variable: str = ""
-    """The variable that names it, if others share it. It is then absolute, or relative to the prefix."""
+    """The variable that names the shared folder."""
 
 
 class Needed(NamedTuple):

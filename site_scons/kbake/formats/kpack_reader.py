@@ -107,7 +107,9 @@ class Kpack:
 
     def _read_toc(self, file: IO[bytes]) -> tuple[int, _Toc]:
         magic, version, offset = HEADER.unpack(file.read(HEADER.size))
-        if (magic, version) != (MAGIC, VERSION):
+        if magic != MAGIC:
+            raise ArchiveError(f"{self.path}: it does not start as a kpack does; fetch or build it again")
+        if version != VERSION:
             raise ArchiveError(f"{self.path}: kpack version {version}, where kbake reads {VERSION}; upgrade kbake")
         size = os.fstat(file.fileno()).st_size - offset
         if size <= 0:

@@ -39,8 +39,12 @@ def exports(options: ExportOptions) -> list[Export]:
         tag = _TAG if python == "cp" or metadata.members else f"{python}-{python}-linux_{os.uname().machine}"
         provided = () if metadata.members else options.provided.get(metadata.archs[0], ())
         required = sorted({requirement for each in provided for requirement in each.requirements})
+        held = [each for each in options.held if each.archs[0] in metadata.archs]
+        files = tuple((path, each.place.folder) for each in held if each.place for path in each.paths)
         found.append(
-            metadata.export(f"{_stem(metadata)}-{tag}.whl", partial(_write, tag, required), (__version__, required))
+            metadata._replace(held=files).export(
+                f"{_stem(metadata)}-{tag}.whl", partial(_write, tag, required), (__version__, required)
+            )
         )
     return found
 
@@ -61,7 +65,7 @@ def _write(
     tag: str,
     required: Sequence[str],
     metadata: PackageMetadata,
-    archives: Sequence[str],
+    inputs: Sequence[str],
     path: str,
     workspace: Workspace,
 ) -> None:
@@ -75,13 +79,15 @@ def _write(
         def writestr(self, name: str, data: bytes | str, *_: object, **__: object) -> None:
             member = ZipInfo(name, date)
             member.external_attr = (stat.S_IFREG | 0o644) << 16
-            super().writestr(member, data, ZIP_STORED)  # an archive is compressed already
+            super().writestr(member, data, ZIP_STORED)  # an archive and a kernel DB are compressed already
 
     made, info = f"{workspace.scratch}/{_stem(metadata)}-{tag}.whl", f"{_stem(metadata)}.dist-info"
     with DatedWheel(made, "w") as wheel:
-        for archive in archives:
-            with open(archive, "rb") as file:
-                wheel.writestr(f"{wheel_folder(metadata.library)}/{os.path.basename(archive)}", file.read())
+        for folder, each in zip(["", *(folder for _, folder in metadata.held)], inputs, strict=False):
+            with open(each, "rb") as file:
+                wheel.writestr(
+                    os.path.join(wheel_folder(metadata.library), folder, os.path.basename(each)), file.read()
+                )
         for name, text in metadata.license_texts:
             wheel.writestr(f"{info}/licenses/{name}", text)
         wheel.writestr(f"{info}/METADATA", _metadata_file(metadata, required))

@@ -70,7 +70,12 @@ class Library(NamedTuple):
 class Serving(NamedTuple):
     """What `kbake run` and `kbake.serve` offer to a program."""
 
+    path: str
+    """The package's folder, or one of its files."""
     archives: Sequence[Archive]
+    """They are none where a build was asked only for other formats."""
+    command: Sequence[str]
+    """It is empty for `kbake.serve`."""
     folder: str
     """An empty folder that no other user can write to, and that lasts as long as the program."""
     variables: Mapping[str, str]
@@ -86,6 +91,7 @@ class Context(NamedTuple):
     """The variables of the libraries and the back ends that the user has set."""
     environ: Mapping[str, str]
     configs: str
+    source_dirs: Sequence[str]
     snapshot: Snapshot
     store: Store
     toolbox: Toolbox

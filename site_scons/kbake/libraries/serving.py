@@ -5,10 +5,12 @@ import os
 import shutil
 import stat
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
-from kbake.archive.installed import find_installed, means_installed
+from kbake.archive.installed import archive_names, find_installed, means_installed
+from kbake.archive.layout import SUFFIX
 from kbake.archive.library import open_package
 from kbake.libraries.interface import Serving
 from kbake.libraries.registry import LIBRARIES
@@ -26,13 +28,14 @@ def private_folder() -> str:
     return tempfile.mkdtemp(prefix="kbake-serve-", dir=parent)
 
 
-def serving_variables(package: str, folder: str, *, strict: bool) -> dict[str, str]:
+def serving_variables(package: str, folder: str, command: Sequence[str] = (), *, strict: bool) -> dict[str, str]:
     """Unpacks into the folder what the libraries need, and gives the environment in which they find it."""
     path, version = find_installed(package, None) if means_installed(package) else (package, None)
-    archives, variables = open_package(path, None, version), dict(os.environ)
+    has_archives = archive_names(path) if os.path.isdir(path) else path.endswith(SUFFIX) or not os.path.exists(path)
+    archives, variables = open_package(path, None, version) if has_archives else [], dict(os.environ)
     try:
         for server in (resolve_name(each.server) for each in LIBRARIES if each.server):
-            variables |= server(Serving(archives, tempfile.mkdtemp(dir=folder), variables, strict))
+            variables |= server(Serving(path, archives, command, tempfile.mkdtemp(dir=folder), variables, strict))
     finally:
         for archive in archives:
             archive.close()

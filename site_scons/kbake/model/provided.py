@@ -23,3 +23,5 @@ class Provided(NamedTuple):
     """The configs that have kernels, by the library's own solver and by origin."""
     requirements: tuple[str, ...] = ()
     """What a wheel with these kernels requires, such as `triton==3.6.0`."""
+    advice: str = ""
+    """What the description of a deb or an rpm must tell its users, as a clause in kbake's own words."""

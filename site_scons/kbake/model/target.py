@@ -161,7 +161,7 @@ class TargetId(NamedTuple):
 def targets_named(word: str) -> list[TargetId]:
     """What one word of a list of archs stands for: a target ID, a family, or another build system's spelling."""
     word = word.strip().lower()
-    # Tensile's and kbake's file names have these in place of `:xnack-`.
+    # File names, kbake's own among them, have these in place of `:xnack-`.
     word = re.sub(r"-(sramecc|xnack)(?:(\+|-on)|-off|-)", lambda match: f":{match[1]}{'+' if match[2] else '-'}", word)
     name, colon, features = word.partition(":")
     return [TargetId.parse(processor + colon + features) for processor in _family(name) or [_respelt(name)]]

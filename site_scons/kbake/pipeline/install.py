@@ -111,7 +111,7 @@ class Installation:
         """Maps the name under which each of its files is installed to that file's path in the dist folder."""
         if not (place := export.place):
             return {}
-        folder = os.path.normpath(os.path.join(self._prefix, place.folder)) if place.variable else place.folder
+        folder = os.path.normpath(os.path.join(self._prefix, place.shared)) if place.shared else place.folder
         return {f"{folder}/{os.path.basename(path)}": path for path in export.paths}
 
     def _refuse_others_files(
@@ -121,7 +121,7 @@ class Installation:
         shared = {
             self._staged_path(name): export.place.variable
             for export in exports
-            if export.place and export.place.variable
+            if export.place and export.place.shared
             for name in self._names_of(export)
         }
         if not (taken := [path for path in changed if path in shared and os.path.lexists(path)]):

@@ -1,8 +1,11 @@
 """Puts a stand-in GPU into each Python process of a program that a build runs. Its parent is `execute/programs.py`."""
 
+import atexit
 import json
 import os
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -13,7 +16,6 @@ from kbake.worker.stand_in import StandIn, hide_real_gpus, refuse_gpu_programs
 
 VARIABLE = "KBAKE_PROGRAM"
 """Names the file that holds the `Setup`."""
-UNANSWERED = "unanswered"
 
 
 class Setup(NamedTuple):
@@ -29,7 +31,7 @@ class Program:
     def __init__(self) -> None:
         with open(os.environ[VARIABLE], "rb") as file:
             self.setup = from_json(Setup, file.read())
-        self.stand_in = StandIn(self.setup.processor, self.setup.gpu, lambda question: self.note(UNANSWERED, question))
+        self.stand_in = StandIn(self.setup.processor, self.setup.gpu, self.note)
 
     def note(self, kind: str, record: object) -> None:
         """Each note is one write, so that those of several processes do not mix."""
@@ -66,10 +68,18 @@ class Program:
             triton.runtime.Autotuner.do_bench = property(lambda tuner: no_time, lambda tuner, value: None)
             triton.runtime.Autotuner.check_disk_cache = lambda tuner, key, configs, measure: measure()
 
+        atexit.register(_fall_silent)
         hide_real_gpus()
         refuse_gpu_programs(self.stand_in)
         after_import("torch", change_torch)
         after_import("triton", change_triton)
+
+
+def _fall_silent() -> None:
+    """While Python is taken apart, Triton lists its leaks, which would hide the program's own last words."""
+    with suppress(OSError, ValueError):
+        sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 class _IdleKernel:

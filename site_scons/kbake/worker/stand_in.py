@@ -7,12 +7,14 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from kbake.model.errors import KbakeError
 from kbake.model.job import Gpu
 from kbake.model.target import TargetId
 
+T = TypeVar("T", int, str)
+UNANSWERED, OF_THE_MODEL = "unanswered", "of the model"
 _GPU_PROGRAMS = re.compile(r"\b(nvidia-smi|rocminfo|rocm-smi|amd-smi|amdgpu-arch|offload-arch|rocm_agent_enumerator)\b")
 _STATIC_SHARED_BYTES = 48 << 10  # what an NVIDIA kernel may use without asking for more
 
@@ -24,8 +26,10 @@ class UnansweredError(AttributeError):
 class StandIn:
     """The GPU of a job. It keeps a list of the questions that it could not answer, since code may swallow the error."""
 
-    def __init__(self, processor: str, gpu: Gpu, report: Callable[[str], None] = lambda question: None) -> None:
-        """`report` is told of each question without an answer, as it is asked."""
+    def __init__(
+        self, processor: str, gpu: Gpu, report: Callable[[str, str], None] = lambda kind, question: None
+    ) -> None:
+        """`report` is told of each question of the kinds `UNANSWERED` and `OF_THE_MODEL`, as it is asked."""
         self._report = report
         self.arch = TargetId(processor)
         self._gpu = gpu
@@ -47,7 +51,7 @@ class StandIn:
     def refuse(self, question: str, remedy: str = "pass the value in `defines`") -> NoReturn:
         message = f"the code asks for {question}, which kbake cannot tell with no GPU; {remedy}"
         self.unanswered[message] = None
-        self._report(question)
+        self._report(UNANSWERED, question)
         raise UnansweredError(message)
 
     @contextlib.contextmanager
@@ -128,14 +132,18 @@ class StandIn:
                 "the number of CUs",
                 f"{self.arch} has several, so pass ${{num_cu}} in `defines`, or build for one with num_cu=",
             )
-        self.answered["num_cu"] = self._gpu.num_cu
-        return self._gpu.num_cu
+        return self._of_the_model("num_cu", self._gpu.num_cu)
 
     def _name(self) -> str:
         if not self._gpu.name:
             self.refuse("the name of the GPU", f"add `models` to arch_profiles/{self.arch.processor}.yaml")
-        self.answered["name"] = self._gpu.name
-        return self._gpu.name
+        return self._of_the_model("name", self._gpu.name)
+
+    def _of_the_model(self, question: str, answer: T) -> T:
+        if question not in self.answered:
+            self._report(OF_THE_MODEL, question)
+        self.answered[question] = answer
+        return answer
 
 
 def refuse_gpu_programs(stand_in: StandIn) -> None:

@@ -71,7 +71,7 @@ class _Idle(contextlib.nullcontext[None]):
 def keep_tensors_on_host(modes: Sequence[Callable[[], Any]] = ()) -> None:
     """Each thread also enters the other modes, which are made by calling them."""
     for name in ("Stream", "Event", "stream", "current_stream", "default_stream"):
-        setattr(torch.cuda, name, _Idle)
+        setattr(torch.cuda, name, type(name, (_Idle,), {}))
     for name in ("memory_allocated", "max_memory_allocated", "memory_reserved", "reset_peak_memory_stats"):
         setattr(torch.cuda, name, lambda *arguments, **options: 0)
     torch.cuda.get_rng_state = lambda device="cuda": torch.get_rng_state()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterator, Sequence
 
 from kbake import worker
@@ -85,10 +84,7 @@ def _objection(arch: TargetId) -> str:
 
 
 def _find(host: Host, probe: Probe) -> Install:
-    named = host.choices.get("triton", "")
-    python = probe.which(os.path.join(named, "bin/python") if os.path.isdir(named) else named or sys.executable)
-    if not python:
-        raise KbakeError(f"triton={named}: there is no such program; {_REMEDY}")
+    python = probe.python(host.choices.get("triton", ""))
     try:
         found = from_json(Installation, probe.ask(python, WORKER).splitlines()[-1])
     except (KbakeError, ValueError, IndexError) as error:

@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder = private_folder()
     try:
         status = run_in_foreground(
-            arguments.program, serving_variables(arguments.path, folder, strict=arguments.strict)
+            arguments.program, serving_variables(arguments.path, folder, arguments.program, strict=arguments.strict)
         )
         for refusal in () if status else Path(folder).glob("*/refused"):  # the program has swallowed the error
             raise KbakeError(refusal.read_text())

@@ -3,7 +3,7 @@
 from kbake.backends.interface import Variable
 from kbake.formats.interface import Format, Reader
 from kbake.libraries.interface import Importer, Library, Section
-from kbake.libraries.miopen.use import SEARCH_VARIABLES, SECTION, unreachable_kernels
+from kbake.libraries.miopen.use import LAYOUT_VARIABLES, SEARCH_VARIABLES, SECTION, unreachable_kernels
 
 _HERE = "kbake.libraries.miopen"
 _READER = Reader(
@@ -17,12 +17,12 @@ _READER = Reader(
 LIBRARY = Library(
     sections=(
         Section("keys", f"{_HERE}.key_provider:KeyProvider"),
-        Section(SECTION, f"{_HERE}.provider:MiopenProvider", SEARCH_VARIABLES),
+        Section(SECTION, f"{_HERE}.provider:MiopenProvider", (*SEARCH_VARIABLES, *LAYOUT_VARIABLES, "triton", "PATH")),
     ),
     formats=(Format("kdb", f"{_HERE}.kdb.writer", _READER),),
     variables=(
         Variable("kdb_names", "name kernel DBs by arch, or per-cu", ("arch", "per-cu")),
-        Variable("kdb_dir", "the folder in which install, debs and rpms put all kernel DBs"),
+        Variable("kdb_dir", "the folder in which install, debs and rpms put all kernel DBs; by default MIOpen's own"),
         Variable("miopen", "the MIOpen library to ask, or its folder; by default the system's"),
         Variable("miopen_package", "what debs and rpms with kernel DBs depend on, as NAME=VERSION, or none"),
     ),
@@ -43,4 +43,5 @@ LIBRARY = Library(
     ),
     commands=(("check", f"{_HERE}.check_command"),),
     warnings=unreachable_kernels,
+    server=f"{_HERE}.serving:offer",
 )

@@ -10,7 +10,9 @@ from kbake.libraries.miopen.databases import merged
 from kbake.libraries.miopen.kdb import reader as kdb_reader
 from kbake.libraries.miopen.questions import MiopenAsker, Questions, described
 from kbake.libraries.miopen.targets import listed
+from kbake.libraries.miopen.unsteady import holds_any
 from kbake.libraries.miopen.use import DbFile
+from kbake.libraries.miopen.worker.messages import SEARCHED, Answer
 from kbake.libraries.miopen.workers import Question
 from kbake.model.arch import Arch
 from kbake.model.digest import digest
@@ -46,7 +48,8 @@ class KernelDbCheck:
                 self._context.announce(f"checking {name} with {described(library, arch, changed)}", len(changed), True)
                 folder = library.system_folder(databases)
                 verdict = check_kernel_dbs(library.workers, folder, {name: path}, changed, declaration.choice)
-                _refuse_misses(name, verdict, questions)
+                answers = self._asker.answers(library, questions).by_question
+                _refuse_misses(name, _unforeseen(verdict, answers, objects), questions)
                 self._context.store.put(record, tuple(digests.values()))
 
     def _digests(
@@ -63,6 +66,19 @@ class KernelDbCheck:
             if num_cu in (None, question.device.num_cu):
                 held = [objects.get(key) for run in answer if choice.keeps(run.solver) for key in run.keys]
                 yield question, bytes.fromhex(digest(library.key(question, databases), choice, held))[:16]
+
+
+def _unforeseen(verdict: Verdict, answers: Mapping[Question, Answer], objects: _ObjectHashes) -> Verdict:
+    """Leaves out the misses that the plan has reported: keys that vary, and searched configs that do not compile."""
+    runs = [run for answer in answers.values() for run in answer]
+    varying, planned = {name for run in runs for name in run.varying}, {key for run in runs for key in run.keys}
+    uncompiled = {key for run in runs if run.origin == SEARCHED for key in run.keys if key not in objects}
+    misses = [
+        miss
+        for miss in verdict.misses
+        if miss.key not in uncompiled and (miss.key in planned or not holds_any(miss.key, varying))
+    ]
+    return verdict._replace(misses=misses)
 
 
 def _refuse_misses(name: str, verdict: Verdict, questions: Questions) -> None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from kbake.libraries.miopen.declaration import SolverChoice
 from kbake.libraries.miopen.kdb.names import stem
-from kbake.libraries.miopen.problem import Problem
-from kbake.libraries.miopen.worker.messages import Answer, Device, KernelKey
+from kbake.libraries.miopen.problem import KernelKey, Problem
+from kbake.libraries.miopen.worker.messages import Answer, Device
 from kbake.libraries.miopen.workers import Question, SystemFolder, Workers
 from kbake.model.target import TargetId
 

@@ -15,13 +15,15 @@ from kbake.execute.memory import Gate, available_memory
 from kbake.execute.processes import Processes
 from kbake.importers.input_file import open_input
 from kbake.libraries.miopen.check import Verdict, check_kernel_dbs, solvers_by_problem
-from kbake.libraries.miopen.databases import find_databases, write_databases
+from kbake.libraries.miopen.databases import find_databases, with_own, write_databases
 from kbake.libraries.miopen.declaration import SolverChoice, check_solver_name
 from kbake.libraries.miopen.kdb.names import kernel_db_paths, parse_stem, stem
 from kbake.libraries.miopen.kdb.reader import KernelDb, built_for
 from kbake.libraries.miopen.library import LibrarySearch, find_library
 from kbake.libraries.miopen.problem_files import ProblemList, load_problems
-from kbake.libraries.miopen.workers import SECONDS_FOR_A_PROBLEM, Question, Workers, devices_of
+from kbake.libraries.miopen.use import own_folder
+from kbake.libraries.miopen.worker.messages import NO_ASSEMBLY
+from kbake.libraries.miopen.workers import Question, Workers, devices_of
 from kbake.model.arch import Arch
 from kbake.model.display import add_json_option, print_json, printable
 from kbake.model.errors import KbakeError, brief
@@ -68,17 +70,20 @@ def run(arguments: argparse.Namespace) -> int:
     problems = load_problems((path, path) for path in arguments.problems)
     choice = SolverChoice(_words(arguments.solvers), _words(arguments.exclude))
     search = LibrarySearch(arguments.miopen, os.environ.get("LD_LIBRARY_PATH", ""), os.environ.get("ROCM_PATH", ""))
-    timeout = (parse_seconds(arguments.timeout) or float("inf")) if arguments.timeout else SECONDS_FOR_A_PROBLEM
+    timeout = (parse_seconds(arguments.timeout) or float("inf")) if arguments.timeout else None
+    uses_assembly = os.environ.get(NO_ASSEMBLY) != "0"
     verdicts: dict[Arch, Verdict] = {}
     warnings = list(problems.warnings)
     with ExitStack() as stack:
         kdbs = [_kernel_db(path, stack) for path in kernel_db_paths(arguments.path)]
         threads = len(os.sched_getaffinity(0))
         processes = stack.enter_context(
-            closing(Processes({}, timeout, Gate(threads, available_memory(), _WORKER_BYTES)))
+            closing(Processes({}, float("inf"), Gate(threads, available_memory(), _WORKER_BYTES)))
         )
         library, scratch = find_library(search, files), processes.temporary_folder()
-        workers = Workers(library, os.environ, lambda: processes, lambda: scratch, threads, timeout)
+        workers = Workers(
+            library, os.environ, lambda: processes, lambda: scratch, threads, lambda default: timeout or default
+        )
         description = workers.describe()
         for kdb in kdbs:
             if (own := built_for(kdb.path)) and own[1] != (sha256 := files.state(workers.library)):
@@ -92,9 +97,13 @@ def run(arguments: argparse.Namespace) -> int:
             beside = [kdb.folder for kdb in kdbs if stem(kdb.target) == stem(arch.target)]
             databases = find_databases(arguments.db or dict.fromkeys(beside), arch.target, files)
             warnings += databases.warnings if arguments.db else ()
+            databases = with_own(databases, own_folder(library, description.db_folder), arch.target, files)
             write_databases(databases.files, os.getcwd(), folder := workers.new_folder())
-            questions = [Question(device, problem) for device in devices_of(arch) for problem in problems.places]
+            devices = devices_of(arch, uses_assembly=uses_assembly)
+            questions = [Question(device, problem) for device in devices for problem in problems.places]
             verdicts[arch] = check_kernel_dbs(workers, folder, {kdb.name: kdb.path for kdb in kdbs}, questions, choice)
+        if any(miss.key.name.endswith(".s.o") for each in verdicts.values() for miss in each.misses):
+            warnings.append(f"if MIOpen will run with {NO_ASSEMBLY}=0, set that for this check too")
     if arguments.json:
         archs = [_as_json(arch, verdict, problems) for arch, verdict in verdicts.items()]
         print_json(

@@ -28,8 +28,8 @@ class Databases(NamedTuple):
 
     @property
     def counts(self) -> set[int]:
-        """The CU counts that they are for."""
-        names = [each.name for each in self.files if _CONVOLUTION_DB.fullmatch(each.name)]
+        """The CU counts that the declared ones are for."""
+        names = [each.name for each in self.files if _CONVOLUTION_DB.fullmatch(each.name) and not each.is_miopens_own]
         return {count for name in names if (count := device_of(name, None, None).num_cu)}
 
 
@@ -56,11 +56,23 @@ def find_databases(places: Iterable[str], target: TargetId, files: HashedFiles) 
     return Databases(tuple(sorted(found.values())), tuple(warnings))
 
 
+def with_own(declared: Databases, folder: str, target: TargetId, files: HashedFiles) -> Databases:
+    """Adds the files of MIOpen's own folder, which it reads too unless a declared one has the same name."""
+    taken = {each.name for each in declared.files}
+    names = [name for name in files.names(folder) if name.removeprefix("batchnorm_").startswith(target.processor)]
+    own = [
+        DbFile(name, f"{folder}/{name}", sha256, is_miopens_own=True)
+        for name in names
+        if name not in taken and _READ.fullmatch(name) and (sha256 := files.state(f"{folder}/{name}"))
+    ]
+    return declared._replace(files=tuple(sorted([*declared.files, *own])))
+
+
 def merged(groups: Iterable[Sequence[DbFile]]) -> list[DbFile]:
     """The files of several solvers, which share MIOpen's one folder."""
     found: dict[str, DbFile] = {}
-    for each in (each for group in groups for each in group):
-        if (first := found.setdefault(each.name, each)).sha256 != each.sha256:
+    for each in sorted((each for group in groups for each in group), key=lambda each: each.is_miopens_own):
+        if (first := found.setdefault(each.name, each)).sha256 != each.sha256 and not each.is_miopens_own:
             raise KbakeError(
                 f"{first.source} and {each.source} would both be MIOpen's {each.name}; use one `db` for both"
             )
@@ -69,7 +81,10 @@ def merged(groups: Iterable[Sequence[DbFile]]) -> list[DbFile]:
 
 def write_databases(files: Iterable[DbFile], root: str, folder: str) -> None:
     for file in files:
-        write_database(file, root, os.path.join(folder, file.name))
+        if file.is_miopens_own:
+            os.symlink(file.source, os.path.join(folder, file.name))
+        else:
+            write_database(file, root, os.path.join(folder, file.name))
 
 
 def write_database(file: DbFile, root: str, path: str) -> None:

@@ -4,10 +4,13 @@ import os
 from collections.abc import Collection
 from typing import NamedTuple
 
+from kbake.declare.commands import read_commands
 from kbake.declare.document import Document
 from kbake.libraries.miopen.databases import Databases, find_databases
+from kbake.libraries.miopen.key_list import Key, for_arch, load_keys
+from kbake.libraries.miopen.problem import KernelKey
 from kbake.libraries.miopen.problem_files import ProblemList, load_problems
-from kbake.libraries.miopen.worker.messages import BIAS, FIND
+from kbake.libraries.miopen.worker.messages import BATCH_NORM, BIAS, FIND, LISTED
 from kbake.model.errors import DeclarationError, KbakeError, Mistakes, brief, suggest
 from kbake.model.files import HashedFiles
 from kbake.model.target import TargetId
@@ -24,7 +27,7 @@ class SolverChoice(NamedTuple):
 
 
 def check_solver_name(name: str, known: Collection[str]) -> None:
-    if name not in (*known, BIAS, FIND):
+    if name not in (*known, BATCH_NORM, BIAS, FIND, LISTED):
         raise KbakeError(f"this MIOpen has no solver {brief(name)}; {suggest(name, known)}")
 
 
@@ -35,19 +38,34 @@ class MiopenDeclaration:
         self._root = root
         self._problems: ProblemList | None = None
         self.choice = SolverChoice(section["solvers"].texts(), section["exclude"].texts())
-        self.has_databases = bool(section["db"])
+        self.commands = read_commands(section["program"])
+        if not (self.commands or section["problems"] or section["keys"]):
+            raise DeclarationError(f"{section.place}: nothing says what to build; add `program`, `problems` or `keys`")
+        self._keys: list[Key] | None = None
         self.packages_databases = bool(section["package_db"].value(True))
 
-    def problems(self, files: HashedFiles) -> ProblemList:
+    def problems(self, target: TargetId, files: HashedFiles) -> ProblemList:
+        """Those of its files. The caller may add to the result."""
+        paths, key_paths = self._files("problems", files), self._files("keys", files)
+        self._problems = self._problems or load_problems((os.path.join(self._root, path), path) for path in paths)
+        found = ProblemList(dict(self._problems.places), list(self._problems.warnings))
+        if self._keys is None:
+            self._keys = [key for path in key_paths for key in load_keys(files, self._root, path)]
+        if key_paths:
+            keys, warnings = for_arch(self._keys, target, self._section["keys"].place)
+            found.places |= {KernelKey(key.name, key.args): key.place for key in keys}
+            found.warnings += warnings
+        return found
+
+    def _files(self, key: str, files: HashedFiles) -> list[str]:
         paths, mistakes = [], Mistakes()
-        for item in self._section["problems"]:
+        for item in self._section[key]:
             paths.append(path := self._path(item.text()))
             if not files.is_file(path):
                 remedy = suggest(os.path.basename(path), files.names(os.path.dirname(path)))
                 mistakes.add(f"{item.place}: no file {brief(path)}; {remedy}")
         mistakes.check()
-        self._problems = self._problems or load_problems((os.path.join(self._root, path), path) for path in paths)
-        return self._problems
+        return paths
 
     def databases(self, target: TargetId, files: HashedFiles) -> Databases:
         try:

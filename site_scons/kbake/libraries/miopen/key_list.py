@@ -1,14 +1,18 @@
 """A list of MIOpen's kernel DB keys: one JSON object a line, with `kernel_name` and `kernel_args`."""
 
 import json
+import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from kbake.declare.sheet import MAX_BYTES, MAX_MISTAKES
 from kbake.declare.text import read_text
+from kbake.libraries.miopen.importer.keys import is_log_or_database, read_keys
 from kbake.model.errors import KbakeError, Mistakes, brief
 from kbake.model.files import Files
 from kbake.model.operators import MAX_TEXT
+from kbake.model.quantity import counted
 from kbake.model.target import TargetId
 
 # A list is data, often somebody else's. So options are admitted by name: any other could load a
@@ -38,17 +42,47 @@ class Key(NamedTuple):
     place: str
 
 
-def load_keys(files: Files, path: str) -> list[Key]:
-    """The distinct keys, sorted."""
+def load_keys(files: Files, root: str, path: str) -> list[Key]:
+    """The distinct keys, sorted. The file may also be a log or a kernel DB."""
     keys: dict[tuple[str, str], Key] = {}
     mistakes = Mistakes()
-    for number, line in enumerate(re.split("\r\n|\r|\n", read_text(files, path, MAX_BYTES)), 1):
+    for place, line in _lines(files, root, path):
         if line.strip() and len(mistakes) < MAX_MISTAKES:
-            with mistakes.at(place := f"{path}:{number}"):
+            with mistakes.at(place):
                 key = _key(line, place)
                 keys.setdefault(key[:2], key)
     mistakes.check()
     return [keys[each] for each in sorted(keys)]
+
+
+def for_arch(keys: Sequence[Key], target: TargetId, place: str) -> tuple[list[Key], list[str]]:
+    """The keys that can be built for the arch, and a warning for each reason that others are left out."""
+    of_processor = [key for key in keys if key.target and key.target.processor == target.processor]
+    kept, warnings = [key for key in of_processor if not _contradicts(key, target)], []
+    if sourceless := [key for key in keys if not key.target]:
+        warnings.append(f"{sourceless[0].place}: {len(sourceless)} .mlir keys are left out: they have no source")
+    if others := [key for key in of_processor if _contradicts(key, target)]:
+        warnings.append(
+            f"{others[0].place}: {counted(len(others), 'key')} for {others[0].target} cannot be built for {target}; "
+            f"add arch={others[0].target}"
+        )
+    elif not kept:
+        listed = ", ".join(sorted({str(key.target) for key in keys if key.target})) or "no processor"
+        warnings.append(f"{place}: the keys are for {listed}, so {target} gets no kernel of this list")
+    return kept, warnings
+
+
+def _contradicts(key: Key, target: TargetId) -> bool:
+    """Code for an arch that leaves a feature open runs with either setting, so it serves a key that states one."""
+    return any(target.stated.get(name, sign) != sign for name, sign in (key.target or target).stated.items())
+
+
+def _lines(files: Files, root: str, path: str) -> list[tuple[str, str]]:
+    """Each line of the list, after its place."""
+    if is_log_or_database(absolute := os.path.join(root, path)):
+        return [(path, line) for line in read_keys([absolute])[0].splitlines()]
+    lines = re.split("\r\n|\r|\n", read_text(files, path, MAX_BYTES))
+    return [(f"{path}:{number}", line) for number, line in enumerate(lines, 1)]
 
 
 def _key(line: str, place: str) -> Key:
@@ -60,7 +94,8 @@ def _key(line: str, place: str) -> Key:
         cause = f" ({error.msg}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
         raise KbakeError(
             f"cannot read {brief(line)}{cause}; each line, of up to {MAX_TEXT} characters, is a JSON object "
-            "with the texts kernel_name and kernel_args, as `kbake import keys` writes it"
+            "with the texts kernel_name and kernel_args, as `kbake import keys` writes it; "
+            "a log needs MIOPEN_LOG_LEVEL=6"
         ) from None
     if not re.fullmatch(r"\w[\w.+-]*\.(s|cl|cpp|mlir)\.o(bj)?", name, re.ASCII):
         raise KbakeError(f"kernel_name {brief(name)} is not a bare file name like conv.s.o, conv.cl.o or conv.cpp.o")

@@ -7,11 +7,9 @@ from kbake.declare.document import Document
 from kbake.formats.interface import Export
 from kbake.libraries.interface import Context
 from kbake.libraries.miopen.key_jobs import KeyJobs, MiopenBuild, solver_of_keys
-from kbake.libraries.miopen.key_list import Key, load_keys
+from kbake.libraries.miopen.key_list import Key, for_arch, load_keys
 from kbake.model.arch import Arch
 from kbake.model.errors import DeclarationError, Mistakes, brief
-from kbake.model.quantity import counted
-from kbake.model.target import TargetId
 from kbake.plan.coverage import Coverage
 from kbake.plan.findings import Findings
 from kbake.plan.plan import Plan, Target, Variant
@@ -21,6 +19,7 @@ from kbake.store.snapshot import RecordingFiles
 
 class KeyProvider:
     def __init__(self, context: Context) -> None:
+        self._root = context.snapshot.root
         self._lists: dict[str, list[Key]] = {}
 
     def plan(self, document: Document, arch: Arch, sources: Sources, files: RecordingFiles, findings: Findings) -> Plan:
@@ -29,7 +28,7 @@ class KeyProvider:
                 f"{document.place('keys')}: no file {brief(path)}; write it with `kbake import keys`"
             )
         if path not in self._lists:
-            self._lists[path] = load_keys(files, path)
+            self._lists[path] = load_keys(files, self._root, path)
         return _plan(document, self._lists[path], arch, sources)
 
     def check(self, documents: Sequence[Document], arch: Arch, export: Export, path: str) -> None:
@@ -38,26 +37,15 @@ class KeyProvider:
 
 def _plan(document: Document, all_keys: Sequence[Key], arch: Arch, sources: Sources) -> Plan:
     top, target = document.top, arch.target
-    of_processor = [key for key in all_keys if key.target and key.target.processor == target.processor]
-    keys = [key for key in of_processor if not _contradicts(key, target)]
+    keys, warnings = for_arch(all_keys, target, document.place("keys"))
     coverage = Coverage("partial", f"only the {len(keys)} keys of the list have kernels")
     if not keys:
+        of_processor = any(key.target and key.target.processor == target.processor for key in all_keys)
         coverage = Coverage(
             "not_applicable", f"no key of the list ends in -mcpu={target if of_processor else target[0]}"
         )
     plan = Plan(solver_of_keys(document), top["description"].text().strip(), arch, coverage, arch.num_cu)
-    if sourceless := [key for key in all_keys if not key.target]:
-        plan.warnings.append(f"{sourceless[0].place}: {len(sourceless)} .mlir keys are left out: they have no source")
-    if others := [key for key in of_processor if _contradicts(key, target)]:
-        plan.warnings.append(
-            f"{others[0].place}: {counted(len(others), 'key')} for {others[0].target} cannot be built for {target}; "
-            f"add arch={others[0].target}"
-        )
-    elif not keys:
-        listed = ", ".join(sorted({str(key.target) for key in all_keys if key.target})) or "no processor"
-        plan.warnings.append(
-            f"{document.place('keys')}: the keys are for {listed}, so {target} gets no kernel of this list"
-        )
+    plan.warnings += warnings
     jobs, mistakes = KeyJobs(document, arch, sources, MiopenBuild()), Mistakes()
     for key in keys:
         with mistakes.at(key.place):
@@ -69,8 +57,3 @@ def _plan(document: Document, all_keys: Sequence[Key], arch: Arch, sources: Sour
             plan.first_use.append((each, variant))
     mistakes.check()
     return plan
-
-
-def _contradicts(key: Key, target: TargetId) -> bool:
-    """Code for an arch that leaves a feature open runs with either setting, so it serves a key that states one."""
-    return any(target.stated.get(name, sign) != sign for name, sign in (key.target or target).stated.items())

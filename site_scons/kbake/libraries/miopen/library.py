@@ -35,20 +35,16 @@ def find_library(search: LibrarySearch, files: HashedFiles) -> str:
         return found
     raise KbakeError(
         f"MIOpen's library ({_NAME}) was not found; install it (on Debian, libmiopen-dev), "
-        "or name it with miopen= (for `kbake check`, --miopen)"
+        "or name it with miopen= (for `kbake check`, --miopen); PyTorch for ROCm has its own in torch/lib"
     )
-
-
-def own_folder(library: str) -> str:
-    """Where it looks for the system's DBs."""
-    return os.path.normpath(f"{os.path.realpath(library)}/../../share/miopen/db")
 
 
 def hiprtc_header(library: str, hip_major: int, search: LibrarySearch, files: HashedFiles) -> bytes:
     """The header's text. It is empty if the hipRTC of that version is not installed."""
     name = f"libhiprtc-builtins.so.{hip_major}"
-    path = _first(chain([os.path.join(os.path.dirname(library), name)], _usual_places(name, search, files)), files)
-    return exported_text(path, "__hipRTC_header") if path else b""
+    beside = (os.path.join(os.path.dirname(library), each) for each in (name, "libhiprtc.so"))  # as in PyTorch's wheels
+    paths = filter(files.is_file, map(os.path.abspath, chain(beside, _usual_places(name, search, files))))
+    return next(filter(None, (exported_text(path, "__hipRTC_header") for path in paths)), b"")
 
 
 def _first(paths: Iterable[str], files: HashedFiles) -> str | None:

@@ -1,8 +1,8 @@
-"""A convolution, as a program describes it to MIOpen."""
+"""What MIOpen can be asked about: a convolution or a batch norm as a program describes it, or one kernel."""
 
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from kbake.model.errors import KbakeError
 
@@ -21,9 +21,14 @@ OPERATIONS = {
     "convbfp8": "BF8",
 }
 """MIOpenDriver's convolutions, each with the type of its input."""
+BATCH_NORMS = {"bnorm": "FP32", "bnormfp16": "FP16", "bnormbfp16": "BF16"}
+BATCH_NORMS |= {"bnormfp16fp32": "FP16", "bnormbfp16fp32": "BF16"}
+TRAINING, INFERENCE, BACKWARD = "--forw 1 -b 0", "--forw 2 -b 0", "--forw 0 -b 1"
+"""The directions of a batch norm, as MIOpenDriver spells them."""
 VECTOR_LAYOUTS = {"NCHWc4": 3, "NCHWc8": 4, "CHWNc4": 5, "CHWNc8": 6}
 """The layouts that strides cannot describe, with their values of miopenTensorLayout_t."""
 LARGEST_NUMBER = 2**31 - 1
+_MOST_ELEMENTS = 2**48
 
 
 class Tensor(NamedTuple):
@@ -46,8 +51,18 @@ class Tensor(NamedTuple):
         inner = [self.layout.partition(axis)[2] for axis in self.plain_layout]
         return self.strides or tuple(prod(length[axis] for axis in axes) for axes in inner)
 
+    def check(self, name: str) -> None:
+        if min(self.lengths) < 1:
+            raise KbakeError(f"its {name} would have the sizes {list(self.lengths)}; each must be 1 or more")
+        is_vector = self.layout in VECTOR_LAYOUTS and len(self.lengths) == 4
+        if not is_vector and sorted(self.layout) != sorted(self.plain_layout):
+            usual = "NCHW or NHWC" if len(self.lengths) == 4 else "NCDHW or NDHWC"
+            raise KbakeError(f"its {name} has the layout {self.layout[:20]!r}; give one such as {usual}")
+        if max(self.lengths) > LARGEST_NUMBER or max([prod(self.lengths), *self.strides]) > _MOST_ELEMENTS:
+            raise KbakeError(f"its {name} has a size over {LARGEST_NUMBER:,}, or over 2^48 elements; make it smaller")
 
-class Problem(NamedTuple):
+
+class ConvolutionProblem(NamedTuple):
     """`x` is the input of the forward direction and `y` its output, whichever direction the problem has."""
 
     direction: str
@@ -63,6 +78,9 @@ class Problem(NamedTuple):
     has_bias: bool = False
     math_type: int = 0
     """1 forbids TF32, in the versions of MIOpen that have it."""
+    is_deterministic: bool = False
+    is_searched: bool = False
+    """Whether MIOpen times every config of its solvers, as under PyTorch's `cudnn.benchmark`."""
 
     @property
     def is_transposed(self) -> bool:
@@ -71,14 +89,7 @@ class Problem(NamedTuple):
     def check(self) -> None:
         """Raises unless MIOpen's interface can take it."""
         for name, tensor in (("input", self.x), ("filter", self.w), ("output", self.y)):
-            if min(tensor.lengths) < 1:
-                raise KbakeError(f"its {name} would have the sizes {list(tensor.lengths)}; each must be 1 or more")
-            is_vector = tensor.layout in VECTOR_LAYOUTS and len(tensor.lengths) == 4
-            if not is_vector and sorted(tensor.layout) != sorted(tensor.plain_layout):
-                usual = "NCHW or NHWC" if len(tensor.lengths) == 4 else "NCDHW or NDHWC"
-                raise KbakeError(f"its {name} has the layout {tensor.layout[:20]!r}; give one such as {usual}")
-            if max(tensor.lengths if is_vector else (*tensor.lengths, *tensor.element_strides())) > LARGEST_NUMBER:
-                raise KbakeError(f"its {name} has a size or a stride over {LARGEST_NUMBER:,}; make it smaller")
+            tensor.check(name)
         if min(*self.strides, *self.dilations, self.groups) < 1 or min(self.pads + self.output_pads) < 0:
             raise KbakeError("strides, dilations and groups must be 1 or more, and paddings 0 or more")
         if self.x.lengths[1] % self.groups or self.y.lengths[1] % self.groups:
@@ -111,6 +122,43 @@ class Problem(NamedTuple):
         words += ["-b", 1] if self.has_bias else []
         words += ["-M", self.math_type] if self.math_type else []
         return " ".join(map(str, words))
+
+
+class BatchNormProblem(NamedTuple):
+    """Its scale, bias and statistics are FP32, whatever the input is."""
+
+    direction: str
+    x: Tensor
+    is_spatial: bool = True
+    saves: bool = True
+    """Whether training saves the batch's statistics, or the backward call is given them."""
+    runs: bool = False
+    """Whether training updates the running statistics."""
+
+    def check(self) -> None:
+        self.x.check("input")
+
+    def command(self) -> str:
+        operation = next(name for name, kind in BATCH_NORMS.items() if kind == self.x.type)
+        flags = ("-n", "-c", "-D", "-H", "-W") if len(self.x.lengths) == 5 else ("-n", "-c", "-H", "-W")
+        sizes = " ".join(f"{flag} {size}" for flag, size in zip(flags, self.x.lengths, strict=True))
+        modes = f"-m {self.is_spatial:d} {self.direction} -s {self.saves:d} -r {self.runs:d}"
+        return f"{operation} {sizes} {modes} --layout {self.x.layout}"
+
+
+class KernelKey(NamedTuple):
+    """What MIOpen looks a kernel up by."""
+
+    name: str
+    args: str
+
+    def command(self) -> str:
+        return f"the kernel {self.name}"
+
+
+Problem = ConvolutionProblem | BatchNormProblem | KernelKey
+PROBLEM_KINDS: dict[str, type[Problem]] = {kind.__name__: kind for kind in get_args(Problem)}
+"""Between processes, a problem goes with the name of its kind."""
 
 
 def output_size(size: int, window: int, pad: int, stride: int, dilation: int) -> int:

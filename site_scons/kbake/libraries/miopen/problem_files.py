@@ -1,4 +1,4 @@
-"""The files that list convolutions: MIOpenDriver's command lines, a perf DB or a find DB."""
+"""The files that list problems: MIOpenDriver's command lines, a perf DB or a find DB."""
 
 import re
 from collections import defaultdict
@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 
 from kbake.declare.sheet import MAX_MISTAKES
 from kbake.importers.input_file import open_input
-from kbake.libraries.miopen.driver_commands import find_commands, problems_of
+from kbake.libraries.miopen.driver_commands import find_commands
+from kbake.libraries.miopen.driver_problems import problems_of
 from kbake.libraries.miopen.importer.database import MAX_TEXT_BYTES, MiopenDatabase
 from kbake.libraries.miopen.importer.problem_key import ProblemKey
 from kbake.libraries.miopen.problem import (
     DATA_TYPES,
     FORWARD,
+    ConvolutionProblem,
     Problem,
     Tensor,
     output_size,
@@ -34,6 +36,10 @@ class ProblemList:
     """Each distinct problem, with the file and line that first name it."""
     warnings: list[str] = field(default_factory=list)
     """What the files hold that is not asked about."""
+    gaps: list[str] = field(default_factory=list)
+    """What MIOpen will still compile for, in words for the manifest."""
+    varying: set[str] = field(default_factory=set)
+    """The defines whose values differ between two runs of a program."""
 
     def describe(self, problem: Problem) -> str:
         return f"{problem.command()} ({self.places[problem]})"
@@ -72,7 +78,7 @@ def _command_problems(text: str, shown: str, warnings: list[str], mistakes: Mist
     others: dict[str, list[int]] = defaultdict(list)
     seen = set()
     for command in find_commands(text):
-        if command.operation and not command.is_convolution:
+        if command.operation and not command.is_covered:
             others[command.operation[:40]].append(command.line)
         elif command[1:] not in seen and len(mistakes) < MAX_MISTAKES:
             seen.add(command[1:])
@@ -88,12 +94,14 @@ def _command_problems(text: str, shown: str, warnings: list[str], mistakes: Mist
     if not seen:
         content = f"only {names}" if others else f"its first line is {brief(''.join(text.strip().splitlines()[:1]))}"
         raise KbakeError(
-            f"{shown}: no line is a convolution; {content}. Give lines like `MIOpenDriver conv -n 32 -c 64 ...`, "
+            f"{shown}: no line is a convolution or a batch norm; {content}. "
+            "Give lines like `MIOpenDriver conv -n 32 -c 64 ...`, "
             "as MIOPEN_ENABLE_LOGGING_CMD=1 logs them, or a perf DB or find DB"
         )
     if others:
         count = counted(sum(map(len, others.values())), "line")
-        warnings.append(f"{shown}: only convolutions are covered, so this leaves out {count}: {names}")
+        remedy = "give the program as `program`, or its log under MIOPEN_LOG_LEVEL=6 as `keys`"
+        warnings.append(f"{shown}: this leaves out {count}: {names}; for such operations, {remedy}")
 
 
 def _database_problems(path: str, shown: str, warnings: list[str]) -> Iterator[tuple[Problem, str]]:
@@ -117,7 +125,7 @@ def _database_problems(path: str, shown: str, warnings: list[str]) -> Iterator[t
         warnings.append(f"{shown}: MIOpen cannot be asked about {counted(left_out, 'record')}; {first}")
 
 
-def _problems_of_key(key: ProblemKey) -> list[Problem]:
+def _problems_of_key(key: ProblemKey) -> list[ConvolutionProblem]:
     """A key of a perf DB has no output size. With a stride, a backward one then stands for several problems."""
     types = re.findall("|".join(DATA_TYPES), key.data_type)
     if key.spatial_dim not in (2, 3) or "".join(types) != key.data_type or len(types) not in (1, 3):
@@ -150,6 +158,6 @@ def _problems_of_key(key: ProblemKey) -> list[Problem]:
         x, y = (first, second) if key.direction == FORWARD else (second, first)
         lengths = (y.lengths[1], x.lengths[1] // key.group_count, *window)
         w = Tensor(filter_type, layout(key.fil_layout), lengths, key.fil_cast, key.fil_strides)
-        problems.append(Problem(key.direction, x, w, y, pads, strides, dilations, key.group_count))
+        problems.append(ConvolutionProblem(key.direction, x, w, y, pads, strides, dilations, key.group_count))
         problems[-1].check()
     return problems

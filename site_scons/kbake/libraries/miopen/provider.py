@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from kbake.declare.document import Document
 from kbake.formats.interface import Export
@@ -11,12 +10,13 @@ from kbake.libraries.interface import Context
 from kbake.libraries.miopen.answers import RememberedLibrary
 from kbake.libraries.miopen.build_check import KernelDbCheck
 from kbake.libraries.miopen.key_jobs import KeyJobs, MiopenBuild, solver_of_keys
-from kbake.libraries.miopen.library import hiprtc_header, own_folder
+from kbake.libraries.miopen.library import hiprtc_header
 from kbake.libraries.miopen.questions import MiopenAsker, Questions
 from kbake.libraries.miopen.shared_object import imported_functions
 from kbake.libraries.miopen.sources import source_files
 from kbake.libraries.miopen.targets import Needs, listed, make_plan
-from kbake.libraries.miopen.use import SECTION, TOOL, MiopenUse
+from kbake.libraries.miopen.use import ATTACHMENT, SECTION, TOOL, BuiltFor, MiopenUse
+from kbake.libraries.miopen.worker.messages import NO_ASSEMBLY
 from kbake.model.arch import Arch
 from kbake.model.digest import digest, sha256
 from kbake.model.errors import DeclarationError, KbakeError
@@ -30,6 +30,11 @@ from kbake.plan.sources import Sources
 from kbake.store.atomic import write_file
 from kbake.store.file_set import is_in_place
 from kbake.store.snapshot import RecordingFiles
+
+_WITHOUT_ASSEMBLY = (
+    "{} lacks the sources of its solvers in assembly, and its Find fails unless it runs with "
+    f"{NO_ASSEMBLY}=0, which `kbake run` sets"
+)
 
 
 class MiopenProvider:
@@ -50,48 +55,50 @@ class MiopenProvider:
         if arch.target.vendor != "amd" or arch.target.is_generic:
             return empty
         with self._asker.lock:
-            questions = self._asker.questions(document, arch, files)
             try:
-                return self._plan(document, questions, sources, files)
+                return self._plan(document, self._asker.questions(document, arch, files), sources, files, findings)
             except DeclarationError:
                 raise
             except KbakeError as error:
                 return replace(empty, failures=[f"{document.place('miopen')}: {error}"])
 
-    def _plan(self, document: Document, questions: Questions, sources: Sources, files: RecordingFiles) -> Plan:
-        declared, problems, databases, arch = questions
-        library = self._asker.library(files)
-        declared.check_solvers(library.description.solvers)
-        answers = self._asker.answers(library, questions)
+    def _plan(
+        self, document: Document, questions: Questions, sources: Sources, files: RecordingFiles, findings: Findings
+    ) -> Plan:
+        declared, problems, databases, arch, uses_assembly = questions
+        library, place = self._asker.library(files), document.place("miopen")
+        answers, path = self._asker.answers(library, questions), library.workers.library
+        if answers.failures and not answers.by_question:
+            problem, cause = next(iter(answers.failures.items()))
+            raise KbakeError(
+                f"{path} answers no question; for {problems.describe(problem)}: {cause}\n"
+                "Name another library with miopen=. If it is only slow, raise timeout=."
+            )
         needs = Needs(answers.by_question, problems, declared.choice)
         build = self._sources(library, {key.name.rpartition(".")[0] for key in needs.keys}, files)
-        plan = make_plan(document, arch, needs, KeyJobs(document, arch, sources, build), len(problems.places))
-        plan.warnings += [*problems.warnings, *databases.warnings, *self._warnings(library, questions, needs)]
+        tool = ToolVersion(f"MIOpen {library.description.version}", files.state(path) or "")
+        advice = "" if uses_assembly else _WITHOUT_ASSEMBLY.format(tool.version)
+        gaps = [*problems.gaps, *needs.unsteady(tool.version), *filter(None, [advice])]
+        plan = make_plan(document, arch, needs, KeyJobs(document, arch, sources, build), gaps, findings)
+        plan.warnings += [*problems.warnings, *databases.warnings]
         if answers.failures:
             plan.failures.append(
-                f"{library.workers.library} gave no answer for "
-                f"{listed(list(answers.failures), problems, answers.failures)}\n"
+                f"{path} gave no answer for {listed(list(answers.failures), problems, answers.failures)}\n"
                 "Remove those from the list, or name another library with miopen=. If it is only slow, raise timeout=."
             )
-        path, asked = library.workers.library, digest(list(problems.places), declared.choice, databases.files)
-        use = MiopenUse(
-            path, asked, databases.files if declared.packages_databases else (), arch.num_cu, own_folder(path)
-        )
-        tool = ToolVersion(f"MIOpen {library.description.version}", files.state(path) or "")
-        plan.provided = Provided(SECTION, {TOOL: tool}, to_json(use), needs.configs())
+        elif unserved := needs.unserved():
+            plan.warnings.append(f"on {arch.target}, MIOpen has no solver for {listed(unserved, problems)}")
+        elif problems.places and not needs.keys and not gaps:
+            plan.warnings.append(f"{place}: the solvers that are left need no kernel on {arch.target}")
+        packaged = tuple(each for each in databases.files if declared.packages_databases and not each.is_miopens_own)
+        asked = digest(list(problems.places), declared.choice, [(each.name, each.sha256) for each in databases.files])
+        use = MiopenUse(path, asked, packaged, arch.num_cu, library.own_folder)
+        plan.provided = Provided(SECTION, {TOOL: tool}, to_json(use), needs.configs(), advice=advice)
+        built_for = to_json(
+            BuiltFor(tool.version, tool.fingerprint, library.description.db_folder, uses_assembly)
+        ).encode()
+        plan.attach = lambda objects: {ATTACHMENT: built_for}
         return plan
-
-    def _warnings(self, library: RememberedLibrary, questions: Questions, needs: Needs) -> list[str]:
-        place, target = questions.declaration.document.place("miopen"), questions.arch.target
-        warnings = []
-        if unserved := needs.unserved():
-            warnings.append(f"on {target}, MIOpen has no solver for {listed(unserved, questions.problems)}")
-        elif not needs.keys:
-            warnings.append(f"{place}: the solvers that are left need no kernel on {target}")
-        own = Path(own_folder(library.workers.library))
-        if not questions.declaration.has_databases and any(own.glob(f"{target.processor}*.db*")):
-            warnings.append(f"{place}: MIOpen will ask for the tuned configs of {own}; add `db: {own}` to build them")
-        return warnings
 
     def _sources(self, library: RememberedLibrary, names: set[str], files: RecordingFiles) -> MiopenBuild:
         """Puts the library's headers, and those of its sources that it has, where the compiler can read them."""

@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from kbake import worker
 from kbake.declare.document import Document
 from kbake.libraries.interface import Context
 from kbake.libraries.miopen import stand_in
 from kbake.libraries.miopen.answers import Answers, RememberedLibrary
-from kbake.libraries.miopen.databases import Databases
+from kbake.libraries.miopen.databases import Databases, with_own
 from kbake.libraries.miopen.declaration import MiopenDeclaration
 from kbake.libraries.miopen.library import LibrarySearch, find_library
+from kbake.libraries.miopen.problem import ConvolutionProblem
 from kbake.libraries.miopen.problem_files import ProblemList
-from kbake.libraries.miopen.workers import SECONDS_FOR_A_PROBLEM, Question, Workers, devices_of
+from kbake.libraries.miopen.programs import ProgramProblems
+from kbake.libraries.miopen.workers import Question, Workers, devices_of
 from kbake.model.arch import Arch
 from kbake.model.digest import digest
 from kbake.model.quantity import counted
@@ -29,9 +32,11 @@ class Questions(NamedTuple):
     databases: Databases
     arch: Arch
     """The arch, with the CU counts of the DBs besides its own."""
+    uses_assembly: bool
 
     def all(self) -> list[Question]:
-        return [Question(device, problem) for device in devices_of(self.arch) for problem in self.problems.places]
+        devices = devices_of(self.arch, uses_assembly=self.uses_assembly)
+        return [Question(device, problem) for device in devices for problem in self.problems.places]
 
 
 class MiopenAsker:
@@ -51,21 +56,40 @@ class MiopenAsker:
         path = find_library(self.search, files)
         if not self._opened:
             context = self._context
-            timeout = context.seconds(SECONDS_FOR_A_PROBLEM)
-            workers = Workers(path, context.environ, context.processes, context.scratch, context.threads, timeout)
-            folder = os.path.dirname(stand_in.SOURCE)
-            code = [f"{folder}/{name}" for name in files.names(folder) if name.endswith((".py", ".c"))]
-            identity = digest("miopen", [files.state(each) for each in (path, stand_in.__file__, *code)])
+            workers = Workers(
+                path, context.environ, context.processes, context.scratch, context.threads, context.seconds
+            )
+            here = os.path.dirname(stand_in.WORKER_FOLDER)
+            folders = (stand_in.WORKER_FOLDER, f"{here}/inside", os.path.dirname(worker.__file__))
+            code = [f"{each}/{name}" for each in folders for name in files.names(each) if name.endswith((".py", ".c"))]
+            code += [f"{here}/{name}.py" for name in ("stand_in", "internals", "problem", "unsteady")]
+            identity = digest("miopen", [files.state(each) for each in (path, *code)])
             self._opened = RememberedLibrary(workers, identity, context.store, self._root)
         return self._opened
 
     def questions(self, document: Document, arch: Arch, files: RecordingFiles) -> Questions:
         declaration = self._declarations.setdefault(document.path, MiopenDeclaration(document, self._root))
-        problems = declaration.problems(files)
-        is_tuned = self._context.configs != "defaults"
-        databases = declaration.databases(arch.target, files) if is_tuned else Databases(())
-        counts = tuple(sorted(databases.counts.union(arch.num_cu)))
-        return Questions(declaration, problems, databases, replace(arch, num_cu=counts))
+        problems, configs = declaration.problems(arch.target, files), self._context.configs
+        databases = Databases(()) if configs == "defaults" else declaration.databases(arch.target, files)
+        library = self.library(files)
+        declaration.check_solvers(library.description.solvers)
+        if configs != "defaults":
+            databases = with_own(databases, library.own_folder, arch.target, files)
+        arch = replace(arch, num_cu=tuple(sorted(databases.counts.union(arch.num_cu))))
+        description = library.description
+        lacks_sources = (
+            description.assembly_source and description.has_sources and not library.source(description.assembly_source)
+        )
+        uses_assembly = not lacks_sources or bool(document.top["include"] or self._context.source_dirs)
+        if declaration.commands:
+            programs = ProgramProblems(self._context, library, declaration, databases.files, files)
+            programs.add_to(problems, arch, devices_of(arch, uses_assembly=uses_assembly))
+        if configs in ("all", "defaults"):
+            problems.places = {
+                (each._replace(is_searched=configs == "all") if isinstance(each, ConvolutionProblem) else each): place
+                for each, place in problems.places.items()
+            }
+        return Questions(declaration, problems, databases, arch, uses_assembly)
 
     def answers(self, library: RememberedLibrary, questions: Questions) -> Answers:
         def announce(new: Sequence[Question]) -> None:

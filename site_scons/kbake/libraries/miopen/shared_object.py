@@ -21,6 +21,11 @@ def imported_functions(path: str) -> list[str]:
         return [symbol.name for symbol in _symbols(data) if symbol.offset is None]
 
 
+def exported_symbols(path: str) -> list[str]:
+    with _mapped(path) as data:
+        return [symbol.name for symbol in _symbols(data) if symbol.offset is not None]
+
+
 def exported_text(path: str, name: str) -> bytes:
     """An array of characters whose length is exported as `<name>_size`. It is empty if the library lacks it."""
     with _mapped(path) as data:

@@ -2,27 +2,30 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from kbake.backends.compiler import Ending, Step, StepFailed
+from kbake.backends.programs import shared_libraries
 from kbake.execute.processes import Conditions, Processes
 from kbake.execute.threads import for_each
-from kbake.libraries.miopen.problem import Problem
-from kbake.libraries.miopen.shared_object import imported_functions
+from kbake.libraries.miopen.problem import ConvolutionProblem, Problem
+from kbake.libraries.miopen.shared_object import exported_symbols, imported_functions
 from kbake.libraries.miopen.stand_in import build_stand_in
+from kbake.libraries.miopen.worker import listener
 from kbake.libraries.miopen.worker.messages import STEP, Answer, Description, Device, Request, Setup
 from kbake.model.arch import Arch
 from kbake.model.errors import KbakeError
 from kbake.model.lazy import locked_property
 from kbake.model.record import decode
 
-SECONDS_FOR_A_PROBLEM = 60.0
+_SECONDS_FOR_A_PROBLEM, _SECONDS_FOR_A_SEARCH = 60.0, 1800.0
 _SECONDS_FOR_THE_STAND_IN = 600.0
 _MOST_HANGS = 3
 _ANY_DEVICE = Device("gfx1030", 36, 32, 65536)
@@ -39,15 +42,16 @@ class SystemFolder(NamedTuple):
 
     path: str
     kdb_of: Callable[[Device], str] = lambda device: ""
+    attempt: int = 0
 
 
-def devices_of(arch: Arch) -> list[Device]:
+def devices_of(arch: Arch, *, uses_assembly: bool = True) -> list[Device]:
     """A feature that the arch leaves open is set as on the devices that read its kernel DB."""
     target = arch.target
     sramecc = "+" if target.feature("sramecc") == "any" else target.sramecc
     xnack = "-" if target.feature("xnack") == "any" else target.xnack
     target_id = str(target._replace(sramecc=sramecc, xnack=xnack))
-    return [Device(target_id, count, arch.wave_size, arch.lds_bytes) for count in arch.num_cu]
+    return [Device(target_id, count, arch.wave_size, arch.lds_bytes, uses_assembly) for count in arch.num_cu]
 
 
 class Workers:
@@ -60,15 +64,17 @@ class Workers:
         processes: Callable[[], Processes],
         scratch: Callable[[], str],
         threads: int,
-        timeout: float,
+        seconds: Callable[[float], float],
     ) -> None:
+        """`seconds` gives the user's time limit, or else the default that it is given."""
+        self._seconds = seconds
         self.library = library
         self._processes = processes
         self._scratch = scratch
         self._threads = threads
         variables = {name: environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in environ}
         variables |= {"PYTHONPATH": _PACKAGE_PARENT, "HIP_VISIBLE_DEVICES": "-1", "ROCR_VISIBLE_DEVICES": "-1"}
-        self._conditions = Conditions(variables, timeout)
+        self._variables = variables
         self._hangs: dict[Problem, str] = {}
 
     def new_folder(self) -> str:
@@ -76,14 +82,14 @@ class Workers:
 
     def describe(self) -> Description:
         try:
-            return decode(Description, json.loads(self._ask(_ANY_DEVICE, self._no_databases)))
+            return decode(Description, json.loads(self._ask(_ANY_DEVICE, SystemFolder(""))))
         except StepFailed as error:
             raise self._unusable(f"{_cause(error)}; name another library") from None
 
     def source(self, name: str) -> bytes:
         """A source file's content. It is empty if the library lacks it."""
         try:
-            return self._ask(_ANY_DEVICE, self._no_databases, source=name)
+            return self._ask(_ANY_DEVICE, SystemFolder(""), source=name)
         except StepFailed as error:
             if "Failed to load kernel source" in error.printed.stderr:
                 return b""
@@ -104,10 +110,6 @@ class Workers:
         for_each(answer_one, questions, self._threads)
         return failures
 
-    @property
-    def _no_databases(self) -> SystemFolder:
-        return SystemFolder(f"{self._scratch()}/none")
-
     def _answer(self, question: Question, folder: SystemFolder) -> Answer | str:
         device, problem = question
         if problem in self._hangs or len(self._hangs) >= _MOST_HANGS:
@@ -121,25 +123,42 @@ class Workers:
             return cause
 
     def _ask(self, device: Device, folder: SystemFolder, problem: Problem | None = None, source: str = "") -> bytes:
-        scratch, stand_in = self._stand_in
-        setup = Setup(self.library, stand_in, scratch, device, folder.path, folder.kdb_of(device))
-        request = Request(f"{scratch}/reply-{threading.get_ident()}", problem, source)
+        scratch = os.path.dirname(self._stand_in)
+        setup = Setup(self.library, self._stand_in, scratch, device, folder.path, folder.kdb_of(device), folder.attempt)
+        request = Request(
+            f"{scratch}/reply-{threading.get_ident()}", type(problem).__name__ if problem else "", problem, source
+        )
         command = [sys.executable, "-S", "-P", "-m", "kbake.libraries.miopen.worker", json.dumps(setup)]
-        self._processes().ask(Step(command, json.dumps(request) + "\n"), scratch, scratch, self._conditions)
+        is_search = isinstance(problem, ConvolutionProblem) and problem.is_searched
+        conditions = Conditions(
+            self._variables, self._seconds(_SECONDS_FOR_A_SEARCH if is_search else _SECONDS_FOR_A_PROBLEM)
+        )
+        self._processes().ask(Step(command, json.dumps(request) + "\n"), scratch, scratch, conditions)
         return Path(request.reply_path).read_bytes()
 
+    def listener(self, device: Device, folder: SystemFolder) -> list[str]:
+        """The words before a program's own command, with which its MIOpen runs on that device."""
+        setup = Setup(self.library, self._program_stand_in, "", device, folder.path, attempt=folder.attempt)
+        start = f"import sys; sys.path.insert(0, {_PACKAGE_PARENT!r}); from {listener.__name__} import main; main()"
+        return [sys.executable, "-I", "-S", "-B", "-c", start, json.dumps(setup)]
+
     @locked_property
-    def _stand_in(self) -> tuple[str, str]:
-        """The workers' folder, and the path of the library that stands in for HIP."""
+    def _stand_in(self) -> str:
+        """The path of the library that stands in for HIP. The workers run in its folder."""
+        return self._build_stand_in(())
+
+    @locked_property
+    def _program_stand_in(self) -> str:
+        loaded = shared_libraries(self.library, self._variables)
+        replaced = [each for each in loaded if re.match("lib(amdhip64|rocblas|hipblaslt)", os.path.basename(each))]
+        return self._build_stand_in(["hipInit", *(name for each in replaced for name in exported_symbols(each))])
+
+    def _build_stand_in(self, offered: Sequence[str]) -> str:
         imports, scratch = imported_functions(self.library), self.new_folder()
-        run = partial(
-            self._processes().run,
-            folder=scratch,
-            scratch=scratch,
-            conditions=self._conditions._replace(timeout=_SECONDS_FOR_THE_STAND_IN),
-        )
+        conditions = Conditions(self._variables, _SECONDS_FOR_THE_STAND_IN)
+        run = partial(self._processes().run, folder=scratch, scratch=scratch, conditions=conditions)
         try:
-            return scratch, build_stand_in(imports, scratch, self._conditions.variables.get("PATH", os.defpath), run)
+            return build_stand_in(imports, scratch, self._variables.get("PATH", os.defpath), run, offered)
         except KbakeError as error:
             raise self._unusable(str(error)) from None
 

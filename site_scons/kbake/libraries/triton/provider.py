@@ -3,13 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from kbake.backends.host import Identity
 from kbake.declare.commands import read_commands
 from kbake.declare.document import Document
 from kbake.declare.sheet import MAX_BYTES
 from kbake.execute.generator_files import matching
-from kbake.execute.programs import LAST_WORDS, Notes, ProgramRun, unanswered
+from kbake.execute.programs import LAST_WORDS, Notes, ProgramRun, for_each_count, unanswered
 from kbake.formats.interface import Export
 from kbake.libraries.interface import Context
 from kbake.libraries.triton.attachments import Attachments
@@ -27,7 +28,7 @@ from kbake.plan.findings import Findings
 from kbake.plan.plan import Plan
 from kbake.plan.sources import Sources
 from kbake.store.snapshot import RecordingFiles
-from kbake.worker.program import UNANSWERED
+from kbake.worker.stand_in import UNANSWERED
 
 _IMPORT_ONLY = ("python", "-c", "import triton")
 
@@ -62,24 +63,17 @@ class TritonProvider:
     def _find(
         self, document: Document, arch: Arch, tools: Identity, recording: Recording, files: RecordingFiles
     ) -> Found:
-        """Runs each command once for each CU count, and then imports the functions that only the recordings name."""
+        """Runs each command, and then imports the functions that only the recordings name."""
         folder, context, found = os.path.dirname(document.path), self._context, Found(defaultdict(set), {}, {})
         commands = read_commands(document.top["triton"]["program"])
         identity = (tools.facts, [files.state(path) for path in _own_files(files)])
 
-        def run(command: tuple[str, ...], num_cu: int, request: Request, counts: Sequence[int]) -> Notes:
-            startup, variables = f"{starting.__name__}=record", context.toolbox.keyed_variables
-            each = ProgramRun(
-                folder,
-                command,
-                tools.python,
-                arch.target.processor,
-                arch.gpu(num_cu),
-                startup,
-                to_json(request),
-                variables,
-            )
-            notes = context.programs.notes(each, identity, files)
+        def run(command: tuple[str, ...], request: Request, num_cu: int) -> Notes:
+            where, startup = (arch.target.processor, arch.gpu(num_cu)), f"{starting.__name__}=record"
+            each = ProgramRun(folder, command, *where, startup, to_json(request), context.toolbox.keyed_variables)
+            return context.programs.notes(each, identity, files)
+
+        def take(counts: Sequence[int], notes: Notes) -> None:
             for kernel in (decode(Kernel, note) for note in notes["kernel"]):
                 name = digest(kernel.specialisation, kernel.key)
                 found.kernels[name] = kernel
@@ -87,16 +81,15 @@ class TritonProvider:
             texts = [f"{text}, so the JIT will compile it" for text in notes["left out"]]
             texts += [f"{unanswered(each)}; a real GPU may need other kernels" for each in notes[UNANSWERED]]
             found.warnings.update(dict.fromkeys(f"{document.place('triton')}: {text}" for text in texts))
-            return notes
 
         winners, left = () if context.configs == "all" else recording.winners, recording.kernels
         for command in commands:
-            for number, num_cu in enumerate(arch.num_cu):
-                notes = run(command, num_cu, Request(winners, () if number else left), [num_cu])
-                left = [each for place, each in enumerate(left) if place not in notes["replayed"]]
+            for counts, notes in for_each_count(arch.num_cu, partial(run, command, Request(winners, left))):
+                take(counts, notes)
+            left = [each for place, each in enumerate(left) if place not in notes["replayed"]]
         if left:
             scripts = {os.path.dirname(word) for command in commands for word in command if word.endswith(".py")}
-            run(_IMPORT_ONLY, arch.num_cu[-1], Request((), left, sorted(scripts)), arch.num_cu)
+            take(arch.num_cu, run(_IMPORT_ONLY, Request((), left, sorted(scripts)), arch.num_cu[-1]))
         if commands and not found.kernels:
             last = "".join(f"\n{line}" for line in notes[LAST_WORDS])
             raise KbakeError(f"the program launches no Triton kernel on {arch.target}{last}")

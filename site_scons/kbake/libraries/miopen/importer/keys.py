@@ -1,6 +1,7 @@
 """The keys of MIOpen's kernel DBs, from the DBs themselves or from its logs."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -44,6 +45,13 @@ def read_keys(paths: Sequence[str]) -> tuple[str, list[RowCounts]]:
                 counts.imported += 1
         files.append(counts)
     return "".join(keys[identity].as_line() for identity in sorted(keys)), files
+
+
+def is_log_or_database(path: str) -> bool:
+    if not os.path.getsize(path):
+        return False
+    with open_input(path) as file:
+        return file.is_database or any(map(_MARK.search, _lines(file)))
 
 
 def _rows(file: InputFile) -> Iterator[ListedKey]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from kbake.archive.layout import MAX_MEMBER_BYTES
 from kbake.formats.rocm_file import RocmEntry, RocmObject
 from kbake.libraries.miopen.kdb.names import parse_stem, stem
+from kbake.libraries.miopen.use import BuiltFor
 from kbake.model.errors import ArchiveError, KbakeError, brief
 from kbake.model.target import TargetId
 
@@ -57,12 +58,13 @@ def rows(path: str) -> Iterator[KdbRow]:
             yield KdbRow(*cells)
 
 
-def built_for(path: str) -> tuple[str, str] | None:
-    """The version and the SHA-256 of the MIOpen that was asked for its kernels, if one was."""
+def built_for(path: str) -> BuiltFor | None:
+    """The MIOpen that was asked for its kernels, if one was."""
     with _connection(path) as database:
         if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'kbake_miopen'").fetchone():
             return None
-        return next(((str(a), str(b)) for a, b in database.execute("SELECT version, sha256 FROM kbake_miopen")), None)
+        found = database.execute(f"SELECT {', '.join(BuiltFor._fields)} FROM kbake_miopen")
+        return next((BuiltFor(str(a), str(b), str(c), bool(d)) for a, b, c, d in found), None)
 
 
 class KernelDb:

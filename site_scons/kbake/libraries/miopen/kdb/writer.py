@@ -13,8 +13,9 @@ from kbake.archive.reader import Archive
 from kbake.backends.registry import LANGUAGES
 from kbake.formats.interface import Companion, Export, ExportOptions, Needed, Place, Workspace
 from kbake.libraries.miopen.kdb.names import own_folder, stem
-from kbake.libraries.miopen.use import TOOL, DbFile, uses_on
+from kbake.libraries.miopen.use import ATTACHMENT, BESIDE_THE_LIBRARY, TOOL, BuiltFor, DbFile, uses_on
 from kbake.model.errors import KbakeError, brief
+from kbake.model.record import from_json
 from kbake.model.target import TargetId
 
 # With no journal the header says "rollback", which SQLite can read in a folder that it cannot write to.
@@ -73,11 +74,11 @@ def exports(options: ExportOptions) -> list[Export]:
                 f"{folder}/{name}",
                 (target,),
                 (count, sorted(use.questions for use in uses), [db.name for db in dbs]),
-                partial(_write, count),
+                partial(_export, count),
                 companions=tuple(
                     Companion(f"{folder}/{db.name}", db.sha256, partial(_write_db, db, options.root)) for db in dbs
                 ),
-                place=Place(shared, "kdb_dir") if shared else Place(own_folder(target)),
+                place=Place(own_folder(target), shared or (uses[0].own_folder if uses else ""), "kdb_dir"),
                 in_packages=True,
                 needs=Needed(uses[0].path, "miopen_package", "a kernel DB is right only for its own MIOpen")
                 if uses
@@ -101,30 +102,46 @@ def _write_db(file: DbFile, root: str, path: str) -> None:
     write_database(file, root, path)
 
 
-def _write(num_cu: int | None, archives: Sequence[str], path: str, workspace: Workspace) -> None:
+def _export(num_cu: int | None, archives: Sequence[str], path: str, workspace: Workspace) -> None:
     with closing(Archive(archives[0])) as archive:
-        keys = _keys_by_object(archive, num_cu)
-        try:
-            with closing(sqlite3.connect(path)) as database:
-                database.executescript(_SETUP)
-                for stored, names in keys.items():
-                    cells = _cells(archive.code(stored))
-                    database.executemany(_INSERT, [(*key, *cells) for key in names])
-                if library := archive.manifest.toolchain.get(TOOL):
-                    database.execute("CREATE TABLE kbake_miopen (version TEXT NOT NULL, sha256 TEXT NOT NULL)")
-                    database.execute("INSERT INTO kbake_miopen VALUES (?, ?)", (library.version, library.fingerprint))
-                database.commit()
-        except sqlite3.Error as error:
-            raise OSError(str(error)) from None
+        write_kernel_db(archive, path, num_cu)
 
 
-def _cells(code: bytes) -> tuple[bytes, str, int]:
+def write_kernel_db(archive: Archive, path: str, num_cu: int | None = None, *, compresses: bool = True) -> None:
+    keys = _keys_by_object(archive, num_cu)
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            database.executescript(_SETUP)
+            for stored, names in keys.items():
+                cells = _cells(archive.code(stored), compresses)
+                database.executemany(_INSERT, [(*key, *cells) for key in names])
+            if library := built_for(archive):
+                database.execute(f"CREATE TABLE kbake_miopen ({', '.join(BuiltFor._fields)})")
+                database.execute("INSERT INTO kbake_miopen VALUES (?, ?, ?, ?)", library)
+            database.commit()
+    except sqlite3.Error as error:
+        raise OSError(str(error)) from None
+
+
+def built_for(archive: Archive) -> BuiltFor | None:
+    """The MIOpen that was asked for its kernels, if one was."""
+    attachments = (
+        archive.index(solver).attachments for solver in archive.solvers if TOOL in archive.manifest.toolchain
+    )
+    with archive.container.damage("an attachment"):
+        found = [from_json(BuiltFor, each[ATTACHMENT]) for each in attachments if ATTACHMENT in each]
+    if not found and (tool := archive.manifest.toolchain.get(TOOL)):  # format version 2
+        return BuiltFor(tool.version, tool.fingerprint, BESIDE_THE_LIBRARY, True)
+    return min(found, default=None)
+
+
+def _cells(code: bytes, compresses: bool) -> tuple[bytes, str, int]:
     """A row's blob, hash and size.
 
     As in MIOpen, an object that bzip2 cannot shrink is stored as it is, with a size of 0.
     """
-    packed, md5 = bz2.compress(code, 9), hashlib.md5(code, usedforsecurity=False).hexdigest()
-    return (packed, md5, len(code)) if len(packed) <= len(code) else (code, md5, 0)
+    packed, md5 = compresses and bz2.compress(code, 9), hashlib.md5(code, usedforsecurity=False).hexdigest()
+    return (packed, md5, len(code)) if packed and len(packed) <= len(code) else (code, md5, 0)
 
 
 def _keys_by_object(archive: Archive, num_cu: int | None) -> dict[StoredObject, list[KdbKey]]:

@@ -5,9 +5,10 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from kbake.libraries.miopen.problem import PROBLEM_KINDS
 from kbake.libraries.miopen.worker.loaded import LoadedMiopen
 from kbake.libraries.miopen.worker.messages import Request, Setup
-from kbake.model.record import from_json
+from kbake.model.record import decode, from_json
 from kbake.worker.child import serve
 
 
@@ -19,7 +20,8 @@ def main() -> None:
         if request.source:
             reply = miopen.source(request.source)
         else:
-            reply = json.dumps(miopen.answer(request.problem) if request.problem else miopen.describe()).encode()
+            problem = decode(PROBLEM_KINDS[request.kind], request.problem) if request.kind else None
+            reply = json.dumps(miopen.answer(problem) if problem else miopen.describe()).encode()
         Path(request.reply_path).write_bytes(reply)
 
     serve(handle)

@@ -2,17 +2,9 @@
 
 import ctypes
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 
-from kbake.libraries.miopen.problem import (
-    BACKWARD_DATA,
-    BACKWARD_WEIGHTS,
-    DATA_TYPES,
-    FORWARD,
-    VECTOR_LAYOUTS,
-    Problem,
-    Tensor,
-)
+from kbake.libraries.miopen.problem import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, ConvolutionProblem, Tensor
+from kbake.libraries.miopen.worker.descriptors import BUFFER, Descriptors, integers
 
 _WORDS = {FORWARD: "Forward", BACKWARD_DATA: "BackwardData", BACKWARD_WEIGHTS: "BackwardWeights"}
 _IMMEDIATE_CALLS = ("GetSolution", "CompileSolution", "Immediate")
@@ -29,10 +21,9 @@ FUNCTIONS = (
 """A library that has these has the others that are called here."""
 
 _MOST_SOLUTIONS = 256
-_ALTERNATE_FP16_ATTRIBUTE, _MATH_TYPE_ATTRIBUTE = 0, 3
+_ALTERNATE_FP16_ATTRIBUTE, _DETERMINISTIC_ATTRIBUTE, _MATH_TYPE_ATTRIBUTE = 0, 1, 3
 _FIND_MODE_FAST = 2
-# No memory is touched, so every buffer can have this address and the workspace any size.
-_BUFFER, _WORKSPACE_BYTES = ctypes.c_void_p(1 << 20), ctypes.c_size_t(1 << 40)
+_WORKSPACE_BYTES = ctypes.c_size_t(1 << 40)
 
 
 class _Solution(ctypes.Structure):
@@ -45,23 +36,24 @@ class _Solution(ctypes.Structure):
 
 
 class Convolution:
-    """A problem's descriptors. Each call has a new handle, so that MIOpen looks all its kernels up again."""
+    """A problem's descriptors. Each call has a new handle."""
 
-    def __init__(self, miopen: ctypes.CDLL, problem: Problem, cleanup: ExitStack) -> None:
-        self._miopen = miopen
+    def __init__(self, descriptors: Descriptors, problem: ConvolutionProblem) -> None:
+        self._miopen = miopen = descriptors.miopen
         self._problem = problem
-        self._cleanup = cleanup
+        self._tensor, self._handle = descriptors.tensor, descriptors.handle
         self._word = _WORDS[problem.direction]
         x, w, y = map(self._tensor, (problem.x, problem.w, problem.y))
         self._y = y
         # The two tensors that are read, and the one that is written.
         self._tensors = {FORWARD: (x, w, y), BACKWARD_DATA: (y, w, x), BACKWARD_WEIGHTS: (y, x, w)}[problem.direction]
-        self._conv = conv = self._descriptor("Convolution")
-        geometry = map(_integers, (problem.pads, problem.strides, problem.dilations))
+        self._conv = conv = descriptors.new("Convolution")
+        geometry = map(integers, (problem.pads, problem.strides, problem.dilations))
         miopen.miopenInitConvolutionNdDescriptor(conv, len(problem.pads), *geometry, problem.is_transposed)
         miopen.miopenSetConvolutionGroupCount(conv, problem.groups)
         if problem.is_transposed:
-            miopen.miopenSetTransposeConvNdOutputPadding(conv, len(problem.pads), _integers(problem.output_pads))
+            miopen.miopenSetTransposeConvNdOutputPadding(conv, len(problem.pads), integers(problem.output_pads))
+        miopen.miopenSetConvolutionAttribute(conv, _DETERMINISTIC_ATTRIBUTE, problem.is_deterministic)
         if problem.math_type:
             miopen.miopenSetConvolutionAttribute(conv, _MATH_TYPE_ATTRIBUTE, problem.math_type)
 
@@ -77,13 +69,13 @@ class Convolution:
         self.find()
         self._miopen.miopenSetConvolutionFindMode(self._conv, mode)
 
-    def find(self) -> None:
+    def find(self, *, searches: bool = False) -> None:
         first, second, result = self._tensors
-        tensors = (first, _BUFFER, second, _BUFFER, self._conv, result, _BUFFER)
+        tensors = (first, BUFFER, second, BUFFER, self._conv, result, BUFFER)
         results = (1, ctypes.byref(ctypes.c_int()), ctypes.create_string_buffer(256))
         with self._handle() as handle:
             call = self._miopen[f"miopenFindConvolution{self._word}Algorithm"]
-            call(handle, *tensors, *results, _BUFFER, _WORKSPACE_BYTES, False)
+            call(handle, *tensors, *results, BUFFER, _WORKSPACE_BYTES, searches)
 
     def offered_solvers(self) -> list[int]:
         """The solvers that immediate mode offers, from the find DB or from its estimates."""
@@ -108,12 +100,12 @@ class Convolution:
     def run(self, solver_ids: Sequence[int], *, with_buffers: bool = True) -> Iterator[int]:
         """Runs each solver in immediate mode, and then yields it. With no buffers, MIOpen only logs its name."""
         first, second, result = self._immediate_tensors()
-        buffer = _BUFFER if with_buffers else None
+        buffer = BUFFER if with_buffers else None
         tensors = (first, buffer, second, buffer, self._conv, result, buffer)
         call = self._miopen[f"miopenConvolution{self._word}Immediate"]
         with self._handle() as handle:
             for solver_id in solver_ids:
-                call(handle, *tensors, _BUFFER, _WORKSPACE_BYTES, ctypes.c_uint64(solver_id))
+                call(handle, *tensors, BUFFER, _WORKSPACE_BYTES, ctypes.c_uint64(solver_id))
                 yield solver_id
 
     def run_bias(self) -> None:
@@ -123,39 +115,10 @@ class Convolution:
         one, zero = (ctypes.byref(ctypes.c_float(value)) for value in (1, 0))
         with self._handle() as handle:
             if self._problem.direction == FORWARD:
-                self._miopen.miopenConvolutionForwardBias(handle, one, bias, _BUFFER, zero, self._y, _BUFFER)
+                self._miopen.miopenConvolutionForwardBias(handle, one, bias, BUFFER, zero, self._y, BUFFER)
             else:
-                self._miopen.miopenConvolutionBackwardBias(handle, one, self._y, _BUFFER, zero, bias, _BUFFER)
+                self._miopen.miopenConvolutionBackwardBias(handle, one, self._y, BUFFER, zero, bias, BUFFER)
 
     def _immediate_tensors(self) -> tuple[ctypes.c_void_p, ...]:
         first, second, result = self._tensors
         return (second, first, result) if self._problem.direction == FORWARD else self._tensors
-
-    @contextmanager
-    def _handle(self) -> Iterator[ctypes.c_void_p]:
-        if status := self._miopen.miopenCreate(ctypes.byref(handle := ctypes.c_void_p())):
-            raise SystemExit(f"miopenCreate fails with status {status}")
-        yield handle
-        self._miopen.miopenDestroy(handle)
-
-    def _descriptor(self, kind: str) -> ctypes.c_void_p:
-        self._miopen[f"miopenCreate{kind}Descriptor"](ctypes.byref(descriptor := ctypes.c_void_p()))
-        self._cleanup.callback(self._miopen[f"miopenDestroy{kind}Descriptor"], descriptor)
-        return descriptor
-
-    def _tensor(self, tensor: Tensor) -> ctypes.c_void_p:
-        miopen, descriptor, kind = self._miopen, self._descriptor("Tensor"), DATA_TYPES[tensor.type]
-        lengths, count = _integers(tensor.lengths), len(tensor.lengths)
-        if tensor.layout in VECTOR_LAYOUTS:
-            miopen.miopenSetNdTensorDescriptorWithLayout(
-                descriptor, kind, VECTOR_LAYOUTS[tensor.layout], lengths, count
-            )
-        else:
-            miopen.miopenSetTensorDescriptor(descriptor, kind, count, lengths, _integers(tensor.element_strides()))
-        if tensor.cast:
-            miopen.miopenSetTensorCastType(descriptor, DATA_TYPES[tensor.cast])
-        return descriptor
-
-
-def _integers(values: Sequence[int]) -> "ctypes.Array[ctypes.c_int]":
-    return (ctypes.c_int * len(values))(*values)

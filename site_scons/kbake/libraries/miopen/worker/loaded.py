@@ -8,12 +8,35 @@ import tempfile
 from contextlib import ExitStack
 from functools import partial
 
-from kbake.libraries.miopen.problem import BACKWARD_WEIGHTS, FORWARD, Problem, Tensor
-from kbake.libraries.miopen.worker import embedded
+from kbake.libraries.miopen import internals
+from kbake.libraries.miopen.problem import (
+    BACKWARD_WEIGHTS,
+    FORWARD,
+    BatchNormProblem,
+    ConvolutionProblem,
+    KernelKey,
+    Problem,
+    Tensor,
+)
+from kbake.libraries.miopen.use import BESIDE_THE_LIBRARY
+from kbake.libraries.miopen.worker.batch_norm import run_batch_norm
 from kbake.libraries.miopen.worker.convolution import FUNCTIONS, Convolution
+from kbake.libraries.miopen.worker.descriptors import Descriptors
 from kbake.libraries.miopen.worker.log import Log
-from kbake.libraries.miopen.worker.messages import BIAS, FIND, STEP, Answer, Description, Setup, SolverRun
+from kbake.libraries.miopen.worker.messages import (
+    BATCH_NORM,
+    BIAS,
+    FIND,
+    LISTED,
+    STEP,
+    Answer,
+    Description,
+    Setup,
+    SolverRun,
+    miopen_variables,
+)
 from kbake.libraries.miopen.worker.placeholders import Placeholders
+from kbake.libraries.miopen.worker.search import searched_runs
 from kbake.libraries.miopen.worker.trace import Trace
 from kbake.worker.child import run_in_fork
 
@@ -24,10 +47,10 @@ _SOLVER_IDS = range(1, 500)
 _FIRST_WIDTH_SOLVER, _FIRST_WIDTHS = "ConvOclBwdWrW53", (16, 15, 14, 13)
 
 
-def _convolution(direction: str, width: int) -> Problem:
+def _convolution(direction: str, width: int) -> ConvolutionProblem:
     """An ordinary one, with a window of 3 x 3."""
     image, weights = Tensor("FP32", "NCHW", (2, 64, width, width)), Tensor("FP32", "NCHW", (64, 64, 3, 3))
-    return Problem(direction, image, weights, image, (1, 1), (1, 1), (1, 1))
+    return ConvolutionProblem(direction, image, weights, image, (1, 1), (1, 1), (1, 1))
 
 
 _ORDINARY = _convolution(FORWARD, 56)
@@ -45,16 +68,8 @@ class LoadedMiopen:
         home = tempfile.mkdtemp(dir=setup.scratch)
         self._setup = setup
         self._user_dbs = tempfile.mkdtemp(dir=home)
-        os.environ |= {
-            "HOME": home,
-            "MIOPEN_CUSTOM_CACHE_DIR": home,
-            "MIOPEN_USER_DB_PATH": self._user_dbs,
-            "MIOPEN_SYSTEM_DB_PATH": setup.db_folder,
-            "MIOPEN_LOG_LEVEL": "6",
-            "MIOPEN_FIND_MODE": "NORMAL",  # which tries every solver
-            "MIOPEN_COMPILE_PARALLEL_LEVEL": "1",
-            "MIOPEN_DEBUG_DISABLE_SQL_WAL": "1",
-        }
+        os.environ |= miopen_variables(setup, home, self._user_dbs)
+        os.environ |= {"HOME": home, "MIOPEN_FIND_MODE": "NORMAL"}  # the mode that tries every solver
         self._log = Log()
         self._placeholders = Placeholders(home, setup.kdb)
         try:
@@ -62,7 +77,7 @@ class LoadedMiopen:
             self._miopen = ctypes.CDLL(setup.library)
         except OSError as error:
             raise SystemExit(f"it cannot be loaded ({error})") from None
-        target_id, num_cu, wave_size, lds_bytes = setup.device
+        target_id, num_cu, wave_size, lds_bytes, _ = setup.device
         self._hip.kbake_set_device(target_id.encode(), num_cu, wave_size, ctypes.c_size_t(lds_bytes))
         self._version = self._checked_version()
         self._is_warm = False
@@ -87,16 +102,24 @@ class LoadedMiopen:
         if lacking := [what for what, is_shown in shown.items() if not is_shown]:
             raise SystemExit(f"version {self._version} is not understood, as its log does not show {lacking[0]}")
         assert hip
-        has_sources = embedded.has_sources(self._miopen)
-        headers = embedded.headers(self._miopen) if has_sources else {}
+        has_sources = internals.has_sources(self._miopen)
+        headers = internals.headers(self._miopen) if has_sources else {}
         texts = {name: content.decode("latin-1") for name, content in headers.items()}
-        return Description(self._version, hip[1], tuple(self._solver_ids), has_sources, texts)
+        assembly = next((key.name.removesuffix(".o") for key in trace.keys if key.name.endswith(".s.o")), "")
+        folder = internals.db_folder(self._miopen) or BESIDE_THE_LIBRARY
+        if folder == os.path.normpath(f"{os.path.realpath(self._setup.library)}/../{BESIDE_THE_LIBRARY}"):
+            folder = BESIDE_THE_LIBRARY
+        return Description(self._version, hip[1], tuple(self._solver_ids), has_sources, texts, folder, assembly)
 
     def source(self, name: str) -> bytes:
-        return embedded.source(self._miopen, name)
+        return internals.source(self._miopen, name)
 
     def answer(self, problem: Problem) -> Answer:
         """It does not depend on what was asked before."""
+        if isinstance(problem, KernelKey):
+            return self._look_up(problem)
+        if isinstance(problem, BatchNormProblem):
+            return run_in_fork(partial(self._batch_norm, problem))
         if not self._is_warm:  # so that each copy need not read the DBs again
             self._answer(_ORDINARY)
             self._is_warm = True
@@ -105,9 +128,32 @@ class LoadedMiopen:
         if problem.direction == BACKWARD_WEIGHTS and is_plain and _FIRST_WIDTH_SOLVER in self._solver_ids:
             for width in _FIRST_WIDTHS:
                 runs += run_in_fork(partial(self._answer_after, _convolution(BACKWARD_WEIGHTS, width), problem))
+        if problem.is_searched:
+            runs += run_in_fork(partial(self._search, problem, runs))
         return tuple(dict.fromkeys(runs))
 
-    def _answer(self, problem: Problem) -> list[SolverRun]:
+    def _look_up(self, key: KernelKey) -> Answer:
+        trace = self._new_trace()
+        with ExitStack() as cleanup, Descriptors(self._miopen, cleanup).handle() as handle:
+            internals.look_up(self._miopen, handle, self._setup.device.num_cu, *key)
+        return (SolverRun(LISTED, "", "default", False, (key,), () if trace.is_in_kdb(key) else (0,)),)
+
+    def _batch_norm(self, problem: BatchNormProblem) -> Answer:
+        _tell_step(BATCH_NORM)
+        trace = self._new_trace()
+        self._hip.kbake_fill_unused_memory(1 + self._setup.attempt)
+        with ExitStack() as cleanup:
+            run_batch_norm(Descriptors(self._miopen, cleanup), problem)
+        return (trace.as_run(BATCH_NORM),) if trace.keys else ()
+
+    def _search(self, problem: ConvolutionProblem, plain: list[SolverRun]) -> list[SolverRun]:
+        _tell_step("its search")
+        with ExitStack() as cleanup:
+            self._with_trace(cleanup, problem).find(searches=True)
+        self._forget_results()
+        return list(searched_runs(self._trace, plain))
+
+    def _answer(self, problem: ConvolutionProblem) -> list[SolverRun]:
         _tell_step("its first calls")
         with ExitStack() as cleanup:
             convolution = self._with_trace(cleanup, problem)
@@ -121,7 +167,7 @@ class LoadedMiopen:
                 runs.append(trace.as_run(BIAS))
         return runs
 
-    def _answer_after(self, first: Problem, problem: Problem) -> list[SolverRun]:
+    def _answer_after(self, first: ConvolutionProblem, problem: ConvolutionProblem) -> list[SolverRun]:
         """What the solver that remembers a width does in a program which has begun with another problem."""
         with ExitStack() as cleanup:
             self._with_trace(cleanup, first).prepare(self._solver_ids[_FIRST_WIDTH_SOLVER])
@@ -144,10 +190,14 @@ class LoadedMiopen:
         trace = self._new_trace()
         convolution.find()
         convolution.find_again()
-        for entry in os.scandir(self._user_dbs):  # what Find has stored; from ROCm 7.2 on, a folder holds locks
+        self._forget_results()
+        return trace
+
+    def _forget_results(self) -> None:
+        """Removes what Find has stored. From ROCm 7.2 on, a folder there holds locks."""
+        for entry in os.scandir(self._user_dbs):
             if not entry.is_dir():
                 os.unlink(entry.path)
-        return trace
 
     def _run(self, convolution: Convolution, solver: str) -> SolverRun:
         _tell_step(solver)
@@ -156,9 +206,9 @@ class LoadedMiopen:
         convolution.prepare(self._solver_ids[solver])
         return trace.as_run(solver, uses_blas=self._hip.kbake_blas_calls() != calls)
 
-    def _with_trace(self, cleanup: ExitStack, problem: Problem) -> Convolution:
+    def _with_trace(self, cleanup: ExitStack, problem: ConvolutionProblem) -> Convolution:
         self._new_trace()
-        return Convolution(self._miopen, problem, cleanup)
+        return Convolution(Descriptors(self._miopen, cleanup), problem)
 
     def _new_trace(self) -> Trace:
         self._trace = Trace(self._placeholders)

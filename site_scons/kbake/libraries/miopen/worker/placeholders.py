@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kbake.libraries.miopen.worker.messages import KernelKey
+from kbake.libraries.miopen.problem import KernelKey
 
 if TYPE_CHECKING:
     import sqlite3
@@ -34,12 +34,12 @@ class Placeholders:
     def supply(self, key: KernelKey) -> bool:
         """Tells whether a placeholder stands for the key."""
         if key not in self._known:
-            self._known[key] = not self._is_in_kdb(key)
+            self._known[key] = not self.is_in_kdb(key)
             if self._known[key]:
                 self._insert(key)
         return self._known[key]
 
-    def _is_in_kdb(self, key: KernelKey) -> bool:
+    def is_in_kdb(self, key: KernelKey) -> bool:
         if not self._kdb:
             return False
         with _connect(Path(self._kdb).as_uri() + "?immutable=1") as database:

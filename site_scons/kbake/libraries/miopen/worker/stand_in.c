@@ -5,7 +5,11 @@
 
 typedef __SIZE_TYPE__ size_t;
 
-enum { SUCCESS = 0, NAME_BYTES = 256 };
+void *mmap(void *address, size_t size, int protection, int flags, int descriptor, long offset);
+int mallopt(int parameter, int value);
+
+enum { SUCCESS = 0, OUT_OF_MEMORY = 2, NAME_BYTES = 256, STACK_BYTES = 1 << 18 };
+enum { READ_AND_WRITE = 3, PRIVATE_ANONYMOUS_UNRESERVED = 0x4022, M_PERTURB = -6 };
 
 /* Values of hipDeviceAttribute_t. */
 enum {
@@ -43,6 +47,14 @@ void kbake_set_device(const char *target_id, int num_cu, int wave_size, size_t l
     device = (struct properties){.memory = MEMORY, .lds = lds, .wave_size = wave_size, .num_cu = num_cu};
     for (int i = 0; i < NAME_BYTES - 1 && target_id[i]; i++)
         device.target_id[i] = target_id[i];
+}
+
+/* A number that MIOpen forgets to set then differs between two processes, even if their addresses are the same. */
+void kbake_fill_unused_memory(int byte) {
+    volatile char stack[STACK_BYTES];
+    for (size_t i = 0; i < sizeof stack; i++)
+        stack[i] = (char)byte;
+    mallopt(M_PERTURB, byte);
 }
 
 void kbake_note_blas_call(void) { blas_calls++; }
@@ -89,6 +101,15 @@ int hipMemPtrGetInfo(const void *address, size_t *size) {
     return SUCCESS;
 }
 
+/* A program may use this memory itself. It takes up no room until then. */
+int hipMalloc(void **address, size_t size) {
+    *address = mmap(0, size + 1, READ_AND_WRITE, PRIVATE_ANONYMOUS_UNRESERVED, -1, 0);
+    return (long)*address == -1 ? OUT_OF_MEMORY : SUCCESS;
+}
+int hipMallocAsync(void **address, size_t size) __attribute__((alias("hipMalloc")));
+int hipMallocManaged(void **address, size_t size) __attribute__((alias("hipMalloc")));
+int hipHostMalloc(void **address, size_t size) __attribute__((alias("hipMalloc")));
+
 /* Defines a function that gives a fixed value through its first argument. */
 #define GIVES(function, type, value)                                                                                   \
     int function(type result[1]) {                                                                                     \
@@ -102,8 +123,13 @@ GIVES(hipDeviceTotalMem, size_t, MEMORY)
 /* Find runs each solver up to eight times, but only once if that has taken five seconds. */
 GIVES(hipEventElapsedTime, float, 6000)
 
+int hipStreamIsCapturing(const void *stream, int *status) {
+    (void)stream;
+    *status = 0;
+    return SUCCESS;
+}
+
 /* MIOpen only passes these handles on, so any address will do. */
-GIVES(hipMalloc, void *, &device)
 GIVES(hipStreamCreate, void *, &device)
 GIVES(hipStreamCreateWithFlags, void *, &device)
 GIVES(hipEventCreate, void *, &device)
