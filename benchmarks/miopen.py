@@ -1,10 +1,10 @@
-"""Builds examples/miopen whole, and has a separate program call MIOpen's Find against the result.
+"""Builds examples/miopen whole, and has a separate program call MIOpen as PyTorch would, against the result.
 
-    python benchmarks/miopen.py [--keep FOLDER]
+    python benchmarks/miopen.py [--keep FOLDER] [--archs gfx1100]
     python benchmarks/miopen.py --perf-db gfx1030_36.db.bz2
 
 With --perf-db, it only asks about all the problems of that DB, and with its configs. Needs libmiopen-dev,
-libamdhip64-dev and a C compiler.
+libamdhip64-dev, PyTorch and a C compiler.
 """
 
 import argparse
@@ -20,10 +20,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trees import REPOSITORY, environment
-
-ARCHS = ("gfx1030", "gfx1100", "gfx90a")
-BUILD = (f"arch={','.join(ARCHS)}", "format=kbake,deb,kdb", "kdb_dir=/usr/lib/share/miopen/db")
-NEW_PROBLEM = "MIOpenDriver conv -n 32 -c 96 -H 28 -W 28 -k 128 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -F 1\n"
 
 
 class Timed(NamedTuple):
@@ -49,52 +45,51 @@ def scons(root, *arguments):
 
 def work_done(root):
     report = json.loads((root / "build/report.json").read_text())
-    return ", ".join(f"{report[name]:,} {name}" for name in ("asked", "compiled", "checked"))
+    return ", ".join(f"{report[name]:,} {name}" for name in ("programs", "asked", "compiled", "checked"))
 
 
-def look_ups(program, root, kdbs, target_id, num_cu):
+def look_ups(program, dist, target_id, num_cu):
     """The distinct keys that the program's MIOpen finds, and those that it does not.
 
     It runs once with every solver tried, and then in the default mode, which takes the best from the first run.
     """
-    problems, log = (root / "kernels/conv/resnet50.txt").read_text(), ""
+    problems, log = (REPOSITORY / "benchmarks/resnet50.txt").read_text(), ""
     with tempfile.TemporaryDirectory() as home:
-        variables = {"HOME": home, "MIOPEN_SYSTEM_DB_PATH": kdbs, "MIOPEN_LOG_LEVEL": "6"}
+        variables = environment() | {"HOME": home, "MIOPEN_LOG_LEVEL": "6"}
+        command = [sys.executable, "-m", "kbake", "run", dist, "--", program, target_id, str(num_cu)]
         for mode in ({"MIOPEN_FIND_MODE": "NORMAL"}, {}):
             options = {"input": problems, "env": variables | mode, "capture_output": True, "text": True, "check": True}
-            log += subprocess.run([program, target_id, str(num_cu)], **options).stderr
+            log += subprocess.run(command, **options).stderr
     return [set(re.findall(f"{words} binary for: (.*)", log)) for words in ("Successfully loaded", "Unable to load")]
 
 
-def run_example(root):
-    asking = scons(root, BUILD[0], "list", "build_dir=asking")
-    cold = scons(root, *BUILD)
+def run_example(root, archs):
+    build = (f"arch={archs}", "format=kbake,deb,kdb")
+    asking = scons(root, build[0], "list", "build_dir=asking")
+    (script := root / "kernels/resnet/train.py").write_text(script.read_text() + "# A comment.\n")
+    print(f"recording alone  {scons(root, build[0], 'list', 'build_dir=asking')}")
+    cold = scons(root, *build)
     print(f"cold build       {cold}; {work_done(root)}")
     shares = f"{asking.seconds / cold.seconds:.3f}x of the cold build, {asking.cpu_seconds / cold.cpu_seconds:.3f}x CPU"
-    print(f"asking alone     {asking}; {shares}")
-    print(f"nothing to do    {scons(root, *BUILD)}; {work_done(root)}")
+    print(f"recording and asking {asking}; {shares}")
+    print(f"nothing to do    {scons(root, *build)}; {work_done(root)}")
     program, (kdbs,) = root / "find", root.glob("dist/*-kdb")
     subprocess.run(["cc", "-rdynamic", REPOSITORY / "benchmarks/miopen_find.c", "-lMIOpen", "-o", program], check=True)
-    for arch in ARCHS:
+    for arch in archs.split(","):
         listing = [sys.executable, "-m", "kbake", "list", *root.glob(f"dist/*-{arch}.kbake"), "--json"]
         targets = json.loads(subprocess.check_output(listing, env=environment()))
-        origins = {(*each["problem"].values(),): each["origin"] for each in targets}
+        keys = {(*each["problem"].values(),) for each in targets}
         target_id = "gfx90a:sramecc+:xnack-" if arch == "gfx90a" else arch
-        found = [look_ups(program, root, kdbs, target_id, count) for count in {each["num_cu"] for each in targets}]
-        hits, misses = (len(set().union(*each)) for each in zip(*found, strict=True))
+        found = [look_ups(program, root / "dist", target_id, count) for count in {each["num_cu"] for each in targets}]
+        hits, misses = (set().union(*each) for each in zip(*found, strict=True))
         kdb, deb = (path.stat().st_size // 1000 for path in (kdbs / f"{arch}.kdb", *root.glob(f"dist/*-{arch}_*.deb")))
-        defaults = list(origins.values()).count("default")
-        print(
-            f"{arch}: {len(origins)} keys, {defaults} default; {hits} hits, {misses} misses; kdb {kdb} KB, deb {deb} KB"
-        )
-    with open(root / "kernels/conv/resnet50.txt", "a") as problems:
-        problems.write(NEW_PROBLEM)
-    print(f"one new problem  {scons(root, *BUILD)}; {work_done(root)}")
+        print(f"{arch}: {len(keys)} keys; {len(hits)} hits, {len(misses)} misses; kdb {kdb} KB, deb {deb} KB")
+        print("  misses in", {each.partition(";")[0] for each in misses} or "no source")
 
 
 def ask_about(root, perf_db):
-    name = Path(shutil.copy(perf_db, root / "kernels/conv")).name
-    (root / "kernels/conv/solver.yaml").write_text(f"miopen: {{problems: [{name}], db: {name}}}\n")
+    name = Path(shutil.copy(perf_db, root / "kernels/resnet")).name
+    (root / "kernels/resnet/solver.yaml").write_text(f"miopen: {{problems: [{name}], db: {name}}}\n")
     arch, count = re.match(r"(gfx\w+)_([0-9]+)", name).groups()
     for case in ("asking", "remembered"):
         listing = scons(root, f"arch={arch}", f"num_cu={count}", "list")
@@ -105,6 +100,7 @@ def ask_about(root, perf_db):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--perf-db", metavar="FILE")
+    parser.add_argument("--archs", default="gfx1030,gfx1100,gfx90a")
     parser.add_argument("--keep", metavar="FOLDER", help="build in this new folder, and leave it there")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="kbake-benchmark-") as work:
@@ -112,7 +108,7 @@ def main():
         if arguments.perf_db:
             ask_about(root, arguments.perf_db)
         else:
-            run_example(root)
+            run_example(root, arguments.archs)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-/* A program that calls MIOpen's Find as a framework would, in all three directions. It shares no code with kbake.
+/* A program that calls MIOpen as PyTorch does, for each line of its input. It shares no code with kbake.
  *
  *     cc -rdynamic miopen_find.c -lMIOpen -o find
- *     MIOPEN_FIND_MODE=NORMAL MIOPEN_LOG_LEVEL=6 ./find gfx90a 104 < resnet50.txt
+ *     MIOPEN_LOG_LEVEL=6 ./find gfx90a 104 [benchmark] < resnet50.txt
  *
- * It takes plain 2D FP32 convolutions, with the short flags of examples/miopen. The HIP functions below replace the
+ * It takes 2D FP32 convolutions and batch norms, with the flags of resnet50.txt. The HIP functions below replace the
  * runtime's, so that no GPU is needed. It fails if a call fails, or if MIOpen loads anything but an ELF file. */
 
 /* miopen.h uses this name without `struct`, as only C++ allows. */
@@ -18,6 +18,8 @@ typedef struct miopenTensorArgument_t miopenTensorArgument_t;
 
 static const char *target_id;
 static int num_cu;
+static bool is_benchmark;
+static float ONE = 1, ZERO = 0;
 static const size_t MEMORY = (size_t)64 << 30;
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
@@ -27,6 +29,7 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
 
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device) {
     *value = attribute == hipDeviceAttributeMultiprocessorCount       ? num_cu
+             : attribute == hipDeviceAttributeWarpSize                ? (target_id[3] == '9' ? 64 : 32)
              : attribute == hipDeviceAttributeMaxSharedMemoryPerBlock ? 65536
                                                                       : __INT_MAX__;
     return hipSuccess;
@@ -58,6 +61,8 @@ hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
     int succeeding_##name(void) { return 0; }
 
 SUCCEEDS(hipInit)
+SUCCEEDS(hipGetLastError)
+SUCCEEDS(hipModuleUnload)
 SUCCEEDS(hipSetDevice)
 SUCCEEDS(hipStreamCreateWithFlags)
 SUCCEEDS(hipStreamSynchronize)
@@ -96,19 +101,51 @@ static int find(miopenHandle_t handle, const char *line) {
     int n = 0, c = 0, height = 0, width = 0, count = 0;
     miopenGetConvolutionForwardOutputDim(conv, x, w, &n, &c, &height, &width);
     miopenTensorDescriptor_t y = tensor(n, c, height, width);
+    const int wanted = flag(line, " -F ") ? flag(line, " -F ") : 7;
+    if (is_benchmark)
+        miopenSetConvolutionFindMode(conv, miopenConvolutionFindModeNormal);
     miopenConvAlgoPerf_t best;
     void *data = &best;
-    return miopenFindConvolutionForwardAlgorithm(handle, x, data, w, data, conv, y, data, 1, &count, &best, data,
-                                                 MEMORY, false) ||
-           miopenFindConvolutionBackwardDataAlgorithm(handle, y, data, w, data, conv, x, data, 1, &count, &best, data,
-                                                      MEMORY, false) ||
-           miopenFindConvolutionBackwardWeightsAlgorithm(handle, y, data, x, data, conv, w, data, 1, &count, &best,
-                                                         data, MEMORY, false);
+    size_t room = 0;
+    int failed = 0;
+    if (wanted & 1)
+        failed |= miopenConvolutionForwardGetWorkSpaceSize(handle, w, x, conv, y, &room) ||
+                  miopenFindConvolutionForwardAlgorithm(handle, x, data, w, data, conv, y, data, 1, &count, &best, data,
+                                                        room, is_benchmark) ||
+                  miopenConvolutionForward(handle, &ONE, x, data, w, data, conv, best.fwd_algo, &ZERO, y, data, data,
+                                           best.memory);
+    if (wanted & 2)
+        failed |= miopenConvolutionBackwardDataGetWorkSpaceSize(handle, y, w, conv, x, &room) ||
+                  miopenFindConvolutionBackwardDataAlgorithm(handle, y, data, w, data, conv, x, data, 1, &count, &best,
+                                                             data, room, is_benchmark) ||
+                  miopenConvolutionBackwardData(handle, &ONE, y, data, w, data, conv, best.bwd_data_algo, &ZERO, x,
+                                                data, data, best.memory);
+    if (wanted & 4)
+        failed |= miopenConvolutionBackwardWeightsGetWorkSpaceSize(handle, y, x, conv, w, &room) ||
+                  miopenFindConvolutionBackwardWeightsAlgorithm(handle, y, data, x, data, conv, w, data, 1, &count,
+                                                                &best, data, room, is_benchmark) ||
+                  miopenConvolutionBackwardWeights(handle, &ONE, y, data, x, data, conv, best.bwd_weights_algo, &ZERO,
+                                                   w, data, data, best.memory);
+    return failed;
+}
+
+static int normalise(miopenHandle_t handle, const char *line) {
+    miopenTensorDescriptor_t x = tensor(flag(line, " -n "), flag(line, " -c "), flag(line, " -H "), flag(line, " -W "));
+    miopenTensorDescriptor_t scale = tensor(1, flag(line, " -c "), 1, 1);
+    void *data = &x;
+    if (flag(line, " --forw ") == 2)
+        return miopenBatchNormalizationForwardInference(handle, miopenBNSpatial, &ONE, &ZERO, x, data, x, data, scale,
+                                                        data, data, data, data, 1e-5);
+    return miopenBatchNormalizationForwardTraining(handle, miopenBNSpatial, &ONE, &ZERO, x, data, x, data, scale, data,
+                                                   data, 0.1, data, data, 1e-5, data, data) ||
+           miopenBatchNormalizationBackward(handle, miopenBNSpatial, &ONE, &ZERO, &ONE, &ZERO, x, data, x, data, x,
+                                            data, scale, data, data, data, 1e-5, data, data);
 }
 
 int main(int count, char **arguments) {
-    if (count != 3)
+    if (count < 3)
         return 2;
+    is_benchmark = count > 3;
     target_id = arguments[1];
     num_cu = (int)strtol(arguments[2], NULL, 10);
     miopenHandle_t handle = NULL;
@@ -117,5 +154,7 @@ int main(int count, char **arguments) {
     while (fgets(line, sizeof line, stdin))
         if (strstr(line, "MIOpenDriver conv "))
             failures += find(handle, line);
+        else if (strstr(line, "MIOpenDriver bnorm "))
+            failures += normalise(handle, line);
     return failures != 0;
 }

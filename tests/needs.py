@@ -49,6 +49,10 @@ def unstable_root():
     return folder("KBAKE_TEST_UNSTABLE", "a root of Debian unstable, as .ci/unstable-root makes it")
 
 
+def experimental_root():
+    return folder("KBAKE_TEST_EXPERIMENTAL", "a root with Debian's ROCm 7, as .ci/experimental-root makes it")
+
+
 def debian_clang():
     program("ld.lld-22")
     return program("clang-22")

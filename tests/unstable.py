@@ -66,8 +66,8 @@ class PrivateUnstable(Unstable):
 
 
 @contextmanager
-def unstable():
-    root = needs.unstable_root().resolve()
+def unstable(find_root=needs.unstable_root):
+    root = find_root().resolve()
     with tempfile.TemporaryDirectory(dir=root / "tmp") as folder:
         yield Unstable(root, Path(folder))
 

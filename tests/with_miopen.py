@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 
 from harness import REPOSITORY, Project
 
@@ -46,13 +47,17 @@ class MiopenProject(Project):
         assert self.run("cc", "-shared", "-fPIC", f"{name}.c", *real, "-o", f"{name}.so").status == 0
         return f"miopen={name}.so"
 
-    def find(self, target_id, num_cu, variables=""):
+    def program(self, text, **section):
+        declaration = json.dumps({"miopen": {"program": ["python3", "train.py"], **section}})
+        return self.solver("conv", declaration, train_py=f"import torch\nfrom torch import nn\n{textwrap.dedent(text)}")
+
+    def find(self, target_id, num_cu, variables="", before="", after=""):
         """Runs a program of its own on the problems, twice with a home folder that is empty at first. Gives the log."""
         if not (self.root / "find").exists():
             self.write("find.c", (REPOSITORY / "benchmarks/miopen_find.c").read_text())
             assert self.run("cc", "-rdynamic", "find.c", "-lMIOpen", "-o", "find").status == 0
         settings = f"export HOME=$(mktemp -d -p $PWD) MIOPEN_LOG_LEVEL=6 {variables}"
-        find = f"./find {target_id} {num_cu} < kernels/conv/problems.txt"
+        find = f"{before} ./find {target_id} {num_cu} {after} < kernels/conv/problems.txt"
         return self.run("sh", "-ec", f"{settings}; MIOPEN_FIND_MODE=NORMAL {find}; {find}")
 
 

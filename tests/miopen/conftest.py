@@ -1,5 +1,6 @@
 import pytest
 
+import needs
 import unstable
 from with_miopen import MiopenProject
 
@@ -8,3 +9,11 @@ from with_miopen import MiopenProject
 def asking():
     with unstable.unstable() as system:
         yield MiopenProject(system)
+
+
+@pytest.fixture(params=["3.4.0", "3.5.1"])
+def each_miopen(request):
+    with unstable.unstable(needs.unstable_root if request.param == "3.4.0" else needs.experimental_root) as system:
+        (project := MiopenProject(system)).version = request.param
+        project.variables |= {"arch": "gfx1100", "num_cu": "48"}
+        yield project

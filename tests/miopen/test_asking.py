@@ -49,7 +49,7 @@ def test_with_the_deb_installed_an_unchanged_miopen_compiles_nothing():
         # The first line's odd width changes the keys of the second, in a program that runs them in this order.
         project = MiopenProject(system).declare(conv(16, "-F 0").replace("-W 16", "-W 7") + conv(8, "-F 0"), db="db")
         perf_db(project.root / "kernels/conv/db/gfx1030_36.db")
-        project.variables = {"arch": "gfx1030", "format": "deb,kdb", "kdb_dir": "/usr/lib/share/miopen/db"}
+        project.variables = {"arch": "gfx1030", "format": "deb,kdb"}
         project.build()
         (deb,) = project.root.glob("dist/*gfx1030*.deb")
         assert looked_up(project.find("gfx1030", 36), "Unable to load")
@@ -136,7 +136,6 @@ def test_targets_name_the_solver_the_config_and_its_origin_and_the_dbs_go_with_t
     assert [path.name for path in (*installed.iterdir(), *asking.root.glob("dist/*-kdb/*"))] == ["gfx1030.kdb"] * 2
 
     run = asking.declare(conv(8), solvers=DIRECT, db="db").build("format=kdb,deb", "kdb_names=per-cu", "num_cu=40")
-    assert "add kdb_dir=/usr/lib/share/miopen/db" in run.stderr
     assert "gets no kernel DB; add num_cu=36,40" in run.stderr
     asking.build("-c", "format=kdb", "kdb_names=per-cu", "num_cu=40")
     assert not list(asking.root.glob("dist/*-kdb/*.txt"))
@@ -241,6 +240,17 @@ def test_a_crash_or_a_hang_names_its_problem_and_the_rest_is_kept(asking):
     asking.declare(conv(8) + conv(17), solvers=DIRECT).scons(faulty, "timeout=2").refused("problems.txt:2): it hangs")
     assert not list(asking.root.glob("dist/*"))
     assert asking.declare(conv(8), solvers=DIRECT).work(faulty) == (0, 0, 0)
+
+
+def test_when_every_question_fails_there_is_one_message(asking):
+    run = asking.declare(conv(13, "-F 0")).scons(asking.library("faulty", FAULTY), "format=kdb,deb")
+    run.refused("answers no question", "it crashes")
+    assert (run.report["warnings"], len(run.report["errors"])) == ([], 1)
+
+
+def test_a_stride_of_over_31_bits_is_asked_about(asking):
+    asking.declare("conv -n 1 -c 64 -H 6000 -W 6000 -k 64 -y 3 -x 3 -F 1\n" + conv(8))
+    assert (run := asking.build("list")).stderr.count("warning") == 0, run.stderr
 
 
 def test_ctrl_c_stops_the_asking(asking):

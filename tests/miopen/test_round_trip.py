@@ -9,18 +9,28 @@ import os
 from contextlib import ExitStack
 from kbake.libraries.miopen.problem_files import load_problems
 from kbake.libraries.miopen.worker.convolution import Convolution
+from kbake.libraries.miopen.worker.descriptors import Descriptors
+from kbake.libraries.miopen.worker.batch_norm import run_batch_norm
 from kbake.libraries.miopen.worker.loaded import LoadedMiopen
 from kbake.libraries.miopen.worker.messages import Device, Setup
+from kbake.libraries.miopen.shared_object import imported_functions
 from kbake.libraries.miopen.stand_in import build_stand_in
 
 os.environ["MIOPEN_ENABLE_LOGGING_CMD"] = "1"
-stand_in = build_stand_in([], os.getcwd(), "/usr/bin", lambda step: os.spawnv(os.P_WAIT, step.argv[0], step.argv))
+imports = imported_functions("/usr/lib/x86_64-linux-gnu/libMIOpen.so.1")
+stand_in = build_stand_in(imports, os.getcwd(), "/usr/bin", lambda step: os.spawnv(0, step.argv[0], step.argv))
 miopen = LoadedMiopen(Setup("libMIOpen.so.1", stand_in, os.getcwd(), Device("gfx1100", 48, 32, 65536), "/nowhere"))
 for problem in load_problems([("typed.txt", "")]).places:
     logged = []
-    miopen._log.listener = lambda line: line.level == "Command" and logged.append(f"[{line.function}] {line.text}")
+    trace = miopen._new_trace()
+    miopen._log.listener = lambda line: (
+        logged.append(f"[{line.function}] {line.text}") if line.level == "Command" else trace.read(line)
+    )
     with ExitStack() as cleanup:
-        list(Convolution(miopen._miopen, problem, cleanup).run([1], with_buffers=False))
+        if hasattr(problem, "w"):
+            list(Convolution(Descriptors(miopen._miopen, cleanup), problem).run([1], with_buffers=False))
+        else:
+            run_batch_norm(Descriptors(miopen._miopen, cleanup), problem)
     print(logged[0], flush=True)
 os._exit(0)
 """
@@ -38,9 +48,20 @@ def random_command(generator):
     return " ".join(words + [f"-I {layout} -f {layout} -O {layout}"] * (generator.random() < 0.3))
 
 
-def test_miopens_log_of_a_problem_is_read_as_that_problem(asking):
-    generator = random.Random(5)
-    typed = asking.write("typed.txt", "".join(f"{random_command(generator)}\n" for _ in range(200)))
+def random_batch_norm(generator):
+    pick, is_3d = generator.randint, generator.random() < 0.3
+    words = [
+        generator.choice(["bnorm", "bnormfp16", "bnormbfp16"]),
+        *(f"-{flag} {pick(2, 9)}" for flag in "ncHW" + "D" * is_3d),
+    ]
+    words += [f"-{flag} {pick(0, 1)}" for flag in "msr"] + [generator.choice(["-F 1", "-F 2", "-F 0 -b 1"])]
+    return " ".join(words + ["-L NDHWC" if is_3d else "-L NHWC"] * (generator.random() < 0.3))
+
+
+def test_miopens_log_of_a_problem_is_read_as_that_problem(each_miopen):
+    asking, generator = each_miopen, random.Random(5)
+    lines = (make(generator) for make in [random_command] * 200 + [random_batch_norm] * 60)
+    typed = asking.write("typed.txt", "\n".join(lines))
     run = asking.run("python3", "-c", LOGGING)
     assert run.status == 0, run.output
     problems = load_problems([(str(typed), "typed")]).places

@@ -50,7 +50,7 @@ def apply(pair, FUNCTION: tl.constexpr):
     tl.store(pair[0], FUNCTION(pair[1]))
 
 
-for value in (True, 1, 1.0, "fp32", tl.float32, (1, 2), (tl.int8, tl.int16), Shape(3, 4), Mode.FAST, Mode.SLOW, None):
+for value in (True, 2, 2.5, "fp32", tl.float32, (1, 2), (tl.int8, tl.int16), Shape(3, 4), Mode.FAST, Mode.SLOW, None):
     constant[1,](Tensor(), value)
 for function in (twice, thrice):
     apply[1,]((Tensor(), 5), function)
@@ -82,12 +82,12 @@ def test_both_vendors_get_the_jits_own_machine_code(each_triton):
 def test_constants_of_every_kind_keep_their_types_in_a_build_and_in_a_recording(each_triton):
     each_triton.program(CONSTANTS).build()
     jit = each_triton.on_gpu("record", "-o", "gpu.jsonl").seen
-    assert len(jit["loaded"]) > 10
+    assert jit["compiles"] == 13
     assert each_triton.served() == jit | {"compiles": 0}
 
     # Now only the recording knows of the launches.
     each_triton.program(
-        CONSTANTS.replace("for value in", "for value in [1] if __import__('os').getenv('PYTHONHASHSEED') else")
+        CONSTANTS.replace("for value in", "for value in [True] if __import__('os').getenv('PYTHONHASHSEED') else")
     )
     each_triton.replace("kernels/train/solver.yaml", '"program"', '"recordings": ["gpu.jsonl"], "program"')
     assert "left out" not in (built := each_triton.build()).output
@@ -119,7 +119,7 @@ def test_only_what_an_edit_concerns_is_run_and_compiled(train):
     train.replace("kernels/train/library/marking.py", "7.0", "8.0")
     assert functions(train.build()) == ["library_marking_mark"]
     assert train.names() == names
-    assert "library.marking:mark" in cli("diff", train.root / "before", train.root / "dist", "--json").stdout
+    assert f"object {names[0]} (mark)" in cli("diff", train.root / "before", train.root / "dist").stdout
     train.assert_as_clean()
 
 
@@ -167,7 +167,7 @@ def test_a_candidate_that_cannot_compile_or_launch_is_passed_over_as_by_the_auto
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("print('loading'); raise ValueError('no data set')", ["`python3 train.py` on sm_90", "no data set"]),
+        ("raise ValueError('no data' + ' set')", ["on sm_90 with 132 CUs exited with status 1", "no data set"]),
         ("print('nothing to do')", ["launches no Triton kernel", "nothing to do"]),
         ("@triton.jit\ndef bad(out):\n    tl.store(out, unknown)\n\n\nbad[1,](Tensor())", ["unknown is not defined"]),
     ],
@@ -202,7 +202,7 @@ def test_no_made_up_time_reaches_a_cache_or_the_package(train):
 
 def test_jobs_go_through_a_cache_shards_an_audit_and_a_cluster(train, tmp_path):
     train.program().variables["cache"] = tmp_path / "cache"
-    shards = [train.copy(tmp_path / f"shard-{number}").build(f"shard={number}/2") for number in (1, 2)]
+    shards = [train.copy(tmp_path / f"shard-{number}").build("compile", f"shard={number}/2") for number in (1, 2)]
     assert sum(each.report["compiled"] for each in shards) == 3
     assert train.build().compiled == []
     assert train.build("audit=all").report["audited"] == 3
@@ -224,10 +224,9 @@ def test_an_unchanged_operation_of_a_public_library(train, arch):
     needs.module("fla")
     operation = """
         import torch
-        from fla.modules.activations import swiglu
+        from fla.ops.utils import chunk_local_cumsum
 
-        x, y = (torch.randn(8, 256, device="cuda", requires_grad=True) for _ in range(2))
-        swiglu(x, y).sum().backward()
+        chunk_local_cumsum(torch.randn(2, 256, 4, device="cuda"), chunk_size=64)
         """
     train.program().write("kernels/train/train.py", operation)
     train.variables["arch"] = arch
@@ -235,4 +234,4 @@ def test_an_unchanged_operation_of_a_public_library(train, arch):
     assert train.manifest(arch)["toolchain"]["fla-core"]["version"].startswith("fla-core 0.")
     served = train.served(arch=arch)
     assert (served["compiles"], served["timed"]) == (0, compiled)
-    assert [each[0] for each in served["launches"]] == ["swiglu_fwd_kernel", "swiglu_fwdbwd_kernel"]
+    assert [each[0] for each in served["launches"]] == ["chunk_local_cumsum_scalar_kernel"]

@@ -1,7 +1,9 @@
 """`kbake run` and `kbake.serve`."""
 
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -42,7 +44,9 @@ def script(project, name, end):
 @pytest.mark.parametrize("arch", ["sm_90", "gfx942"])
 def test_tritons_c_modules_load_with_no_c_compiler(each_triton, arch, tmp_path):
     each_triton.program(PLAIN + "mark[1,](Tensor(), 3)\n").build(f"arch={arch}")
-    (tmp_path / "empty.c").touch()
+    header = Path(needs.module("triton").origin).with_name("backends") / "nvidia/include/cuda.h"
+    functions = set(re.findall(r"\bcu[A-Z]\w+", header.read_text()))
+    (tmp_path / "empty.c").write_text("".join(f"void {name}(void) {{}}\n" for name in functions))
     run("cc", "-shared", "-Wl,-soname,libcuda.so.1", "empty.c", "-o", "libcuda.so.1", cwd=tmp_path)
     variables = {
         "WITH_C_MODULES": "1",
