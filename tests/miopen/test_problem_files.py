@@ -7,6 +7,7 @@ import pytest
 
 import needs
 from kbake.libraries.miopen.databases import write_database
+from kbake.libraries.miopen.problem import BACKWARD, INFERENCE, TRAINING
 from kbake.libraries.miopen.problem_files import load_problems
 from kbake.libraries.miopen.use import DbFile
 from kbake.model.errors import KbakeError
@@ -90,12 +91,23 @@ def test_a_logged_transposed_convolution_stands_for_each_output_padding(read):
     assert [(each.w, each.y.lengths) for each in logged] == [(typed.w, (1, 6, 9, 6)), (typed.w, (1, 6, 10, 6))]
 
 
-def test_other_primitives_are_counted_and_named(read):
-    found = read(f"MIOpenDriver bnormfp16 -n 1\n{CLEAN}\npool -M 0 --input 1x2\nconv {FLAGS}; bnormfp16 -n 2 -c 8\n")
-    assert found.warnings == [
-        "p.txt: only convolutions are covered, so this leaves out 3 lines: "
-        "bnormfp16 (2, from line 1), pool (1, from line 3)"
-    ]
+def test_other_operations_are_counted_and_named(read):
+    found = read(f"MIOpenDriver lrn -n 1\n{CLEAN}\npool -M 0 --input 1x2\nconv {FLAGS}; lrn -n 2 -c 8\n")
+    (warning,) = found.warnings
+    assert "3 lines: lrn (2, from line 1), pool (1, from line 3)" in warning
+
+
+def test_a_batch_norm_has_a_problem_for_each_direction(read):
+    training, backward = read("bnormfp16 -n 2 -c 3 -H 4 -W 5 -m 1 -b 1 -s 1 -r 1 --layout nhwc").places
+    assert (training.x.type, training.x.layout, training.x.lengths) == ("FP16", "NHWC", (2, 3, 4, 5))
+    assert (training.direction, backward.direction, backward.x) == (TRAINING, BACKWARD, training.x)
+    (inference,) = read("MIOpen(HIP): Command [LogCmdBNorm] MIOpenDriver bnorm -n 2 -D 6 -m 1 --forw 2 -b 0").places
+    assert (inference.direction, inference.x.layout, inference.x.lengths) == (INFERENCE, "NCDHW", (2, 3, 6, 32, 32))
+
+
+def test_a_stride_may_be_over_31_bits(read):
+    (problem,) = read("conv -n 1 -H 40000 -W 40000 -F 1").places
+    assert problem.x.element_strides()[0] == 4_800_000_000
 
 
 @pytest.mark.parametrize(
@@ -113,7 +125,10 @@ def test_other_primitives_are_counted_and_named(read):
         ("conv -u 0", "a stride is 0"),
         ("conv -F 9", "-F is 9"),
         ("conv -I NCDHW", "the layout 'NCDHW'"),
-        ("conv -H 99999 -W 99999", "over 2,147,483,647"),
+        ("conv -H 2147483648", "up to 2,147,483,647"),
+        ("bnorm -n 2 -m 2", "-m (--mode) is '2'"),
+        ("bnorm -n 2 -F 0", "asks for nothing"),
+        ("MIOpen(HIP): Command [LogCmdBNorm] ./bin/MIOpenDriver bnorm -n 32 -c 3 -H 1", "cut short"),
         ("-n 32 -c 64 -H 56 -W 56", "start the line with conv"),
         ("conv" + " -n 1" * 3000, "over 10,000 characters"),
     ],

@@ -75,7 +75,8 @@ EVERY_KIND = """
     step(nn.Sequential(nn.Conv2d(4, 5, 1), nn.BatchNorm2d(5)), 3, 4, 5, 5, dtype=torch.float16)
     step(nn.Sequential(nn.Conv2d(4, 7, 1), nn.BatchNorm2d(7)), 2, 4, 64, 64, form=torch.channels_last)
     os.environ["PYTORCH_MIOPEN_SUGGEST_NHWC"] = "1"
-    step(nn.Sequential(nn.Conv2d(4, 9, 1), nn.ReLU(), nn.MaxPool2d(2), nn.BatchNorm2d(9), nn.Conv2d(9, 2, 1)), 2, 4, 64, 64, form=torch.channels_last)
+    layers = nn.Conv2d(4, 9, 1), nn.ReLU(), nn.MaxPool2d(2), nn.BatchNorm2d(9), nn.Conv2d(9, 2, 1)
+    step(nn.Sequential(*layers), 2, 4, 64, 64, form=torch.channels_last)
     step(nn.BatchNorm1d(3, track_running_stats=False), 2, 3, 11)
     step(nn.BatchNorm1d(3), 2, 3)
     step(nn.BatchNorm2d(3, affine=False), 2, 3, 4, 4)
@@ -175,7 +176,7 @@ def test_a_program_that_is_not_python_runs_again_when_a_file_beside_it_changes(a
     asking.write("kernels/ops/run.sh", f"{DRIVER} softmax -V 0 -i 1 $(cat flags.txt) > out.txt")
     before = asking.names()
     assert "running" not in asking.build("list").output
-    asking.write("kernels/ops/flags.txt", "-c 3000")
+    asking.write("kernels/ops/flags.txt", "-c 16")
     assert asking.names() != before
 
 
