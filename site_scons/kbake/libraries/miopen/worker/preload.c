@@ -52,6 +52,7 @@ static void tell_listener(const void *line, size_t size) {
 }
 
 /* MIOpen writes each line of its log in one call, and names a key just before it looks it up. */
+/* NOLINTNEXTLINE(clang-diagnostic-builtin-requires-header): building this needs no headers of the C library. */
 size_t fwrite(const void *data, size_t size, size_t count, void *stream) {
     size_t bytes = size * count;
     if (stream == stderr && HOLDS(data, bytes, "MIOpen(HIP): ") && !HOLDS(data, bytes, "MIOpen(HIP): Error")) {
