@@ -4,3 +4,4 @@ placeholder_num_cu: true
 wave_size: 32
 lds_bytes: 327680
 features: [wmma_k32]
+generic: gfx12-5-generic

@@ -8,3 +8,5 @@ models:
   AMD Instinct MI300A: 228
   AMD Instinct MI300X: 304
   AMD Instinct MI325X: 304
+  AMD Instinct MI308X: 80
+  AMD Instinct MI325 OAM: 304

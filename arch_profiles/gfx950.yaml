@@ -7,3 +7,5 @@ tuning_from: gfx942
 models:
   AMD Instinct MI350X: 256
   AMD Instinct MI355X: 256
+  AMD Instinct MI350 OAM: 256
+  AMD Instinct MI355 OAM: 256

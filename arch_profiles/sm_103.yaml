@@ -5,3 +5,4 @@ features: [mma, cp_async, tma]
 models:
   NVIDIA B300: 148
   NVIDIA GB300: 152
+  NVIDIA B300 SXM6 AC: 148

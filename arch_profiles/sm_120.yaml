@@ -6,3 +6,4 @@ models:
   NVIDIA GeForce RTX 5080: 84
   NVIDIA GeForce RTX 5090: 170
   NVIDIA RTX PRO 6000 Blackwell Workstation Edition: 188
+  NVIDIA RTX PRO 6000 Blackwell Server Edition: 188

@@ -7,3 +7,4 @@ models:
   NVIDIA GeForce RTX 4090: 128
   NVIDIA L40S: 142
   NVIDIA RTX 6000 Ada Generation: 142
+  NVIDIA L20: 92

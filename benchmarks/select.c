@@ -19,7 +19,7 @@ static struct problem {
 static const kbake_solution *select_one(kbake_library *library, const char *solver, const struct problem *problem) {
     const kbake_value values[] = {kbake_integer("m", problem->sizes[0]), kbake_integer("n", problem->sizes[1]),
                                   kbake_integer("k", problem->sizes[2]), kbake_text("dtype", problem->dtype)};
-    const kbake_query query = {solver, "gfx90a", 104, values, strcmp(problem->dtype, "-") == 0 ? 3 : 4};
+    const kbake_query query = {solver, "gfx90a", 104, values, strcmp(problem->dtype, "-") == 0 ? 3 : 4, NULL};
     const kbake_solution *solution;
     kbake_error error;
     if (kbake_select(library, &query, &solution, &error) != KBAKE_OK) {

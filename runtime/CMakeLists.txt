@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.18)
 project(kbake VERSION 0.2.0 LANGUAGES C DESCRIPTION "Selects GPU kernels from kbake's archives")
 
 # This changes only when kbake.h changes in a way that breaks programs which were built before.
-set(abi_version 0)
+set(abi_version 1)
 
 option(KBAKE_WERROR "Treat warnings as errors" OFF)
 option(KBAKE_BUILD_TESTS "Build the programs that tests/runtime/ runs" OFF)

@@ -146,7 +146,6 @@ def _plain(solution):
     checksum = zlib.adler32(b"".join(kernel.code for kernel in solution.kernels)) & 0xFFFF
     data = {name: value for name, value in asdict(solution).items() if name != "device"}
     for kernel in data["kernels"]:
-        kernel["args"] = kernel["args"] and [dict(list(arg._asdict().items())[:-1]) for arg in kernel["args"]]
-        del kernel["cluster"]
+        kernel["args"] = kernel["args"] and [arg._asdict() for arg in kernel["args"]]
         kernel["size"] = len(kernel.pop("code"))
     return [checksum, data]

@@ -24,7 +24,8 @@ static Library open_library(const char *path) {
 static Solution select_gemm(kbake_library *library, const gpu::Device &device, int64_t m, int64_t n, int64_t k) {
     const kbake_value problem[] = {kbake_text("dtype", "f32"), kbake_integer("m", m), kbake_integer("n", n),
                                    kbake_integer("k", k)};
-    const kbake_query query = {"gemm", device.arch.c_str(), device.num_cu, problem, std::size(problem)};
+    const kbake_query query = {"gemm",  device.arch.c_str(), device.num_cu,
+                               problem, std::size(problem),  device.name.c_str()};
     const kbake_solution *solution;
     kbake_error error;
     if (kbake_select(library, &query, &solution, &error) != KBAKE_OK)

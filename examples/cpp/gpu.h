@@ -9,6 +9,7 @@ namespace gpu {
 struct Device {
     std::string arch; // Its whole target ID.
     int num_cu;
+    std::string name;
 };
 
 Device current_device();

@@ -13,7 +13,8 @@ static dim3 sizes(const int64_t (&xyz)[3]) { return dim3(unsigned(xyz[0]), unsig
 gpu::Device gpu::current_device() {
     cudaDeviceProp properties;
     check(cudaGetDeviceProperties(&properties, 0));
-    return {"sm_" + std::to_string(10 * properties.major + properties.minor), properties.multiProcessorCount};
+    return {"sm_" + std::to_string(10 * properties.major + properties.minor), properties.multiProcessorCount,
+            properties.name};
 }
 
 void *gpu::allocate(size_t bytes) {

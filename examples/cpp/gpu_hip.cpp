@@ -11,7 +11,7 @@ static void check(hipError_t status) {
 gpu::Device gpu::current_device() {
     hipDeviceProp_t properties;
     check(hipGetDeviceProperties(&properties, 0));
-    return {properties.gcnArchName, properties.multiProcessorCount};
+    return {properties.gcnArchName, properties.multiProcessorCount, properties.name};
 }
 
 void *gpu::allocate(size_t bytes) {

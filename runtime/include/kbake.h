@@ -122,6 +122,7 @@ typedef struct kbake_query {
     int64_t num_cu;             /* The device's multiprocessor count, or 0 for the smallest of the arch's profile. */
     const kbake_value *problem; /* Each of the solver's fields once, in any order. */
     size_t problem_count;
+    const char *gpu; /* The device's name, such as "NVIDIA H200", or NULL. */
 } kbake_query;
 
 /* Solutions */
@@ -130,18 +131,23 @@ typedef struct kbake_query {
 typedef enum kbake_source {
     KBAKE_FROM_CALLER = 0,
     KBAKE_FROM_WORKSPACE = 1, /* The address of the solution's workspace. */
-    KBAKE_FROM_EXPRESSION = 2
+    KBAKE_FROM_EXPRESSION = 2,
+    KBAKE_FROM_SCRATCH = 3 /* The address of the solution's workspace, plus `value`. */
 } kbake_source;
 
-/* One argument of a kernel. */
+/* One argument of a kernel, or one member of an argument that is a structure. */
 typedef struct kbake_argument {
     const char *name; /* The caller's name for it, "workspace", or the text of its expression. */
     kbake_source source;
     const char *type; /* "pointer", "int", "signed", "unsigned", "float", "bfloat" or "bytes". */
     int64_t offset;   /* Its place in the argument buffer, in bytes. */
     int64_t size;
-    int64_t divisor; /* What the value must divide by; 1 if any will do. */
-    int64_t value;   /* Of an expression. It is known to fit the type and size, and to divide. */
+    int64_t divisor;     /* What the value must divide by; 1 if any will do. */
+    int64_t value;       /* Of an expression. It is known to fit the type and size, and to divide. */
+    const char *element; /* The type of a pointer's elements, such as "f16"; empty if it is not known. */
+    size_t parameter;    /* The number of the kernel's parameter, from 0. The members of a structure share one. */
+    int strided;         /* Whether its array need not be contiguous. */
+    int64_t max_bytes;   /* The largest array that the kernel can address; 0 for any. */
 } kbake_argument;
 
 /* A code object and how to launch it. */
@@ -159,6 +165,10 @@ typedef struct kbake_kernel {
     int64_t shared_bytes;       /* Dynamic LDS. */
     const kbake_argument *args; /* In the kernel's order; NULL if the declaration does not say what it takes. */
     size_t arg_count;
+    int64_t cluster[3]; /* The workgroups of one cluster, if `cluster_dimensions` is not 0. */
+    size_t cluster_dimensions;
+    int sets_cluster; /* Whether the launch must state the cluster, because the object does not. */
+    int cooperative;  /* Whether it needs a cooperative launch. */
 } kbake_kernel;
 
 /* A config and its kernels. */

@@ -33,6 +33,8 @@ static void read_row(struct reader *reader, data stored, const struct index *ind
     row->cells = cells.items;
     const size_t config = read_number(reader, item(reader, stored, 3), index->config_count);
     row->config = reader->failed ? NULL : &index->configs[config];
+    data gpu = optional_field(reader, stored, 4, "gpu");
+    row->gpu = gpu ? read_text(reader, gpu) : text_of("");
 }
 
 static void read_rows(struct reader *reader, data list, struct index *index) {

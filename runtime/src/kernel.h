@@ -12,3 +12,10 @@ bool kernel_find_variant(const struct index *index, size_t kernel, bool has_conf
  * A failure with KBAKE_BAD_ARCHIVE has only the reason as its message. */
 bool kernel_describe(const struct launch *launch, const struct variant *variant, struct scope *scope,
                      struct arena *output, kbake_kernel *kernel);
+
+/* Once the kernel is known to launch, gives it the object's own cluster, if that has one. */
+void kernel_settle_cluster(kbake_kernel *kernel, const struct entry_point *entry);
+
+/* Adds to the workspace the scratch memory that a compiler asked for. The kernels run in turn, so they share it. */
+bool kernels_add_scratch(kbake_kernel *kernels, const struct variant *const *variants, size_t count,
+                         int64_t *workspace_bytes, kbake_error *error);

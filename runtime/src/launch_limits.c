@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_THREADS = 1024, NVIDIA_BLOCK_DEPTH = 64, CLUSTER_BLOCKS = 16 };
+enum { MAX_THREADS = 1024, NVIDIA_BLOCK_DEPTH = 64, CLUSTER_BLOCKS = 16, FIRST_WITH_CLUSTERS = 90 };
 
 static const int64_t amd_work_items = UINT32_MAX;
 
@@ -15,7 +15,8 @@ static int64_t lds_of_later_revision(int capability) {
 
 struct launch_limits launch_limits_of(const struct manifest *manifest, const struct target *device) {
     const struct target *own = &manifest->target;
-    struct launch_limits limits = {own->processor, manifest->lds_bytes, own->capability != 0};
+    struct launch_limits limits = {own->processor, manifest->lds_bytes, own->capability != 0,
+                                   own->capability >= FIRST_WITH_CLUSTERS};
     if (own->capability && device->capability && own->capability != device->capability) {
         limits.processor = device->processor;
         if (limits.lds_bytes > lds_of_later_revision(device->capability))
@@ -53,6 +54,26 @@ static bool resources_fit(const struct launch_limits *limits, const kbake_kernel
                 limits->processor);
 }
 
+static bool cluster_fits(const struct launch_limits *limits, const kbake_kernel *kernel,
+                         const struct entry_point *entry, kbake_error *fault) {
+    if (!kernel->cluster_dimensions)
+        return true;
+    const int64_t blocks = count_threads(kernel->cluster);
+    if (!limits->takes_cluster) {
+        error_set(fault, KBAKE_NO_KERNEL, "only NVIDIA's GPUs from sm_90 on take one at launch");
+    } else if (entry->cluster_dimensions && memcmp(kernel->cluster, entry->cluster, sizeof entry->cluster) != 0) {
+        error_set(fault, KBAKE_NO_KERNEL, "its object requires ");
+        append_sizes(fault, entry->cluster, entry->cluster_dimensions);
+    } else if (!blocks || blocks > CLUSTER_BLOCKS) {
+        error_set(fault, KBAKE_NO_KERNEL, "%s allows 1 to %d blocks", limits->processor, CLUSTER_BLOCKS);
+    } else {
+        return true;
+    }
+    error_prepend(fault, "has a cluster of %" PRId64 "x%" PRId64 "x%" PRId64 ", and ", kernel->cluster[0],
+                  kernel->cluster[1], kernel->cluster[2]);
+    return false;
+}
+
 static bool block_fits(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
                        kbake_error *fault) {
     const int64_t threads = count_threads(kernel->block);
@@ -84,6 +105,7 @@ static int64_t most_groups(const struct launch_limits *limits, size_t dimension,
 
 static bool grid_fits(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
                       kbake_error *fault) {
+    const int64_t *cluster = entry->cluster_dimensions ? entry->cluster : kernel->cluster;
     for (size_t n = 0; n < 3 && kernel->grid_dimensions; n++) {
         const bool is_given = n < kernel->grid_dimensions;
         const int64_t groups = is_given ? kernel->grid[n] : 1, most = most_groups(limits, n, kernel->block[n]);
@@ -93,9 +115,9 @@ static bool grid_fits(const struct launch_limits *limits, const kbake_kernel *ke
         } else if (is_given && n < entry->max_grid_dimensions && groups > entry->max_grid[n]) {
             error_set(fault, KBAKE_NOT_APPLICABLE, ", and its object allows ");
             append_sizes(fault, entry->max_grid, entry->max_grid_dimensions);
-        } else if (entry->cluster[n] && groups % entry->cluster[n]) {
+        } else if (cluster[n] && groups % cluster[n]) {
             error_set(fault, KBAKE_NOT_APPLICABLE, ", which is no multiple of its cluster of ");
-            append_sizes(fault, entry->cluster, entry->cluster_dimensions);
+            append_sizes(fault, cluster, 3);
         } else {
             continue;
         }
@@ -134,8 +156,8 @@ static bool argument_fits(const kbake_argument *arg, kbake_error *fault) {
 
 bool can_launch(const struct launch_limits *limits, const kbake_kernel *kernel, const struct entry_point *entry,
                 kbake_error *fault) {
-    if (!resources_fit(limits, kernel, entry, fault) || !block_fits(limits, kernel, entry, fault) ||
-        !grid_fits(limits, kernel, entry, fault))
+    if (!resources_fit(limits, kernel, entry, fault) || !cluster_fits(limits, kernel, entry, fault) ||
+        !block_fits(limits, kernel, entry, fault) || !grid_fits(limits, kernel, entry, fault))
         return false;
     for (size_t n = 0; n < kernel->arg_count; n++) {
         if (kernel->args[n].source == KBAKE_FROM_EXPRESSION && !argument_fits(&kernel->args[n], fault))

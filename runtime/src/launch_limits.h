@@ -8,6 +8,7 @@ struct launch_limits {
     const char *processor;
     int64_t lds_bytes;
     bool is_nvidia;
+    bool takes_cluster; /* Whether a launch can state one. */
 };
 
 /* The limits of a device that runs an archive's code. */

@@ -101,7 +101,12 @@ static void put_miss(struct line *line, const struct miss *miss) {
         else
             put_text(line, value_spelling(miss->problem[n], buffer));
     }
-    put(line, "}}\n");
+    put(line, "}");
+    if (miss->gpu && *miss->gpu) {
+        put(line, ",\"gpu\":");
+        put_string(line, text_of(miss->gpu));
+    }
+    put(line, "}\n");
 }
 
 /* Gives up after about a second, so that a process that is stopped with the lock does not stop the others. */

@@ -14,6 +14,7 @@ struct miss {
     const char *origin; /* "default", "nearest" or "none". */
     const struct domains *fields;
     const struct value *problem;
+    const char *gpu; /* NULL or empty if the caller gave none. */
 };
 
 /* `*log` stays NULL unless the environment names a file. */

@@ -25,6 +25,8 @@ static void read_slots(struct reader *reader, data list, struct entry_point *ent
         slots[n].type = read_optional_text(reader, optional_field(reader, &stored[n], 2, "type"));
         slots[n].divisor = read_size(reader, optional_field(reader, &stored[n], 3, "divisor"));
         slots[n].name = read_optional_text(reader, optional_field(reader, &stored[n], 4, "name"));
+        slots[n].element = read_optional_text(reader, optional_field(reader, &stored[n], 5, "element"));
+        slots[n].max_bytes = read_size(reader, optional_field(reader, &stored[n], 6, "max_bytes"));
     }
     entry->slots = slots;
 }
@@ -52,6 +54,9 @@ static void read_entry_point(struct reader *reader, data stored, int64_t reserve
     entry->max_grid_dimensions =
         read_dimensions(reader, optional_field(reader, stored, 14, "max_grid"), entry->max_grid);
     entry->lds_bytes += (uint64_t)read_size(reader, optional_field(reader, stored, 15, "lds_padding"));
+    entry->global_scratch = read_size(reader, optional_field(reader, stored, 16, "global_scratch"));
+    entry->blocks_per_program = read_size(reader, optional_field(reader, stored, 17, "blocks_per_program"));
+    entry->is_cooperative = read_size(reader, optional_field(reader, stored, 18, "cooperative"));
 }
 
 static const struct resources *read_resources(struct reader *reader, data index, msgpack_zone *zone, bool is_nvidia,

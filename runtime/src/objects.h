@@ -11,6 +11,8 @@ struct slot {
     struct text type; /* Empty if it is not known. */
     int64_t divisor;
     struct text name;
+    struct text element;
+    int64_t max_bytes;
 };
 
 /* What an entry point asks of a launch. */
@@ -25,6 +27,9 @@ struct entry_point {
     size_t cluster_dimensions;
     int64_t max_grid[3];
     size_t max_grid_dimensions;
+    int64_t global_scratch;     /* Bytes for each block. */
+    int64_t blocks_per_program; /* 0 stands for 1. */
+    bool is_cooperative;
     const struct slot *slots;
     size_t slot_count;
 };

@@ -187,6 +187,12 @@ static bool compute_unary(enum operation operation, struct value a, struct value
         return to_text(a, result, arena, error);
     if (operation == OP_REPR)
         return to_typed_text(a, result, arena, error);
+    if (operation == OP_NEXT_POWER_OF_2) {
+        *result = integer_value(1);
+        return require_number(a, error) &&
+               (a.integer <= 1 ||
+                shift(OP_SHIFT_LEFT, 1, 64 - __builtin_clzll((uint64_t)a.integer - 1), &result->integer, error));
+    }
     if (operation != OP_ABS) {
         *result = boolean_value(operation == OP_NOT ? !value_is_true(a) : a.kind == VALUE_NONE);
         return true;

@@ -41,6 +41,7 @@ bool request_start(struct request *request, const kbake_query *query) {
     if (!index || !result_hold(request->result, index, request->error))
         return false;
     request->index = index->index;
+    request->gpu = text_of(query->gpu ? query->gpu : "");
     request->limits = launch_limits_of(manifest, request->device);
     request->fault->status = KBAKE_OK;
     const struct solver *solver = &request->index->solver;
@@ -116,8 +117,10 @@ static bool describe_kernels(struct request *request, struct needed *needed) {
 static bool can_all_launch(struct request *request, const struct needed *needed) {
     for (size_t n = 0; n < needed->count; n++) {
         kbake_error fault;
-        if (can_launch(&request->limits, &needed->kernels[n], needed->variants[n]->entry, &fault))
+        if (can_launch(&request->limits, &needed->kernels[n], needed->variants[n]->entry, &fault)) {
+            kernel_settle_cluster(&needed->kernels[n], needed->variants[n]->entry);
             continue;
+        }
         if (fault.status == KBAKE_NOT_APPLICABLE || request->fault->status != KBAKE_NOT_APPLICABLE)
             error_set(request->fault, fault.status, "kernel %zu %s", needed->variants[n]->kernel + 1, fault.message);
         return false;
@@ -187,7 +190,9 @@ bool request_solve(struct request *request, const char *origin, struct value con
         .arguments = solver->arguments,
         .argument_count = solver->argument_count,
     };
-    *is_found = solution->config && solution->arch && load_code(request, &needed) &&
-                evaluate_size(&solver->workspace, &request->scope, &solution->workspace_bytes);
+    *is_found =
+        solution->config && solution->arch && load_code(request, &needed) &&
+        evaluate_size(&solver->workspace, &request->scope, &solution->workspace_bytes) &&
+        kernels_add_scratch(needed.kernels, needed.variants, needed.count, &solution->workspace_bytes, request->error);
     return *is_found;
 }

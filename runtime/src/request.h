@@ -17,6 +17,7 @@ struct request {
     const struct index *index;
     const struct value *problem;
     int64_t num_cu; /* As the expressions see it. */
+    struct text gpu;
     struct launch_limits limits;
     struct scope scope;
     kbake_error *fault; /* Why a config was passed over as unable to launch; its status is KBAKE_OK if none was. */

@@ -16,6 +16,20 @@ static uint64_t count_distance(int64_t tuned_at, int64_t num_cu) {
     return 1 + (uint64_t)(tuned_at > num_cu ? tuned_at - num_cu : num_cu - tuned_at);
 }
 
+/* The device's own model is best, then any model, then the others. */
+static int model_distance(struct text tuned_on, struct text gpu) {
+    if (!tuned_on.length)
+        return 1;
+    if (tuned_on.length != gpu.length)
+        return 2;
+    for (size_t n = 0; n < gpu.length; n++) {
+        const char c = gpu.bytes[n];
+        if (tuned_on.bytes[n] != (c == '_' ? ' ' : c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c))
+            return 2;
+    }
+    return 0;
+}
+
 static bool row_comes_first(const struct row_search *search, const struct row *a, const struct row *b) {
     const bool a_is_of_device = text_is(a->donor, search->processor);
     if (a_is_of_device != text_is(b->donor, search->processor))
@@ -24,7 +38,10 @@ static bool row_comes_first(const struct row_search *search, const struct row *a
     const uint64_t b_distance = count_distance(b->num_cu, search->num_cu);
     if (a_distance != b_distance)
         return a_distance < b_distance;
-    return a->num_cu != b->num_cu ? a->num_cu < b->num_cu : a < b;
+    if (a->num_cu != b->num_cu)
+        return a->num_cu < b->num_cu;
+    const int order = model_distance(a->gpu, search->gpu) - model_distance(b->gpu, search->gpu);
+    return order ? order < 0 : a < b;
 }
 
 /* At one distance, boxes are opened before rows are given out, so that all ties are in the heap. */

@@ -9,6 +9,7 @@ struct row_search {
     const struct value *problem;
     const char *processor; /* The device's. */
     int64_t num_cu;
+    struct text gpu; /* As the caller spelt it. */
     struct arena *arena;
     kbake_error *error;
     /* The rest starts as zero. */

@@ -13,6 +13,7 @@ struct row {
     const struct value *cells; /* For each field; VALUE_NONE means any. */
     struct text donor;         /* The processor that it is borrowed from; empty for the arch's own. */
     int64_t num_cu;
+    struct text gpu; /* The model's name, in upper case and with spaces for underscores; empty for any. */
     const struct config *config;
 };
 

@@ -173,7 +173,8 @@ static void note_miss(const struct question *question, const char *origin) {
     if (problem && domains_check(fields, query->problem, query->problem_count, problem, arena, &unwanted)) {
         char arch[TARGET_TEXT_SIZE];
         target_spell(&question->device, arch);
-        const struct miss miss = {library->package.name, query->solver, arch, query->num_cu, origin, fields, problem};
+        const struct miss miss = {
+            library->package.name, query->solver, arch, query->num_cu, origin, fields, problem, query->gpu};
         miss_log_note(library->miss_log, &miss, arena);
     }
     cached_release(index);

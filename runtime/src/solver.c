@@ -172,7 +172,28 @@ static void read_nearest(struct reader *reader, struct solver *solver, data stor
 struct arguments {
     struct names names;
     struct text *types;
+    struct expression *elements;
+    bool *are_strided;
 };
+
+static void read_pointer_facts(struct reader *reader, const struct solver *solver, data stored,
+                               struct arguments *arguments) {
+    size_t count;
+    data map = optional_field(reader, stored, 11, "elements");
+    const msgpack_object_kv *elements = read_map(reader, is_nil(map) ? NULL : map, &count);
+    for (size_t n = 0; n < count && !reader->failed; n++) {
+        const size_t number = names_find(&arguments->names, peek_text(reader, &elements[n].key));
+        const struct expression element = read_expression(reader, solver, &elements[n].val);
+        if (number != NOT_FOUND)
+            arguments->elements[number] = element;
+    }
+    const struct value strided = read_texts(reader, optional_field(reader, stored, 12, "strided"));
+    for (size_t n = 0; n < strided.length && !reader->failed; n++) {
+        const size_t number = names_find(&arguments->names, value_text(strided.items[n]));
+        if (number != NOT_FOUND)
+            arguments->are_strided[number] = true;
+    }
+}
 
 static struct arguments read_arguments(struct reader *reader, struct solver *solver, data list) {
     struct arguments arguments = {0};
@@ -180,6 +201,8 @@ static struct arguments read_arguments(struct reader *reader, struct solver *sol
     const msgpack_object *stored = read_list(reader, list, &count);
     solver->arguments = READER_NEW(reader, const char *, count);
     arguments.types = READER_NEW(reader, struct text, count);
+    arguments.elements = READER_NEW(reader, struct expression, count);
+    arguments.are_strided = READER_NEW(reader, bool, count);
     reader_create_names(reader, &arguments.names, &count);
     for (size_t n = 0; n < count; n++) {
         const struct text name = read_text(reader, item(reader, &stored[n], 0));
@@ -199,19 +222,34 @@ static struct declared_arg read_arg(struct reader *reader, const struct solver *
     data stored_text = field(reader, stored, 2, "text");
     if (text_is(source, "expression")) {
         const struct expression expression = read_expression(reader, solver, stored_text);
-        return (struct declared_arg){expression.text, KBAKE_FROM_EXPRESSION, "int", expression};
+        return (struct declared_arg){
+            .text = expression.text, .source = KBAKE_FROM_EXPRESSION, .type = "int", .expression = expression};
     }
     const struct text text = read_text(reader, stored_text);
     struct declared_arg arg = {.text = text.bytes, .source = KBAKE_FROM_WORKSPACE, .type = "pointer"};
     if (text_is(source, "caller")) {
         const size_t number = names_find(&arguments->names, text);
         arg.source = KBAKE_FROM_CALLER;
-        if (number != NOT_FOUND && arguments->types[number].length)
+        if (number == NOT_FOUND)
+            return arg;
+        if (arguments->types[number].length)
             arg.type = arguments->types[number].bytes;
+        arg.element = arguments->elements[number];
+        arg.is_strided = arguments->are_strided[number];
     } else if (!text_is(source, "workspace")) {
         reader_fail(reader, "an argument has an unknown source");
     }
     return arg;
+}
+
+static void read_member(struct reader *reader, data stored, struct declared_arg *arg) {
+    arg->is_member = stored && !is_nil(stored);
+    if (!arg->is_member)
+        return;
+    arg->type = read_text(reader, field(reader, stored, 0, "type")).bytes;
+    arg->offset = read_size(reader, field(reader, stored, 1, "offset"));
+    arg->size = read_size(reader, field(reader, stored, 2, "size"));
+    arg->struct_size = read_size(reader, field(reader, stored, 3, "struct_size"));
 }
 
 static void read_args(struct reader *reader, const struct solver *solver, const struct arguments *arguments, data list,
@@ -221,13 +259,22 @@ static void read_args(struct reader *reader, const struct solver *solver, const 
     size_t count;
     const msgpack_object *stored = read_list(reader, list, &count);
     struct declared_arg *args = READER_NEW(reader, struct declared_arg, count);
+    size_t start_count = count + 1;
+    size_t *starts = READER_NEW(reader, size_t, start_count);
     reader_create_names(reader, &launch->parameters, &count);
-    for (size_t n = 0; n < count; n++) {
-        names_add(&launch->parameters, read_text(reader, field(reader, &stored[n], 0, "parameter")));
-        launch->has_named_args = launch->has_named_args || launch->parameters.items[n].length;
+    for (size_t n = 0; n < count && !reader->failed; n++) {
+        const struct text parameter = read_text(reader, field(reader, &stored[n], 0, "parameter"));
         args[n] = read_arg(reader, solver, arguments, &stored[n]);
+        read_member(reader, optional_field(reader, &stored[n], 3, "member"), &args[n]);
+        if (!n || !args[n].offset) {
+            names_add(&launch->parameters, parameter);
+            launch->has_named_args = launch->has_named_args || parameter.length;
+        }
+        starts[launch->parameters.count] = n + 1;
     }
     launch->args = args;
+    launch->arg_count = count;
+    launch->starts = starts;
 }
 
 static bool any_reads_num_cu(struct expressions expressions) {
@@ -249,6 +296,10 @@ static void read_kernels(struct reader *reader, struct solver *solver, const str
         launch->grid = read_dimensions(reader, solver, field(reader, &stored[n], 3, "grid"));
         launch->block = read_dimensions(reader, solver, field(reader, &stored[n], 4, "block"));
         launch->shared_bytes = read_expression(reader, solver, field(reader, &stored[n], 5, "shared_bytes"));
+        launch->cluster = read_dimensions(reader, solver, optional_field(reader, &stored[n], 7, "cluster"));
+        data cooperative = optional_field(reader, &stored[n], 8, "cooperative");
+        if (cooperative)
+            launch->cooperative = read_expression(reader, solver, cooperative);
         read_args(reader, solver, arguments, optional_field(reader, &stored[n], 6, "args"), launch);
         if (any_reads_num_cu(launch->variant) || any_reads_num_cu(launch->tuned_variant))
             solver->compiles_num_cu = true;
@@ -268,7 +319,8 @@ void solver_read(struct reader *reader, data stored, struct solver *solver) {
     read_defaults(reader, solver, field(reader, stored, 6, "defaults"));
     solver->workspace = read_expression(reader, solver, field(reader, stored, 7, "workspace"));
     read_nearest(reader, solver, field(reader, stored, 8, "nearest"));
-    const struct arguments arguments = read_arguments(reader, solver, optional_field(reader, stored, 10, "arguments"));
+    struct arguments arguments = read_arguments(reader, solver, optional_field(reader, stored, 10, "arguments"));
+    read_pointer_facts(reader, solver, stored, &arguments);
     read_kernels(reader, solver, &arguments, field(reader, stored, 9, "kernels"));
 }
 

@@ -36,12 +36,18 @@ struct default_rule {
     struct config config;
 };
 
-/* One item of a kernel's `args`. */
+/* One item of a kernel's `args`, or one member of an item that is a structure. */
 struct declared_arg {
     const char *text;
     kbake_source source;
     const char *type;             /* The one to use where the object does not tell. */
     struct expression expression; /* If that is its source. */
+    struct expression element;    /* It has no tree unless the declaration states the type of the elements. */
+    bool is_strided;
+    bool is_member; /* If so, it has a place in a structure, and `type` is its own. */
+    int64_t offset;
+    int64_t size;
+    int64_t struct_size;
 };
 
 /* One of a solver's kernels. */
@@ -52,8 +58,12 @@ struct launch {
     struct expressions grid;
     struct expressions block;
     struct expression shared_bytes;
+    struct expressions cluster;
+    struct expression cooperative;   /* It has no tree where the index does not say. */
     const struct declared_arg *args; /* NULL if the declaration does not say what the kernel takes. */
-    struct names parameters;         /* For each item of `args`, the kernel's parameter that it is for, or "". */
+    size_t arg_count;
+    struct names parameters; /* For each parameter that `args` fills, its name or "". */
+    const size_t *starts;    /* For each of those, the number of its first item; and at the end `arg_count`. */
     bool has_named_args;
 };
 

@@ -47,6 +47,7 @@ static const struct function {
     {"min", OP_MIN, 1, MAX_ARGUMENTS},
     {"max", OP_MAX, 1, MAX_ARGUMENTS},
     {"abs", OP_ABS, 1, 1},
+    {"next_power_of_2", OP_NEXT_POWER_OF_2, 1, 1},
     {"ceil_div", OP_CEIL_DIVIDE, 2, 2},
     {"startswith", OP_STARTS_WITH, 2, 2},
     {"str", OP_STR, 1, 1},

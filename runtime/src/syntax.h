@@ -18,6 +18,7 @@ enum operation {
     OP_NOT,
     OP_IS_NONE,
     OP_ABS,
+    OP_NEXT_POWER_OF_2,
     OP_STR,
     OP_REPR,
     /* These take two. */

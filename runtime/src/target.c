@@ -4,14 +4,15 @@ static const char *const feature_names[FEATURE_COUNT] = {"sramecc", "xnack"};
 
 /* The AMD processors that are known, by the features that their target IDs may state. Spaces surround each name. */
 static const char with_both[] = " gfx90a gfx942 gfx950 gfx906 gfx908 gfx9-4-generic ";
-static const char with_sramecc[] = " gfx1250 gfx1251 ";
+static const char with_sramecc[] = " gfx1250 gfx1251 gfx1250-strict gfx12-5-generic ";
 static const char with_xnack[] =
     " gfx900 gfx902 gfx904 gfx909 gfx90c gfx1010 gfx1011 gfx1012 gfx1013 gfx9-generic gfx10-1-generic ";
 static const char with_neither[] = " gfx803 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx1100 gfx1101 "
                                    "gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1200 gfx1201 "
-                                   "gfx10-3-generic gfx11-generic gfx12-generic ";
+                                   "gfx1154 gfx1170 gfx1171 gfx1172 gfx1310 gfx10-3-generic gfx11-generic "
+                                   "gfx11-7-generic gfx12-generic gfx13-generic ";
 /* These have XNACK but no switch for it, so the setting that some runtimes report for them tells nothing. */
-static const char with_fixed_xnack[] = " gfx1250 gfx1251 ";
+static const char with_fixed_xnack[] = " gfx1250 gfx1251 gfx1250-strict gfx12-5-generic ";
 
 static bool is_listed(const char *list, const char *processor) {
     for (const char *at = strstr(list, processor); at; at = strstr(at + 1, processor)) {
@@ -78,7 +79,7 @@ static void read_generation(struct target *target) {
         return;
     const char *const digits = target->processor + 3;
     const size_t length = strcspn(digits, "-");
-    const char *rest = digits + length;
+    const char *rest = strcmp(digits + length, "-strict") == 0 ? "" : digits + length;
     const size_t count = *rest || length < 2 ? length : length - 2;
     char minor = '0';
     if (count < 1 || count > 2 || *digits == '0' || strspn(digits, "0123456789") < count)

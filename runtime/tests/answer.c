@@ -65,9 +65,12 @@ static void print_solutions(const kbake_solution *solutions, size_t count) {
 static void ask(json_object *call, kbake_library *library, kbake_error *error) {
     kbake_value problem[MOST_VALUES];
     kbake_value config[MOST_VALUES];
-    const kbake_query query = {string_at(call, "solver"), string_at(call, "arch"),
-                               json_object_get_int64(json_object_object_get(call, "num_cu")), problem,
-                               read_values(json_object_object_get(call, "problem"), problem)};
+    const kbake_query query = {string_at(call, "solver"),
+                               string_at(call, "arch"),
+                               json_object_get_int64(json_object_object_get(call, "num_cu")),
+                               problem,
+                               read_values(json_object_object_get(call, "problem"), problem),
+                               string_at(call, "gpu")};
     json_object *asked = json_object_object_get(call, "config");
     const kbake_solution *solution = NULL;
     const kbake_solution_list *list = NULL;

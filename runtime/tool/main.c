@@ -9,8 +9,9 @@
 
 enum { EXIT_USAGE = 2 };
 
-static const char usage[] = "usage: kbake-select PATH SOLVER [FIELD=VALUE ...] [--arch ARCH] [--num-cu N]\n"
-                            "                    [--config PARAM=VALUE] [--name NAME] [--version VERSION] [--json]\n";
+static const char usage[] =
+    "usage: kbake-select PATH SOLVER [FIELD=VALUE ...] [--arch ARCH] [--num-cu N] [--gpu MODEL]\n"
+    "                    [--config PARAM=VALUE] [--name NAME] [--version VERSION] [--json]\n";
 
 static const char help[] = "\nShow the solution that a device and a problem get, as JSON.\n\n"
                            "  PATH                  an archive, a folder of them, or an installed package's name\n"
@@ -18,6 +19,7 @@ static const char help[] = "\nShow the solution that a device and a problem get,
                            "  FIELD=VALUE           the problem, such as m=1024\n"
                            "  --arch ARCH           the device's target ID; needed where there are several archives\n"
                            "  --num-cu N            the device's multiprocessor count\n"
+                           "  --gpu MODEL           the device's name, such as 'NVIDIA H200'\n"
                            "  --config PARAM=VALUE  ask for one config; repeat it\n"
                            "  --name NAME           the package, where a folder holds several\n"
                            "  --version VERSION     the version, where a folder holds several\n"
@@ -69,10 +71,11 @@ static int read_word(struct command *command, char *word) {
 }
 
 static int read_command(int count, char **words, struct command *command) {
-    enum { WORD = 1, ARCH, NUM_CU, CONFIG, NAME, VERSION, JSON, HELP };
+    enum { WORD = 1, ARCH, NUM_CU, GPU, CONFIG, NAME, VERSION, JSON, HELP };
     static const struct option options[] = {
         {"arch", required_argument, NULL, ARCH},
         {"num-cu", required_argument, NULL, NUM_CU},
+        {"gpu", required_argument, NULL, GPU},
         {"config", required_argument, NULL, CONFIG},
         {"name", required_argument, NULL, NAME},
         {"version", required_argument, NULL, VERSION},
@@ -89,6 +92,8 @@ static int read_command(int count, char **words, struct command *command) {
             command->query.arch = optarg;
         else if (option == NUM_CU)
             status = read_num_cu(optarg, &command->query.num_cu);
+        else if (option == GPU)
+            command->query.gpu = optarg;
         else if (option == CONFIG)
             status = add_value(optarg, command->config, &command->config_count);
         else if (option == NAME)

@@ -84,6 +84,10 @@ static void put_integer(struct printer *printer, const char *key, int64_t intege
 }
 // NOLINTEND(cert-err33-c)
 
+static void put_boolean(struct printer *printer, const char *key, bool truth) {
+    put_word(printer, key, truth ? "true" : "false");
+}
+
 static void put_strings(struct printer *printer, const char *key, const char *const *strings, size_t count) {
     begin(printer, key, '[');
     for (size_t n = 0; n < count; n++)
@@ -103,7 +107,7 @@ static void put_sizes(struct printer *printer, const char *key, const int64_t *s
 }
 
 static void put_argument(struct printer *printer, const kbake_argument *arg) {
-    static const char *const sources[] = {"caller", "workspace", "expression"};
+    static const char *const sources[] = {"caller", "workspace", "expression", "scratch"};
     begin(printer, NULL, '{');
     put_string(printer, "name", arg->name);
     put_string(printer, "source", sources[arg->source]);
@@ -111,10 +115,14 @@ static void put_argument(struct printer *printer, const kbake_argument *arg) {
     put_integer(printer, "offset", arg->offset);
     put_integer(printer, "size", arg->size);
     put_integer(printer, "divisor", arg->divisor);
-    if (arg->source == KBAKE_FROM_EXPRESSION)
+    if (arg->source == KBAKE_FROM_EXPRESSION || arg->source == KBAKE_FROM_SCRATCH)
         put_integer(printer, "value", arg->value);
     else
         put_word(printer, "value", "null");
+    put_string(printer, "element", arg->element);
+    put_integer(printer, "parameter", (int64_t)arg->parameter);
+    put_boolean(printer, "strided", arg->strided);
+    put_integer(printer, "max_bytes", arg->max_bytes);
     end(printer, '}');
 }
 
@@ -134,6 +142,12 @@ static void put_kernel(struct printer *printer, const kbake_kernel *kernel) {
     } else {
         put_word(printer, "args", "null");
     }
+    begin(printer, "cluster", '[');
+    for (size_t n = 0; n < kernel->cluster_dimensions; n++)
+        put_integer(printer, NULL, kernel->cluster[n]);
+    end(printer, ']');
+    put_boolean(printer, "sets_cluster", kernel->sets_cluster);
+    put_boolean(printer, "cooperative", kernel->cooperative);
     put_integer(printer, "size", (int64_t)kernel->code_size);
     end(printer, '}');
 }
@@ -142,7 +156,7 @@ static void put_value(struct printer *printer, const kbake_value *value) {
     if (value->type == KBAKE_INTEGER)
         put_integer(printer, value->name, value->integer);
     else if (value->type == KBAKE_BOOLEAN)
-        put_word(printer, value->name, value->integer ? "true" : "false");
+        put_boolean(printer, value->name, value->integer);
     else
         put_string(printer, value->name, value->text);
 }

@@ -61,7 +61,7 @@ def test_both_libraries_define_the_headers_functions_and_nothing_else(prefix):
             set(re.findall(r"^\w+ \w (\w+)", run("nm", table, "--defined-only", prefix / "lib" / name), re.MULTILINE))
             == declared
         )
-    assert "soname: [libkbake.so.0]" in run("readelf", "--dynamic", prefix / "lib/libkbake.so")
+    assert "soname: [libkbake.so.1]" in run("readelf", "--dynamic", prefix / "lib/libkbake.so")
 
 
 def test_the_library_calls_nothing_that_prints_or_ends_the_process(prefix):

@@ -56,7 +56,11 @@ class Contents:
             "solver": plan.solver.to_index(),
             "num_cu": plan.counts,
             "configs": list(configs),
-            "rows": [(r.donor, r.num_cu, r.problem, configs[r.config]) for r in plan.rows if r.config in configs],
+            "rows": [
+                (row.donor, row.num_cu, row.problem, configs[row.config], *filter(None, [row.gpu]))
+                for row in plan.rows
+                if row.config in configs
+            ],
             "variants": [
                 (*variant, objects[job], results[job].symbol(entry)) for variant, (job, entry) in plan.variants.items()
             ],

@@ -53,6 +53,8 @@ class SolverChange(NamedTuple):
     configs: Mapping[str, list[Mapping[str, Value]]]
     problems: Mapping[str, list[Mapping[str, Value]]]
     tuning_rows: Mapping[str, int]
+    tuning_models: Mapping[str, list[str]]
+    """The GPU models that those rows name, by the same kinds."""
     declaration: list[str]
     """The parts of the declaration that differ."""
     objects: list[ObjectChange]
@@ -128,6 +130,7 @@ class _Comparison:
         def sides(figure: Callable[[SolverSummary], T]) -> Sides[T]:
             return Sides(figure(old) if old else None, figure(new) if new else None)
 
+        rows = _by_change(_differences(before.rows, after.rows))
         change = SolverChange(
             solver=name,
             change=Sides(old, new).change,
@@ -138,7 +141,8 @@ class _Comparison:
             sources=_by_change(_differences(_source_hashes(old), _source_hashes(new))),
             configs=_added_and_removed(before.configs, after.configs),
             problems=_added_and_removed(before.problems, after.problems),
-            tuning_rows={kind: len(rows) for kind, rows in _by_change(_differences(before.rows, after.rows)).items()},
+            tuning_rows={kind: len(keys) for kind, keys in rows.items()},
+            tuning_models={kind: sorted({key.gpu for key in keys} - {""}) for kind, keys in rows.items()},
             declaration=list(_differences(before.declaration, after.declaration)) if old and new else [],
             objects=list(_object_changes(before, after)),
         )

@@ -71,6 +71,7 @@ class _Row(NamedTuple):
     num_cu: int | None
     problem: Pattern
     config: int
+    gpu: str = ""
 
 
 class _Variant(NamedTuple):
@@ -209,9 +210,7 @@ class Index:
     def _numbered_rows(self, numbers: list[int]) -> list[Tuned]:
         rows = [self._parts.rows[number] for number in sorted(numbers)]
         configs = self._parts.configs
-        return [
-            Tuned(row.donor, row.num_cu, row.problem, check_config(self.solver, configs[row.config])) for row in rows
-        ]
+        return [Tuned(*row[:3], check_config(self.solver, configs[row.config]), row.gpu) for row in rows]
 
     @lazy_property
     def _neighbours(self) -> list[Neighbours]:
@@ -237,7 +236,7 @@ class Index:
     def _rows(self) -> list[Tuned]:
         with self._damage():
             configs = self.configs
-            return [Tuned(donor, num_cu, problem, configs[n]) for donor, num_cu, problem, n in self._parts.rows]
+            return [Tuned(*row[:3], configs[row.config], row.gpu) for row in self._parts.rows]
 
     @lazy_property
     def _by_pattern(self) -> dict[Pattern, list[int]]:

@@ -63,6 +63,7 @@ class RowKey(NamedTuple):
     donor: str
     num_cu: int | None
     problem: Pairs
+    gpu: str = ""
 
 
 @dataclass(frozen=True)
@@ -166,8 +167,9 @@ def _read_solver(archive: Archive, name: str) -> SolverInventory:
             applies=applies,
             applies_reads=reads([solver.applies], solver.lets),
             rows={
-                RowKey(donor, num_cu, sorted_pairs(solver.known_fields(problem))): sorted_pairs(solver.named(config))
-                for donor, num_cu, problem, config in index.rows()
+                RowKey(row.donor, row.num_cu, fields, row.gpu): sorted_pairs(solver.named(row.config))
+                for row in reversed(index.rows())  # of two with one key, the first is the one that is preferred
+                for fields in [sorted_pairs(solver.known_fields(row.problem))]
             },
             declaration=solver.to_index(),
         )

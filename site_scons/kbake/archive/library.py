@@ -88,19 +88,21 @@ class Library:
         *,
         arch: str | None = None,
         num_cu: int | None = None,
+        gpu: str | None = None,
         problem: Mapping[str, object] | None = None,
         config: Mapping[str, object] | None = None,
         device: object = None,
     ) -> Solution:
         """The best solution for a problem on a device, or the one with the given config.
 
-        `device` names a GPU of this machine, whose target ID and CU count then stand for `arch` and `num_cu`.
+        `device` names a GPU of this machine, whose target ID, CU count and model then stand for `arch`, `num_cu`
+        and `gpu`.
         """
         problem, ordinal = problem or {}, None
         if device is not None:
-            arch, num_cu, ordinal = self._ask_gpu(device, arch, num_cu)
+            arch, num_cu, gpu, ordinal = self._ask_gpu(device, arch, num_cu, gpu)
         try:
-            values = (solver, arch, num_cu, ordinal, *problem.values(), *(config.values() if config else ()))
+            values = (solver, arch, num_cu, gpu, ordinal, *problem.values(), *(config.values() if config else ()))
             # The types are part of the question, because 1, 1.0 and True are equal and only one is an integer here.
             question = (*problem, None if config is None else tuple(config), *values, *map(type, values))
             if (known := self._answers.get(question)) and not self._is_closed:
@@ -112,13 +114,13 @@ class Library:
             return request.best() if config is None else request.with_config(config)
 
         try:
-            solution = self._first(solver, arch, num_cu, problem, answer)
+            solution = self._first(solver, arch, num_cu, gpu, problem, answer)
         except NoKernel:
             if config is None:
-                self._note_miss(solver, arch, num_cu, problem, "none")
+                self._note_miss(solver, arch, num_cu, gpu, problem, "none")
             raise
         if config is None and solution.origin in ("default", "nearest"):
-            self._note_miss(solver, arch, num_cu, problem, solution.origin)
+            self._note_miss(solver, arch, num_cu, gpu, problem, solution.origin)
         if ordinal is not None:
             solution = replace(solution, device=ordinal)
         if question:
@@ -131,6 +133,7 @@ class Library:
         *,
         arch: str | None = None,
         num_cu: int | None = None,
+        gpu: str | None = None,
         problem: Mapping[str, object] | None = None,
         device: object = None,
     ) -> list[Solution]:
@@ -138,7 +141,7 @@ class Library:
         found: list[Solution] = []
         ordinal = None
         if device is not None:
-            arch, num_cu, ordinal = self._ask_gpu(device, arch, num_cu)
+            arch, num_cu, gpu, ordinal = self._ask_gpu(device, arch, num_cu, gpu)
 
         def answer(request: Request) -> None:
             found.extend(request.candidates())
@@ -146,7 +149,7 @@ class Library:
                 raise _NoCandidates
 
         try:
-            self._first(solver, arch, num_cu, problem or {}, answer)
+            self._first(solver, arch, num_cu, gpu, problem or {}, answer)
         except _NoCandidates:
             return []
         return found if ordinal is None else [replace(each, device=ordinal) for each in found]
@@ -163,31 +166,32 @@ class Library:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _ask_gpu(self, device: object, arch: str | None, num_cu: int | None) -> tuple[str, int, int]:
-        """The GPU's target ID, CU count and number. A caller that uses only some of its CUs gives their count."""
+    def _ask_gpu(self, device: object, arch: object, num_cu: int | None, gpu: str | None) -> tuple[str, int, str, int]:
+        """The GPU's target ID, CU count, model and number. The caller's count and model replace its own."""
         if arch is not None:
             raise KbakeError("device= and arch= both say which GPU to select for; give one of them")
-        if not (gpu := self._gpus.get(device if type(device) is int else str(device))):
+        if not (found := self._gpus.get(device if type(device) is int else str(device))):
             from kbake.launch.devices import device_ordinal, find_device  # only launching needs ctypes
 
             ordinal = device_ordinal(device)
-            if not (gpu := self._gpus.get(ordinal)):
-                gpu = find_device({archive.arch.target.vendor for archive in self._archives}, ordinal)
-                self._gpus[gpu.ordinal] = self._gpus[f"cuda:{gpu.ordinal}"] = gpu
-        return gpu.arch, gpu.num_cu if num_cu is None else num_cu, gpu.ordinal
+            if not (found := self._gpus.get(ordinal)):
+                found = find_device({archive.arch.target.vendor for archive in self._archives}, ordinal)
+                self._gpus[found.ordinal] = self._gpus[f"cuda:{found.ordinal}"] = found
+        return found.arch, found.num_cu if num_cu is None else num_cu, found.name if gpu is None else gpu, found.ordinal
 
     def _first(
         self,
         solver: str,
         arch: str | None,
         num_cu: int | None,
+        gpu: str | None,
         problem: Mapping[str, object],
         answer: Callable[[Request], T],
     ) -> T:
         """The answer of the first compatible archive that has one."""
         if self._is_closed:
             raise KbakeError(f"{self._path} has been closed; select before close(), or open it again")
-        _require_text(solver=solver)
+        _require_text(solver=solver, gpu=gpu)
         if num_cu is not None and (not hasattr(num_cu, "__index__") or num_cu < 1):
             raise KbakeError(f"num_cu={brief(num_cu)}: give the device's multiprocessor count, or None")
         device = self._device(arch)
@@ -201,7 +205,7 @@ class Library:
         for archive in sorted(ranks, key=ranks.__getitem__):
             if solver in archive.solvers:
                 try:
-                    return answer(Request(archive, solver, device, num_cu and int(num_cu), problem))
+                    return answer(Request(archive, solver, device, num_cu and int(num_cu), gpu or "", problem))
                 except (NoKernel, NotApplicable) as refusal:
                     refusals.append(refusal)
         if refusals:
@@ -212,7 +216,13 @@ class Library:
         raise NoKernel(f"{self._path} has no solver {brief(solver)} for {device}; {suggest(solver, known)}")
 
     def _note_miss(
-        self, solver: str, arch: str | None, num_cu: int | None, problem: Mapping[str, object], origin: str
+        self,
+        solver: str,
+        arch: str | None,
+        num_cu: int | None,
+        gpu: str | None,
+        problem: Mapping[str, object],
+        origin: str,
     ) -> None:
         """Nothing is noted for a solver that no archive has, or for a problem that does not have its fields."""
         if not (path := self._miss_log):
@@ -224,7 +234,8 @@ class Library:
             with suppress(KbakeError):
                 values = checked_problem(archive.index(solver).solver, problem)
                 count = num_cu and int(num_cu)
-                miss_log.note_miss(path, miss_log.Miss(self.name, solver, str(device), count, origin, values)._asdict())
+                miss = miss_log.Miss(self.name, solver, str(device), count, origin, values)._asdict()
+                miss_log.note_miss(path, miss | {"gpu": gpu} if gpu else miss)
 
     def _device(self, arch: str | None) -> TargetId:
         _require_text(arch=arch)

@@ -45,6 +45,11 @@ def tuning_losses(before: SolverInventory, after: SolverInventory) -> Iterator[s
             lost["is no longer tuned for" if was_own else "no longer borrows tuning for"].append(problem)
         elif was_own and not own_after.covers(problem):
             lost["has only borrowed tuning left for"].append(problem)
+    for gpu in sorted({row.gpu for row in before.rows} - {""}):
+        of_model = _TunedProblems(after, before.fields, borrowed=True, gpu=gpu)
+        for problem in dict.fromkeys(row.problem for row in before.rows if row.gpu == gpu):
+            if any_after.covers(problem) and not of_model.covers(problem):
+                lost[f"has lost the tuning of the {gpu} for"].append(problem)
     for words, (first, *others) in lost.items():
         yield f"{words} {_spelt(first)}" + f" and {len(others):,} more of its {len(problems):,} problems" * bool(others)
 
@@ -52,9 +57,10 @@ def tuning_losses(before: SolverInventory, after: SolverInventory) -> Iterator[s
 class _TunedProblems:
     """The problems of a solver's tuning rows, at any CU count. Only the fields that `shared` names count."""
 
-    def __init__(self, solver: SolverInventory, shared: frozenset[str], *, borrowed: bool) -> None:
+    def __init__(self, solver: SolverInventory, shared: frozenset[str], *, borrowed: bool, gpu: str = "") -> None:
         self._choices = solver.choices
-        self._problems = {_only(row.problem, shared) for row in solver.rows if borrowed or not row.donor}
+        rows = (row for row in solver.rows if (borrowed or not row.donor) and gpu in ("", row.gpu))
+        self._problems = {_only(row.problem, shared) for row in rows}
         self._filled = {frozenset(dict(problem)) for problem in self._problems}
 
     def covers(self, problem: Pairs) -> bool:

@@ -54,6 +54,8 @@ class SolverSummary(NamedTuple):
     """Where MIOpen was asked: the configs that have kernels, by its solver and by origin."""
     triton_configs: Mapping[str, Mapping[str, tuple[str, ...]]] | None = None
     """Where a Triton program was recorded: the configs that have kernels, by function and by origin."""
+    tuned_models: tuple[str, ...] = ()
+    """The GPU models that its rows name."""
 
     def with_configs(self, library: str, configs: Mapping[str, Mapping[str, tuple[str, ...]]]) -> "SolverSummary":
         """It is unchanged for a library that the format has no key for."""
@@ -62,7 +64,9 @@ class SolverSummary(NamedTuple):
 
     def stated(self) -> dict[str, object]:
         """The keys that the manifest has for this solver."""
-        return {name: value for name, value in self._asdict().items() if value or not name.endswith("_configs")}
+        return {
+            name: value for name, value in self._asdict().items() if value or not name.endswith(("_configs", "_models"))
+        }
 
 
 class MemberHash(NamedTuple):

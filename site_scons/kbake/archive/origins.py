@@ -56,9 +56,9 @@ def _rows_in_use(index: Index) -> Iterator[tuple[Tuned, int]]:
     if not index.solver.compiles_num_cu:
         yield from ((row, number) for row in index.rows() for number in finder.serving(row))
         return
-    rivals: dict[tuple[str, Pattern], list[Tuned]] = defaultdict(list)
+    rivals: dict[tuple[str, str, Pattern], list[Tuned]] = defaultdict(list)
     for row in index.rows():
-        rivals[row.donor, row.problem].append(row)
+        rivals[row.donor, row.gpu, row.problem].append(row)
     for rows in rivals.values():
         for count in index.counts:
             # Of the rows for one problem, a CU count takes the nearest that has a kernel for it.

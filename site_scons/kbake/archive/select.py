@@ -1,22 +1,25 @@
 """Selection within one archive."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 
 from kbake.archive.index import StoredObject
 from kbake.archive.reader import Archive, VariantKey
 from kbake.archive.solution import Solution
-from kbake.model.arguments import PairedArg, divisor_fault, size_fault
+from kbake.model.arguments import SCRATCH, SCRATCH_ALIGNMENT, PairedArg, divisor_fault, size_fault
 from kbake.model.domain import Domain
 from kbake.model.elements import element_named
 from kbake.model.errors import KbakeError, NoKernel, NotApplicable, brief, suggest
-from kbake.model.expression import Expression, ExpressionError, Scope, Value
+from kbake.model.expression import Expression, ExpressionError, Scope, Value, spell_values
+from kbake.model.gpu_names import folded_model
 from kbake.model.kernel import Kernel, KernelArgument
 from kbake.model.launch_limits import LaunchLimits
 from kbake.model.object_info import EntryInfo
 from kbake.model.solver import Config, Launch, Solver
+from kbake.model.syntax import INT_RANGE
 from kbake.model.target import TargetId
-from kbake.model.tuning import Tuned, count_distance
+from kbake.model.tuning import Tuned, count_distance, model_distance
 
 
 class Text(str):
@@ -33,6 +36,8 @@ class _SizedLaunch(NamedTuple):
     grid: tuple[int, ...]
     block: tuple[int, ...]
     shared_bytes: int
+    cluster: tuple[int, ...]
+    cooperative: bool
     args: tuple[KernelArgument, ...] | None
 
 
@@ -51,11 +56,13 @@ class Request:
         solver: str,
         device: TargetId,
         num_cu: int | None,
+        gpu: str,
         problem: Mapping[str, object],
     ) -> None:
         self._archive = archive
         self._name = solver
         self._device = device
+        self._gpu = folded_model(gpu)
         self._index = archive.index(solver)
         self._solver = self._index.solver
         arch, counts = archive.arch, self._index.counts
@@ -126,7 +133,8 @@ class Request:
 
     def _unlike_device(self, row: Tuned) -> tuple[int, ...]:
         """Orders rows by where they were tuned. A generic archive prefers the device's own processor to its others."""
-        return (row.donor != self._device.processor, *count_distance(row.num_cu, self._num_cu))
+        is_of_other = row.donor != self._device.processor
+        return (is_of_other, *count_distance(row.num_cu, self._num_cu), model_distance(row.gpu, self._gpu))
 
     def _nearest_configs(self) -> Iterator[Config]:
         tried: set[Config] = set()
@@ -153,10 +161,12 @@ class Request:
         if fault := next(filter(None, map(self._fault, launches)), None):
             self._faults[config] = fault
             return None
-        kernels = []
         for each in launches:
             if each.object.sha256 not in codes:
                 codes[each.object.sha256] = self._archive.kept_code(each.object)
+        workspace_bytes, launches = _with_scratch(solver.workspace.size(scope), launches)
+        kernels = []
+        for each in launches:
             kernels.append(
                 Kernel(
                     code=codes[each.object.sha256],
@@ -167,14 +177,16 @@ class Request:
                     block=each.block or None,
                     shared_bytes=each.shared_bytes,
                     args=each.args,
-                    cluster=each.entry.cluster,
+                    cluster=each.entry.cluster or each.cluster,
+                    sets_cluster=bool(each.cluster and not each.entry.cluster),
+                    cooperative=each.cooperative,
                 )
             )
         return Solution(
             solver=solver.name,
             origin=origin,
             config=solver.named(config),
-            workspace_bytes=solver.workspace.size(scope),
+            workspace_bytes=workspace_bytes,
             arch=str(self._archive.arch.target),
             num_cu=self._num_cu,
             kernels=tuple(kernels),
@@ -188,20 +200,24 @@ class Request:
             object=stored,
             symbol=symbol,
             entry=entry,
-            grid=_sizes(launch.grid, scope),
+            grid=entry.blocks(_sizes(launch.grid, scope)),
             block=_sizes(launch.block, scope) or entry.block,
             shared_bytes=max(launch.shared_bytes.size(scope), entry.shared_bytes),
-            args=None if args is None else tuple([_argument(each, scope, self._solver.elements) for each in args]),
+            cluster=entry.launch_cluster(_sizes(launch.cluster, scope)),
+            cooperative=bool(launch.cooperative.holds(scope) or entry.cooperative),
+            args=None if args is None else tuple([_argument(each, scope, self._solver) for each in args]),
         )
 
     def _fault(self, launch: _SizedLaunch) -> _Fault | None:
         limits = self._limits
         subject = f"kernel {launch.kernel + 1}"
-        if words := limits.resource_fault(launch.shared_bytes, launch.entry) or limits.block_fault(
-            launch.block, launch.entry
+        if words := (
+            limits.resource_fault(launch.shared_bytes, launch.entry)
+            or limits.cluster_fault(launch.cluster, launch.entry)
+            or limits.block_fault(launch.block, launch.entry)
         ):
             return _Fault(f"{subject} {words}", False)
-        if words := limits.grid_fault(launch.grid, launch.block, launch.entry):
+        if words := limits.grid_fault(launch.grid, launch.block, launch.cluster, launch.entry):
             return _Fault(f"{subject} {words}", True)
         for arg in launch.args or ():
             if arg.value is not None:
@@ -223,16 +239,33 @@ def checked_problem(solver: Solver, problem: Mapping[str, object]) -> dict[str, 
     return _checked(f"{solver.name}: problem field", solver.problem, problem)
 
 
-def _argument(paired: PairedArg, scope: Scope, elements: Mapping[str, Expression]) -> KernelArgument:
+def _with_scratch(declared_bytes: int, launches: list[_SizedLaunch]) -> tuple[int, list[_SizedLaunch]]:
+    """Adds to the workspace the scratch memory that a compiler asked for. The kernels run in turn, so they share it."""
+    if not any(each.entry.global_scratch for each in launches):
+        return declared_bytes, launches
+    start = -(-declared_bytes // SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT
+    if (end := start + max(each.entry.global_scratch * prod(each.grid) for each in launches)) not in INT_RANGE:
+        raise ExpressionError("the workspace with the kernels' scratch memory does not fit in 64 bits")
+
+    def placed(arg: KernelArgument) -> KernelArgument:
+        return arg._replace(value=start) if arg.source == SCRATCH else arg
+
+    return end, [each._replace(args=each.args and tuple(map(placed, each.args))) for each in launches]
+
+
+def _argument(paired: PairedArg, scope: Scope, solver: Solver) -> KernelArgument:
     declared, slot, number = paired.declared, paired.slot, None
     if declared.expression:
         if not isinstance(value := declared.expression.value(scope), int):
             raise ExpressionError(f"{brief(declared.text)} gives {brief(value)}; an argument is an integer")
         number = int(value)
-    divisor, element = max(slot.divisor, 1), slot.element
-    if declared.source == "caller" and declared.text in elements:
-        element = element_named(str(elements[declared.text].value(scope)))
-    return KernelArgument(declared.text, declared.source, paired.type, slot.offset, slot.size, divisor, number, element)
+    elif declared.source == SCRATCH:
+        number = 0
+    name, source, element, is_callers = declared.text, declared.source, slot.element, declared.source == "caller"
+    if is_callers and (stated := solver.elements.get(name)):
+        element = element_named(spell_values([stated], [stated.value(scope)])[0])
+    place, strided = (slot.offset, slot.size, max(slot.divisor, 1)), is_callers and name in solver.strided
+    return KernelArgument(name, source, paired.type, *place, number, element, paired.number, strided, slot.max_bytes)
 
 
 def _sizes(expressions: Sequence[Expression], scope: Scope) -> tuple[int, ...]:

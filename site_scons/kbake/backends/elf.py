@@ -68,7 +68,7 @@ def _read(code: bytes) -> CodeObject:
     kernels = {entry: _entry_info(described.get(f"{entry}.kd", {})) for entry in sorted(entries)}
     processor = next((name for name, facts in PROCESSORS.items() if facts[0] == flags & 0xFF), None)
     named = metadata.get("amdhsa.target", f"processor {flags & 0xFF:#x}").partition(":")[0]
-    named = re.sub(r"^amdgcn-amd-amdhsa-(unknown)?-", "", named)  # since clang 23, the empty environment has a name
+    named = re.sub(r"^amdg[^-]+-amd-amdhsa-[^-]*-", "", named)  # the triple can be `amdgpu11.70-amd-amdhsa-unknown`
     features = {name: _SETTINGS[flags >> shift & 3] for name, shift in _FEATURE_BITS.items()}
     return CodeObject(TargetId(processor or named, **features), abi_version + 2, ObjectInfo(kernels))
 

@@ -1,5 +1,7 @@
 """Checks a compiled object against its target, whichever back end made it."""
 
+import re
+
 from kbake.backends.cubin import read_cubin
 from kbake.backends.elf import CodeObject, read_object
 from kbake.model.errors import KbakeError
@@ -8,6 +10,8 @@ from kbake.model.target import TargetId
 
 _ELF_MACHINE = slice(18, 20)
 _EM_CUDA = (190).to_bytes(2, "little")
+_EM_AMDGPU = (224).to_bytes(2, "little")
+_PTX_HEADER_BYTES = 8192
 
 
 def check_object(code: bytes, arch: TargetId, version: int | None = None, *, exact: bool = True) -> ObjectInfo:
@@ -43,6 +47,12 @@ def read_any(code: bytes) -> CodeObject:
 
 def check_prebuilt(code: bytes, arch: TargetId, newest_version: int = 0) -> ObjectInfo:
     """Nobody chose its target for this build, so it need only run on every device that the arch serves."""
+    if re.search(rb"(?m)^\s*\.target\s+sm_", code[:_PTX_HEADER_BYTES]):
+        raise KbakeError(
+            "the file is PTX, which a driver would compile at run time; give the cubin that ptxas makes of it"
+        )
+    if arch.capability and code[_ELF_MACHINE] != _EM_AMDGPU:
+        read_cubin(code)  # so that a file that is neither vendor's is refused as no cubin
     target, version, info = read_any(code)
     if 0 < version < 4:
         raise KbakeError(f"the object has version {version}, which cannot state a target ID; use 4 or later")

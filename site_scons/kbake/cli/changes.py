@@ -61,7 +61,9 @@ def _solver_lines(arch: str, solver: SolverChange) -> Iterator[ChangeLine]:
     yield from (line(change, "source", path) for change, paths in solver.sources.items() for path in paths)
     if solver.declaration:
         yield line("changed", "declaration", ", ".join(solver.declaration))
-    yield from (line(change, "tuning", counted(count, "row")) for change, count in solver.tuning_rows.items() if count)
+    for change, count in solver.tuning_rows.items():
+        if count:
+            yield line(change, "tuning", counted(count, "row"), ", ".join(solver.tuning_models[change]))
     for kind, by_change in (("config", solver.configs), ("problem", solver.problems)):
         yield from (line(change, kind, pairs(each)) for change, found in by_change.items() for each in found)
     for each in solver.objects:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from kbake.declare.document import Field
 from kbake.declare.names import Names
+from kbake.declare.structures import flattened, lay_out
 from kbake.model.arguments import WORKSPACE, DeclaredArg
 from kbake.model.domain import Domain
 from kbake.model.elements import ELEMENT_BYTES, element_named
@@ -32,7 +33,7 @@ class Arguments:
         """`parameters` tells which are pointers, where the kernel's language has them declared by name."""
         field = kernel["args"]
         if isinstance(field.data, list):
-            return tuple(self._item("", item.text(), item) for item in field)
+            return tuple(arg for item in field for arg in self._listed(item))
         if parameters is not None:
             return self._by_name(kernel, parameters)
         if field:
@@ -45,6 +46,22 @@ class Arguments:
         for name, place in self._places.items():
             if name not in self._used:
                 self._names.refuse(place.keys, f"no kernel takes {name!r}; add it to a kernel's `args`, or remove it")
+
+    def strided(self) -> tuple[str, ...]:
+        """It must be called after every kernel is read, since a kernel can add to the arguments."""
+        pointers = [name for name, stated in self.types.items() if stated in ("", "pointer")]
+        for item in (field := self._names.document.top["strided"]):
+            if item.text() not in pointers:
+                remedy = suggest(item.text(), pointers)
+                self._names.refuse(item.keys, f"{brief(item.text())} is no pointer that the caller supplies; {remedy}")
+        return tuple(dict.fromkeys(field.texts()))
+
+    def _listed(self, item: Field) -> list[DeclaredArg]:
+        if not item["struct"]:
+            return [self._item("", item.text(), item)]
+        return [
+            self._item("", value.text(), value)._replace(member=member) for value, member in lay_out(item["struct"])
+        ]
 
     def _add(self, name: str, stated: str, item: Field) -> None:
         if name in _LAUNCH_KEYWORDS:
@@ -69,7 +86,7 @@ class Arguments:
 
     def _by_name(self, kernel: Field, parameters: Mapping[str, bool]) -> tuple[DeclaredArg, ...]:
         """A parameter that `args` leaves out stands for its own name."""
-        given = kernel["args"].pairs()
+        given = flattened(kernel["args"])
         for name in given:
             if name not in parameters:
                 self._names.refuse(

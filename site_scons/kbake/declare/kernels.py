@@ -92,6 +92,7 @@ def load_kernel(
     if names.compiler_chooses and flags != untuned and not tuned:
         # The compiler's own config has other flags, so its key must differ even where the values are the same.
         tuned = {each.text: each for each in flags.expressions}
+    is_cooperative = bool(not field["cooperative"] and language and language.syncs_grid and language.syncs_grid(kernel))
     launch = Launch(
         names.guarded(field["when"].value(True), field["when"].keys),
         tuple(variant.values()),
@@ -100,6 +101,8 @@ def load_kernel(
         sizes("block"),
         names.guarded(field["shared_bytes"].value(0), field["shared_bytes"].keys),
         arguments.read_args(field, parameters),
+        sizes("cluster"),
+        names.guarded(field["cooperative"].value(is_cooperative), field["cooperative"].keys),
     )
     includes, place = field["include"].texts(), field["source"].place
     texts = (kernel.sources, entry, named, includes, flags, untuned, details, place, generator, kdb_key)

@@ -41,6 +41,10 @@ class Language(NamedTuple):
     """Whether it needs none of the usual compilers, so that `arch=all` asks its own if no other kernel does."""
     is_python: bool = False
     """Whether its defines are Python's values, which keep their types, and its sources can ask about the GPU."""
+    syncs_grid: Callable[[KernelText], bool] | None = None
+    """Tells from the source whether a kernel waits for its whole grid, and so needs a cooperative launch."""
+    outline: str = ""
+    """Names the function, as `module:function`, that finds a source's kernels for `kbake init`."""
 
     def spell_define(self, value: str | bool) -> str:
         return str(int(value) if isinstance(value, bool) and not self.is_python else value)

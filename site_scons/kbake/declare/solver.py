@@ -77,6 +77,7 @@ def _read_solver(
         _nearest(top["nearest"], problem, names) if top["nearest"] else None,
         arguments.types,
         arguments.elements,
+        arguments.strided(),
     )
     mistakes.check()
     return solver, tuple(source for _, source in kernels)
@@ -99,7 +100,8 @@ def _nearest(field: Field, problem: Sequence[Domain], names: Names) -> Nearest:
     for item in field["fields"]:
         if (name := item.text()) not in numeric:
             names.refuse(item.keys, f"{brief(name)} is no integer field; {suggest(name, numeric)}")
-    return Nearest(tuple(dict.fromkeys(field["fields"].texts())), field["distance"].text("euclidean"))
+    fields = tuple(dict.fromkeys(field["fields"].texts()))
+    return Nearest(fields, field["distance"].text("euclidean"), field["ties"].text())
 
 
 def _defaults(field: Field, params: Sequence[Domain], names: Names) -> tuple[Rule, ...]:

@@ -8,12 +8,16 @@ from functools import cache
 
 import kbake
 from kbake.declare.cells import ColumnReader, Commas, has_comma, write_cell
+from kbake.declare.profiles import load_profiles
 from kbake.declare.sheet import Sheet
-from kbake.declare.tables import UNPROFILED
+from kbake.declare.tables import GPU, UNPROFILED
 from kbake.importers import solver_yaml
 from kbake.importers.draft import INSTANCES, Draft, TunedDevice
 from kbake.importers.result import ImportResult
+from kbake.model.domain import spell_cell
 from kbake.model.errors import KbakeError, Mistakes
+from kbake.model.gpu_names import folded_model, same_model
+from kbake.model.target import TargetId
 from kbake.store.atomic import WriteError, write_file
 from kbake.store.hashes import FileHashes
 from kbake.store.snapshot import RecordingFiles, Snapshot
@@ -32,8 +36,18 @@ class Destination:
         self._pending: dict[str, bytes] = {}
         self._conflicts = Mistakes()
         projects = (os.path.dirname(kbake.__file__), os.path.dirname(os.path.abspath(folder)))
-        profiles = [name for each in projects for name in self._files.names(os.path.join(each, "arch_profiles"))]
-        self._profiled = {name.rpartition(".")[0].lower() for name in profiles}
+        self.profiles = load_profiles(self._files, [os.path.join(each, "arch_profiles") for each in projects])
+
+    def device_named(self, name: str, arch: TargetId | None, num_cu: int | None) -> TunedDevice | None:
+        """The device of that model, by the profiles. `arch` and `num_cu` come before what those say."""
+        known = [
+            (TargetId(processor), count)
+            for processor, profile in self.profiles.items()
+            for model, count in (profile.models or {}).items()
+            if same_model(model, name)
+        ]
+        own_arch, own_count = min(known, default=(None, None))  # sm_90, whose rows sm_90a borrows
+        return (chosen := arch or own_arch) and TunedDevice(chosen, num_cu or own_count, folded_model(name))
 
     def existing(self, solver: str) -> solver_yaml.ExistingSolver | None:
         path = self._path(solver, "solver.yaml")
@@ -44,7 +58,7 @@ class Destination:
         lacking = {name: self._prepare(name, draft, result.notes) for name, draft in sorted(result.drafts.items())}
         self._conflicts.check()
         processors = {device.arch.processor for draft in result.drafts.values() for device in draft.rows}
-        for processor in sorted(processors - self._profiled):
+        for processor in sorted(processors - self.profiles.keys()):
             result.notes.append(
                 f"{processor} has no profile, so its rows are in {_UNPROFILED_FOLDER}/, which a build does not read; "
                 f"add arch_profiles/{processor}.yaml and move them up, or import them with --arch"
@@ -57,7 +71,7 @@ class Destination:
         if draft.instances:
             self._add_instances(self._path(name, INSTANCES), draft)
         for device in draft.rows:
-            folder = "tuning" if device.arch.processor in self._profiled else _UNPROFILED_FOLDER
+            folder = "tuning" if device.arch.processor in self.profiles else _UNPROFILED_FOLDER
             self._add(
                 self._path(name, f"{folder}/{device.stem}.csv"),
                 _tuning(draft, device),
@@ -152,7 +166,10 @@ def _instances(instances: dict[str, dict[str, str]]) -> bytes:
 
 def _tuning(draft: Draft, device: TunedDevice) -> bytes:
     rows, times, lead = draft.rows[device], draft.times.get(device, {}), (str(device.arch), device.num_cu)
-    header = ["arch", "num_cu", *draft.problem, *draft.params, "time_ms"]
+    header = ["arch", "num_cu", *[GPU] * bool(device.gpu), *draft.problem, *draft.params, "time_ms"]
     # A cell that means any cannot be compared with a number.
     problems = sorted(rows, key=repr) if any(None in problem for problem in rows) else sorted(rows)
+    if device.gpu:  # such rows hold text of the user's own
+        spelt = ((*lead, *map(spell_cell, (device.gpu, *each, *rows[each])), times.get(each)) for each in problems)
+        return _csv(header, spelt)
     return _csv(header, ((*lead, *problem, *rows[problem], times.get(problem)) for problem in problems))

@@ -1,5 +1,6 @@
 """A solver that an import has read, but not yet written."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,14 +18,24 @@ class TunedDevice(NamedTuple):
 
     arch: TargetId
     num_cu: int | None
+    gpu: str = ""
+    """The model's folded name, if the file tells it."""
 
     def __str__(self) -> str:
-        return f"{self.arch}, " + (f"{self.num_cu} CUs" if self.num_cu else "any CU count")
+        return (
+            f"{self.arch}, "
+            + (f"{self.num_cu} CUs" if self.num_cu else "any CU count")
+            + f", {self.gpu}" * bool(self.gpu)
+        )
 
     @property
     def stem(self) -> str:
         """The name of its tuning file, without the suffix."""
-        return self.arch.slug + (f"_{self.num_cu}" if self.num_cu else "")
+        return (
+            self.arch.slug
+            + (f"_{self.num_cu}" if self.num_cu else "")
+            + re.sub("[^a-z0-9]+", "_", f" {self.gpu}".lower())[:100].rstrip("_")
+        )
 
 
 def parse_num_cu(text: object, place: str) -> int:
@@ -48,7 +59,9 @@ class Draft:
     problem: dict[str, str]
     """Each field, with its type."""
     instances: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Each value of the parameter `instance`, with its cells. A solver without any has no parameters."""
+    """Each value of the parameter `instance`, with its cells."""
+    own_params: dict[str, object] = field(default_factory=dict)
+    """The parameters of a solver without instances, each with its type or its values."""
     has_split_k: bool = False
     valid: list[str] = field(default_factory=list)
     workspace: str = ""
@@ -63,5 +76,5 @@ class Draft:
     @property
     def params(self) -> list[str]:
         if not self.instances:
-            return []
+            return list(self.own_params)
         return ["instance", "split_k"] if self.has_split_k else ["instance"]

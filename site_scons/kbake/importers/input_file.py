@@ -1,14 +1,16 @@
 """A file to import: plain or bzip2, text or SQLite. It is only ever read."""
 
 import bz2
+import json
 import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from kbake.model.errors import KbakeError
 from kbake.model.files import decode_text, refuse_empty_or_lfs_pointer
@@ -80,6 +82,20 @@ class InputFile:
 
     def _damaged(self, cause: object) -> KbakeError:
         return KbakeError(f"{self.path}: the file is cut short or damaged ({cause}); get it again")
+
+
+def parse_json(path: str, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise KbakeError(f"{path}: this is not whole JSON ({error}); get the file again") from None
+
+
+def files_in(paths: Iterable[str], suffixes: tuple[str, ...]) -> Iterator[str]:
+    """Each of the paths, and in place of a folder the files below it that have such a suffix."""
+    for path in paths:
+        found = (str(each) for each in sorted(Path(path).rglob("*")) if each.name.lower().endswith(suffixes))
+        yield from found if os.path.isdir(path) else [path]
 
 
 @contextmanager

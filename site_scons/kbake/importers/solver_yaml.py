@@ -80,7 +80,11 @@ def new_text(draft: Draft) -> str:
     text = _dump(_content(draft))
     if "default" in lacking_keys(draft, None):
         uses = Counter(config for rows in draft.rows.values() for config in rows.values())
-        config = min(uses, key=lambda config: (-uses[config], config), default=draft.suggested_default)
+        config = min(
+            uses,
+            key=lambda config: (-uses[config], [(type(each) is str, each) for each in config]),
+            default=draft.suggested_default,
+        )
         which = "The commonest config is" if uses else "The config that asserts least is"
         text += f"# To do: give a default that is valid for untuned problems. {which}\n"
         text += "# " + _dump({"default": dict(zip(draft.params, config, strict=True))})
@@ -92,10 +96,12 @@ def _content(draft: Draft) -> dict[str, object]:
     content: dict[str, object] = {
         "description": draft.description,
         "problem": draft.problem,
-        "params": {name: _TABLE if name == "instance" else "int" for name in draft.params},
+        "params": draft.own_params or {name: _TABLE if name == "instance" else "int" for name in draft.params},
         "valid": draft.valid,
         "workspace": draft.workspace,
-        "nearest": nearest and {"fields": list(nearest.fields), "distance": nearest.distance},
+        "nearest": nearest
+        and {"fields": list(nearest.fields), "distance": nearest.distance}
+        | ({"ties": nearest.ties} if nearest.ties else {}),
         "default": _default(draft),
     }
     return {key: value for key, value in content.items() if value}

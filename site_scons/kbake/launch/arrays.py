@@ -8,19 +8,19 @@ import sys
 from collections.abc import Callable, Hashable
 from ctypes import c_void_p
 from functools import lru_cache, partial
-from math import prod
 from numbers import Integral
 from typing import Any
 
+from kbake.launch import dlpack
 from kbake.launch.devices import open_driver
-from kbake.launch.streams import cupy_stream, stream_handle, torch_stream
+from kbake.launch.layout import Layout
+from kbake.launch.streams import LEGACY_STREAM, cupy_stream, stream_handle, torch_stream
 from kbake.launch.workspaces import Lent
 from kbake.model.elements import ELEMENT_BYTES
 from kbake.model.errors import KbakeError, brief
 
-_LEGACY_STREAM = 1  # the array interface's name for the default stream
 _ON_HOST = "is in the host's memory; copy it to the GPU"
-_NOT_CONTIGUOUS = "is not contiguous; give a contiguous copy, or its address if the kernel knows its strides"
+_NOT_CONTIGUOUS = "is not contiguous; give a contiguous copy, or list it in `strided` if the kernel knows its strides"
 
 
 class Address:
@@ -29,7 +29,7 @@ class Address:
     is_foreign = False
     """Whether its framework is unknown. Then only the driver can tell its device, and each value has its own stream."""
 
-    def locate(self, value: Any) -> tuple[int, int | None]:
+    def locate(self, value: Any, strided: bool) -> tuple[int, int | None]:
         """The address, and the number of its device if the value tells it."""
         address = int((value.value if isinstance(value, c_void_p) else value) or 0)
         if not 0 <= address < 1 << 64:
@@ -41,8 +41,15 @@ class Address:
         return None
 
     def size(self, value: Any) -> int | None:
-        """The array's size in bytes."""
+        """The bytes from the array's lowest element to the end of its highest."""
         return None
+
+    def named_stream(self, value: Any) -> int | None:
+        """The stream that may still be writing to a foreign array, if it names one."""
+        return None
+
+    def make_ready(self, value: Any, stream: int) -> None:
+        """Makes the stream wait for whatever writes to a foreign array that names no stream."""
 
     def current_stream(self, ordinal: int) -> int | None:
         """The current stream of the framework, for this thread and the device."""
@@ -54,11 +61,11 @@ class Address:
 
 
 class _TorchTensor(Address):
-    def locate(self, value: Any) -> tuple[int, int | None]:
+    def locate(self, value: Any, strided: bool) -> tuple[int, int | None]:
         if not value.is_cuda:
             raise KbakeError(_ON_HOST)
         try:
-            if value.is_contiguous():
+            if value.is_contiguous() or strided:
                 return value.data_ptr(), value.get_device()
         except RuntimeError:  # a sparse tensor has no single buffer
             pass
@@ -68,7 +75,10 @@ class _TorchTensor(Address):
         return value.dtype
 
     def size(self, value: Any) -> int:
-        return int(value.numel() * value.element_size())
+        item_bytes = int(value.element_size())
+        if value.is_contiguous():
+            return int(value.numel()) * item_bytes
+        return Layout(value.shape, [stride * item_bytes for stride in value.stride()], item_bytes).span
 
     def allocate(self, size: int, ordinal: int, stream: int) -> Lent:
         cuda = sys.modules["torch"].cuda
@@ -82,8 +92,8 @@ class _TorchTensor(Address):
 class _CupyArray(Address):
     """These have the array interface too, but it is slow to make, and names no device."""
 
-    def locate(self, value: Any) -> tuple[int, int | None]:
-        if not value.flags.c_contiguous:
+    def locate(self, value: Any, strided: bool) -> tuple[int, int | None]:
+        if not (value.flags.c_contiguous or strided):
             raise KbakeError(_NOT_CONTIGUOUS)
         return value.data.ptr, value.data.device_id if value.size else None
 
@@ -91,7 +101,9 @@ class _CupyArray(Address):
         return value.dtype
 
     def size(self, value: Any) -> int:
-        return int(value.nbytes)
+        return (
+            int(value.nbytes) if value.flags.c_contiguous else Layout(value.shape, value.strides, value.itemsize).span
+        )
 
     def allocate(self, size: int, ordinal: int, stream: int) -> Lent | None:
         """CuPy's pool knows only the current stream, and nothing of a graph's needs."""
@@ -110,7 +122,7 @@ class _ArrayInterface(Address):
 
     is_foreign = True
 
-    def locate(self, value: Any) -> tuple[int, int | None]:
+    def locate(self, value: Any, strided: bool) -> tuple[int, int | None]:
         try:
             interface = value.__cuda_array_interface__
         except (AttributeError, RuntimeError, TypeError):  # JAX and others raise these for an array on the host
@@ -118,11 +130,11 @@ class _ArrayInterface(Address):
                 raise KbakeError(f"(a {type(value).__name__}) {_ON_HOST}") from None
             raise KbakeError(f"is {brief(value)}; give an array on the GPU, or an address") from None
         try:
-            (address, _), is_contiguous = interface["data"], _is_contiguous(interface)
-            located = super().locate(address)
+            (address, _), is_contiguous = interface["data"], _layout(interface).is_contiguous
+            located = super().locate(address, strided)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise KbakeError(f"has a faulty __cuda_array_interface__: {brief(interface)}") from None
-        if not is_contiguous:
+        if not (is_contiguous or strided):
             raise KbakeError(_NOT_CONTIGUOUS)
         return located
 
@@ -130,14 +142,33 @@ class _ArrayInterface(Address):
         return str(value.__cuda_array_interface__.get("typestr"))
 
     def size(self, value: Any) -> int:
-        interface = value.__cuda_array_interface__
-        return int(prod(interface["shape"])) * _item_bytes(interface)
+        return _layout(value.__cuda_array_interface__).span
+
+    def named_stream(self, value: Any) -> int | None:
+        stream = value.__cuda_array_interface__.get("stream")
+        return None if stream is None else 0 if stream == LEGACY_STREAM else stream_handle(stream)
 
 
-def interface_stream(value: Any) -> int | None:
-    """The stream that may still be writing to an array that has the interface, if it names one."""
-    stream = value.__cuda_array_interface__.get("stream")
-    return None if stream is None else 0 if stream == _LEGACY_STREAM else stream_handle(stream)
+class _Dlpack(Address):
+    """Anything with `__dlpack__` that is none of the other kinds."""
+
+    is_foreign = True
+
+    def locate(self, value: Any, strided: bool) -> tuple[int, int | None]:
+        if not (array := dlpack.describe(value)):
+            raise KbakeError(f"(a {type(value).__name__}) {_ON_HOST}")
+        if not (array.layout.is_contiguous or strided):
+            raise KbakeError(_NOT_CONTIGUOUS)
+        return array.address, None
+
+    def dtype(self, value: Any) -> Hashable:
+        return (array := dlpack.describe(value)) and array.dtype
+
+    def size(self, value: Any) -> int | None:
+        return array.layout.span if (array := dlpack.describe(value)) else None
+
+    def make_ready(self, value: Any, stream: int) -> None:
+        dlpack.make_ready(value, stream)
 
 
 def _kind_of(value_type: type) -> Address:
@@ -146,7 +177,8 @@ def _kind_of(value_type: type) -> Address:
     for module, name, kind in (("torch", "Tensor", _TorchTensor), ("cupy", "ndarray", _CupyArray)):
         if issubclass(value_type, getattr(sys.modules.get(module), name, ())):
             return kind()
-    return _ArrayInterface()
+    only_dlpack = hasattr(value_type, "__dlpack__") and not hasattr(value_type, "__cuda_array_interface__")
+    return _Dlpack() if only_dlpack else _ArrayInterface()
 
 
 kind_of: Callable[[type], Address] = lru_cache(maxsize=64)(_kind_of)
@@ -169,16 +201,5 @@ def element_fault(dtype: Hashable, element: str) -> str | None:
     return f"has elements of {spelt}, and the kernel takes {element}; convert it, or give its address"
 
 
-def _item_bytes(interface: Any) -> int:
-    return int(interface["typestr"][2:].partition("[")[0])
-
-
-def _is_contiguous(interface: Any) -> bool:
-    if not (strides := interface.get("strides")) or 0 in interface["shape"]:
-        return True
-    expected = _item_bytes(interface)
-    for length, stride in zip(reversed(interface["shape"]), reversed(strides), strict=True):
-        if length != 1 and stride != expected:
-            return False
-        expected *= length
-    return True
+def _layout(interface: Any) -> Layout:
+    return Layout(interface["shape"], interface.get("strides"), int(interface["typestr"][2:].partition("[")[0]))

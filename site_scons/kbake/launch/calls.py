@@ -2,26 +2,25 @@
 
 import struct
 from collections.abc import Sequence
-from ctypes import addressof, c_void_p, create_string_buffer
-from itertools import accumulate
+from ctypes import Array, addressof, c_char, c_void_p, create_string_buffer
+from itertools import accumulate, groupby
 
-from kbake.launch.driver import Driver
+from kbake.launch.driver import Driver, LaunchCall
 from kbake.launch.scalars import integer_bytes
 from kbake.model.kernel import Kernel, KernelArgument
-from kbake.model.object_info import in_three_dimensions
 
 _ALIGNMENT = 8
 
 
 def supplied(arg: KernelArgument) -> KernelArgument:
     """An argument without its place. Kernels whose arguments agree in this share one value."""
-    return arg._replace(offset=0)
+    return arg._replace(offset=0, parameter=0)
 
 
 class Calls:
     """The driver copies the arguments during a call, so these can be used again at once, but by one thread at a time.
 
-    It is given the address of each argument, and lays them out itself. HIP then adds AMD's hidden arguments too.
+    It is given the address of each parameter, and lays them out itself. HIP then adds AMD's hidden arguments too.
     """
 
     def __init__(
@@ -29,25 +28,45 @@ class Calls:
     ) -> None:
         """`inputs` are the distinct arguments that are no expressions, in the order in which `layout` packs them."""
         self._driver = driver
-        sizes = [-(-arg.size // _ALIGNMENT) * _ALIGNMENT for arg in inputs]
+        sizes = [_aligned(arg.size) for arg in inputs]
         formats = ["Q" if arg.type == "pointer" else f"{size}s" for arg, size in zip(inputs, sizes, strict=True)]
         self.layout = struct.Struct("<" + "".join(formats))
-        constants = [arg for kernel in kernels for arg in kernel.args or () if arg.value is not None]
-        fixed = b"".join([integer_bytes(arg.value or 0, _ALIGNMENT) for arg in constants])
-        self.values = create_string_buffer(bytes(self.layout.size) + fixed)
-        starts = accumulate([*sizes, *[_ALIGNMENT] * len(constants)], initial=addressof(self.values))
-        places = dict(zip([*inputs, *map(supplied, constants)], starts, strict=False))
+        self.values = create_string_buffer(self.layout.size)
+        self._starts = dict(zip(inputs, accumulate(sizes, initial=0), strict=False))
+        self._buffers: list[Array[c_char]] = []
+        self._copies: list[tuple[memoryview, memoryview]] = []
+        """Each member of a structure that is an input, and that input in `values`."""
         self.stream = c_void_p()
-        self._launches: list[tuple[object, ...]] = []
-        """The arguments of cuLaunchKernel or hipModuleLaunchKernel, for each kernel that has any work."""
+        self._launches: list[LaunchCall] = []
         for kernel, function in zip(kernels, functions, strict=True):
-            addresses = [places[supplied(arg)] for arg in kernel.args or ()]
-            grid, block = in_three_dimensions(kernel.grid or ()), in_three_dimensions(kernel.block or ())
-            parameters = (c_void_p * len(addresses))(*addresses)
-            if 0 not in grid:
-                self._launches.append((function, *grid, *block, kernel.shared_bytes, self.stream, parameters, None))
+            by_parameter = groupby(kernel.args or (), lambda arg: arg.parameter)
+            addresses = [self._address(list(members)) for _, members in by_parameter]
+            if 0 not in (kernel.grid or ()):
+                parameters = (c_void_p * len(addresses))(*addresses)
+                self._launches.append(driver.launch_call(kernel, function, self.stream, parameters))
 
     def run(self) -> None:
-        for launch in self._launches:
-            if status := self._driver.launch_kernel(*launch):
-                raise self._driver.error("LaunchKernel", status)
+        for member, value in self._copies:
+            member[:] = value
+        for name, launch, arguments in self._launches:
+            if status := launch(*arguments):
+                raise self._driver.error(name, status)
+
+    def _address(self, members: Sequence[KernelArgument]) -> int:
+        """Where a parameter's value will lie. A structure has several members, and any other parameter one."""
+        first, last = members[0], members[-1]
+        if first is last and first.source != "expression":
+            return addressof(self.values) + self._starts[supplied(first)]
+        self._buffers.append(buffer := create_string_buffer(_aligned(last.offset + last.size - first.offset)))
+        for member in members:
+            place = memoryview(buffer).cast("B")[member.offset - first.offset :][: member.size]
+            if member.source == "expression":
+                place[:] = integer_bytes(member.value or 0, member.size)
+            else:
+                value = memoryview(self.values).cast("B")[self._starts[supplied(member)] :][: member.size]
+                self._copies.append((place, value))
+        return addressof(buffer)
+
+
+def _aligned(size: int) -> int:
+    return size + -size % _ALIGNMENT

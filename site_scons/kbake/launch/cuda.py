@@ -1,14 +1,20 @@
 """NVIDIA's driver. Everything happens in a device's primary context, which is the one that PyTorch and CuPy use."""
 
-from ctypes import CDLL, byref, c_char_p, c_void_p
+import struct
+from ctypes import CDLL, addressof, byref, c_char_p, c_void_p, create_string_buffer
 from types import MappingProxyType
 
-from kbake.launch.driver import Driver, DriverError
+from kbake.launch.driver import Driver, DriverError, LaunchCall
+from kbake.model.kernel import Kernel
+from kbake.model.object_info import in_three_dimensions
 
 # CUdevice_attribute and CUfunction_attribute.
 _MAJOR, _MINOR, _MOST_SHARED_BYTES = 75, 76, 97
 _STATIC_SHARED_BYTES, _MOST_DYNAMIC_SHARED_BYTES = 1, 8
 _SHARED_BYTES_WITHOUT_ASKING = 48 << 10
+# CUlaunchConfig, CUlaunchAttribute, and two values of CUlaunchAttributeID.
+_LAUNCH_CONFIG, _LAUNCH_ATTRIBUTE = struct.Struct("7I2PI4x"), struct.Struct("I4x3I52x")
+_COOPERATIVE, _CLUSTER = 2, 4
 _IN_SECOND_VERSION = (
     *("CtxPushCurrent", "CtxPopCurrent", "EventDestroy"),
     *("MemAlloc", "MemFree", "MemsetD8", "MemcpyHtoD", "MemcpyDtoH"),
@@ -32,6 +38,10 @@ class CudaDriver(Driver):
     def target_id(self, ordinal: int) -> str:
         return "sm_" + "".join(str(self.integer("DeviceGetAttribute", each, ordinal)) for each in (_MAJOR, _MINOR))
 
+    def device_name(self, ordinal: int) -> str:
+        self.call("DeviceGetName", name := create_string_buffer(256), len(name), ordinal)
+        return name.value.decode(errors="replace")
+
     def current_device(self) -> int:
         return self.integer("CtxGetDevice") if self.handle("CtxGetCurrent") else 0
 
@@ -53,6 +63,20 @@ class CudaDriver(Driver):
         if static_bytes + dynamic_bytes > _SHARED_BYTES_WITHOUT_ASKING:
             most = self.integer("DeviceGetAttribute", _MOST_SHARED_BYTES, ordinal)
             self.call("FuncSetAttribute", function, _MOST_DYNAMIC_SHARED_BYTES, most - static_bytes)
+
+    def launch_call(self, kernel: Kernel, function: c_void_p, stream: c_void_p, parameters: object) -> LaunchCall:
+        if not kernel.sets_cluster:
+            return super().launch_call(kernel, function, stream, parameters)
+        listed = [(_CLUSTER, *kernel.cluster), *[(_COOPERATIVE, 1, 0, 0)] * kernel.cooperative]
+        attributes = create_string_buffer(b"".join([_LAUNCH_ATTRIBUTE.pack(*each) for each in listed]))
+        sizes = (*in_three_dimensions(kernel.grid or ()), *in_three_dimensions(kernel.block or ()), kernel.shared_bytes)
+        launch_with_config = self._function("LaunchKernelEx")
+
+        def launch() -> int:
+            config = _LAUNCH_CONFIG.pack(*sizes, stream.value or 0, addressof(attributes), len(listed))
+            return launch_with_config(config, function, parameters, None)
+
+        return "LaunchKernelEx", launch, ()
 
     def _error_name(self, status: int) -> bytes | None:
         self._library.cuGetErrorName(status, byref(name := c_char_p()))

@@ -35,6 +35,7 @@ class OpenDevice:
         self.driver = driver
         self.ordinal = ordinal
         self.arch = driver.target_id(ordinal)
+        self.name = driver.device_name(ordinal)
         self.num_cu = driver.multiprocessor_count(ordinal)
         self._lock = threading.Lock()
         self._modules: dict[bytes, _Module] = {}

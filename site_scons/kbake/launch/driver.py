@@ -2,17 +2,22 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from ctypes import CDLL, byref, c_int, c_uint64, c_void_p, create_string_buffer
+from ctypes import CDLL, byref, c_int, c_uint64, c_void_p
 from typing import ClassVar
 
 from kbake.model.errors import KbakeError
+from kbake.model.kernel import Kernel
+from kbake.model.object_info import in_three_dimensions
 
 # These constants have the same value in both libraries.
 _POINTER_DEVICE = 9
 _CAPTURE_MODE_RELAXED = 2
 EVENT_WITHOUT_TIMING = 2
+
+LaunchCall = tuple[str, Callable[..., int], tuple[object, ...]]
+"""A function's name, the function, and its arguments."""
 
 
 class DriverError(KbakeError):
@@ -37,12 +42,14 @@ class Driver(ABC):
         """Whether this process is a fork of the one that started the driver. Neither vendor's works in such a child."""
         self.call("Init", 0)
         self.device_count = self.integer("DeviceGetCount")
-        self.launch_kernel = getattr(library, self._symbol("LaunchKernel"))
         os.register_at_fork(after_in_child=lambda: setattr(self, "is_inherited", True))
 
     @abstractmethod
     def target_id(self, ordinal: int) -> str:
         """The device's processor, with every feature that it has."""
+
+    @abstractmethod
+    def device_name(self, ordinal: int) -> str: ...
 
     @abstractmethod
     def current_device(self) -> int:
@@ -62,13 +69,16 @@ class Driver(ABC):
     @abstractmethod
     def _error_name(self, status: int) -> bytes | None: ...
 
+    def launch_call(self, kernel: Kernel, function: c_void_p, stream: c_void_p, parameters: object) -> LaunchCall:
+        """The call that launches a kernel on whichever stream `stream` then holds."""
+        grid, block = in_three_dimensions(kernel.grid or ()), in_three_dimensions(kernel.block or ())
+        arguments = (function, *grid, *block, kernel.shared_bytes, stream, parameters)
+        name = "LaunchCooperativeKernel" if kernel.cooperative else "LaunchKernel"
+        return name, self._function(name), arguments if kernel.cooperative else (*arguments, None)
+
     def call(self, name: str, *arguments: object) -> None:
         self.refuse_if_inherited()
-        try:
-            function = getattr(self._library, self._symbol(name))
-        except AttributeError:
-            raise DriverError(f"the GPU's library has no {self._symbol(name)}; upgrade it") from None
-        if status := function(*arguments):
+        if status := self._function(name)(*arguments):
             raise self.error(name, status)
 
     def integer(self, name: str, *arguments: object) -> int:
@@ -90,10 +100,6 @@ class Driver(ABC):
             raise KbakeError(
                 "this process was forked from one that had used the GPU, and so cannot; start it with 'spawn'"
             )
-
-    def device_name(self, ordinal: int) -> str:
-        self.call("DeviceGetName", name := create_string_buffer(256), len(name), ordinal)
-        return name.value.decode(errors="replace")
 
     def multiprocessor_count(self, ordinal: int) -> int:
         return self.integer("DeviceGetAttribute", self._MULTIPROCESSOR_COUNT, ordinal)
@@ -138,6 +144,13 @@ class Driver(ABC):
             yield
         finally:
             self.call("ThreadExchangeStreamCaptureMode", byref(mode))
+
+    def _function(self, name: str) -> Callable[..., int]:
+        try:
+            function: Callable[..., int] = getattr(self._library, self._symbol(name))
+        except AttributeError:
+            raise DriverError(f"the GPU's library has no {self._symbol(name)}; upgrade it") from None
+        return function
 
     def _symbol(self, name: str) -> str:
         return self._SYMBOLS.get(name) or self._PREFIX + name

@@ -12,7 +12,7 @@ _LIBRARY = "libamdhip64.so"
 _VERSIONS = ("", ".7", ".6", ".5")
 # hipDeviceProp_t changes its layout between releases, but always starts with the name and has the target ID after it.
 _PROPERTIES_BYTES, _NAME_BYTES = 16384, 256
-_TARGET_ID = re.compile(rb"gfx[0-9a-f]+(?::[a-z]+[+-])*(?=\0)")
+_TARGET_ID = re.compile(rb"gfx[0-9a-f]+(?:-[a-z0-9]+)*(?::[a-z]+[+-])*(?=\0)")
 
 
 class HipDriver(Driver):
@@ -21,6 +21,7 @@ class HipDriver(Driver):
         {
             "DeviceGetCount": "hipGetDeviceCount",
             "LaunchKernel": "hipModuleLaunchKernel",
+            "LaunchCooperativeKernel": "hipModuleLaunchCooperativeKernel",
             "EventCreate": "hipEventCreateWithFlags",
             "MemAlloc": "hipMalloc",
             "MemFree": "hipFree",
@@ -38,6 +39,10 @@ class HipDriver(Driver):
         if not (found := _TARGET_ID.search(properties.raw, _NAME_BYTES)):
             raise DriverError(f"HIP gives no target ID for device {ordinal}")
         return found[0].decode()
+
+    def device_name(self, ordinal: int) -> str:
+        self.call("GetDeviceProperties", properties := create_string_buffer(_PROPERTIES_BYTES), ordinal)
+        return properties.value[:_NAME_BYTES].decode(errors="replace")
 
     def current_device(self) -> int:
         return self.integer("GetDevice")

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
-from kbake.launch.arrays import Address, element_fault, interface_stream, kind_of
+from kbake.launch.arrays import Address, element_fault, kind_of
 from kbake.launch.calls import Calls, supplied
 from kbake.launch.devices import OpenDevice, open_device, open_driver
 from kbake.launch.driver import DriverError
 from kbake.launch.scalars import scalar_bytes
 from kbake.launch.streams import ambient_stream, stream_handle
-from kbake.model.arguments import SIZES
+from kbake.model.arguments import SCRATCH, SIZES, WORKSPACE
 from kbake.model.errors import KbakeError, brief, suggest
 from kbake.model.kernel import KernelArgument, Launchable
 from kbake.model.target import TargetId
@@ -25,7 +25,7 @@ class Launcher:
         from_caller = [arg for arg in args if arg.source == "caller"]
         self._pointers = [arg for arg in from_caller if arg.type == "pointer"]
         self._scalars = [arg for arg in from_caller if arg.type != "pointer"]
-        self._workspaces = [arg for arg in args if arg.source == "workspace"]
+        self._workspaces = [arg for arg in args if arg.source in (WORKSPACE, SCRATCH)]
         self._needed = frozenset(arg.name for arg in from_caller)
         self._allowed = self._needed.union(solution.arguments)
         self._idle_calls: dict[int, list[Calls]] = {}
@@ -33,7 +33,7 @@ class Launcher:
 
     def launch(self, given: Mapping[str, object], stream: object, workspace: object) -> None:
         if given.keys() != self._needed:
-            self._check_names(given)
+            self._check_names(given := self._without_tuples(given))
         values: list[int | bytes] = []
         ordinal = self._solution.device
         framework: Address | None = None
@@ -41,7 +41,9 @@ class Launcher:
         try:
             for arg in self._pointers:
                 kind = kind_of(type(value := given[arg.name]))
-                address, own = kind.locate(value)
+                address, own = kind.locate(value, arg.strided)
+                if arg.max_bytes and (size := kind.size(value) or 0) > arg.max_bytes:
+                    raise KbakeError(f"spans {size:,} bytes, and the kernel was compiled for {arg.max_bytes:,} at most")
                 if arg.element and (fault := element_fault(kind.dtype(value), arg.element)):
                     raise KbakeError(fault)
                 if own is not None:
@@ -55,10 +57,10 @@ class Launcher:
                 values.append(scalar_bytes(given[arg.name], arg))
             for arg in self._workspaces if workspace is not None else ():
                 kind = kind_of(type(workspace))
-                address, own = kind.locate(workspace)
+                address, own = kind.locate(workspace, False)
                 self._check_workspace_size(kind.size(workspace) if address else 0)
                 ordinal = self._place(kind, address, own, arg, ordinal)
-                values.append(address)
+                values.append(address + (arg.value or 0))
         except DriverError as error:
             raise self._failure(error) from None
         except KbakeError as error:
@@ -89,6 +91,16 @@ class Launcher:
         self.launch(given, 0, workspace)
         (idle,) = self._idle_calls.values()
         return idle.pop().run
+
+    def _without_tuples(self, given: Mapping[str, object]) -> dict[str, object]:
+        """A tuple `shape` gives the arguments `shape_0`, `shape_1` and so on."""
+        flat: dict[str, object] = {}
+        for name, value in given.items():
+            if isinstance(value, tuple | list) and name not in self._allowed:
+                flat |= self._without_tuples({f"{name}_{number}": item for number, item in enumerate(value)})
+            else:
+                flat[name] = value
+        return flat
 
     def _check_names(self, given: Mapping[str, object]) -> None:
         solver, names = self._solution.solver, self._solution.arguments
@@ -145,7 +157,7 @@ class Launcher:
             if size := self._solution.workspace_bytes:
                 lent = framework.allocate(size, device.ordinal, stream) if framework and self._vendor == "amd" else None
                 lent = lent or device.workspaces.lend(size, stream)
-            values += [lent.address if lent else 0] * len(self._workspaces)
+            values += [lent.address + (arg.value or 0) if lent else 0 for arg in self._workspaces]
         try:
             calls.layout.pack_into(calls.values, 0, *values)
             calls.run()
@@ -172,12 +184,14 @@ def _stream_for_interfaces(device: OpenDevice, chosen: int | None, arrays: list[
 
     It is made to wait for the other streams that the arrays name, as the interface's specification asks.
     """
-    named = dict.fromkeys(stream for stream in map(interface_stream, arrays) if stream is not None)
+    named = dict.fromkeys(stream for each in arrays if (stream := kind_of(type(each)).named_stream(each)) is not None)
     if chosen is None:
         chosen = next(iter(named)) if named else ambient_stream(device.ordinal)
     for stream in named:
         if stream != chosen:
             device.driver.order_streams(stream, chosen)
+    for array in arrays:
+        kind_of(type(array)).make_ready(array, chosen)
     return chosen
 
 
@@ -190,6 +204,10 @@ def _check_declared(solution: Launchable) -> None:
                 "declare that in its solver.yaml, and build again"
             )
         for arg in kernel.args or ():
+            if arg.source == WORKSPACE and 0 < arg.max_bytes < solution.workspace_bytes:
+                raise KbakeError(
+                    f"{solution.solver}: the workspace is over the {arg.max_bytes:,} bytes that were promised"
+                )
             sizes = SIZES.get(arg.type, (arg.size,) if arg.source == "caller" else ())
-            if arg.size not in sizes or (arg.source == "workspace" and arg.type != "pointer"):
+            if arg.size not in sizes or (arg.source == WORKSPACE and arg.type != "pointer"):
                 raise KbakeError(f"{solution.solver}: the archive gives {arg.name} an impossible size; build it again")

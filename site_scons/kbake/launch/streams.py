@@ -5,6 +5,9 @@ from numbers import Integral
 
 from kbake.model.errors import KbakeError, brief
 
+LEGACY_STREAM = 1
+"""The name that the array interface and DLPack have for NVIDIA's default stream."""
+
 
 def stream_handle(stream: object) -> int:
     """The handle of PyTorch's, CuPy's or any other library's stream, or of a bare handle."""

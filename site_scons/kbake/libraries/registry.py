@@ -1,9 +1,9 @@
 """The list of libraries."""
 
 from kbake.formats.registry import FORMATS as OWN_FORMATS
-from kbake.libraries import miopen, tensile, triton
+from kbake.libraries import kernel_tuner, miopen, tensile, triton, vllm
 
-LIBRARIES = (miopen.LIBRARY, tensile.LIBRARY, triton.LIBRARY)
+LIBRARIES = (miopen.LIBRARY, tensile.LIBRARY, triton.LIBRARY, vllm.LIBRARY, kernel_tuner.LIBRARY)
 
 SECTIONS = {section.key: section for library in LIBRARIES for section in library.sections}
 FORMATS = {each.name: each for each in (*(each for library in LIBRARIES for each in library.formats), *OWN_FORMATS)}

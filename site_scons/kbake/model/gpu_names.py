@@ -2,8 +2,8 @@
 
 
 def folded_model(name: str) -> str:
-    """Letter case does not matter, and neither does a space against an underscore."""
-    return name.replace(" ", "_").encode().lower().decode()
+    """The one spelling that rows are kept in. The case of ASCII letters does not matter, nor a space against `_`."""
+    return name.replace("_", " ").encode(errors="replace").upper().decode()
 
 
 def same_model(first: str, second: str) -> bool:

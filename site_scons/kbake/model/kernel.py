@@ -12,7 +12,7 @@ class KernelArgument(NamedTuple):
     name: str
     """The caller's name for it, "workspace", or the text of its expression."""
     source: str
-    """Who gives the value: the "caller", the solution's "workspace", or an "expression"."""
+    """Who gives the value: the "caller", the solution's "workspace" or its "scratch" part, or an "expression"."""
     type: str
     """One of "pointer", "int", "signed", "unsigned", "float", "bfloat" and "bytes"."""
     offset: int
@@ -20,9 +20,15 @@ class KernelArgument(NamedTuple):
     divisor: int
     """What the value must divide by; 1 if any will do."""
     value: int | None
-    """An expression's value."""
+    """An expression's value, or where the scratch memory starts in the workspace."""
     element: str = ""
     """The type of a pointer's elements, such as "f16"; empty if neither the object nor the declaration tells it."""
+    parameter: int = 0
+    """The number of the kernel's parameter, from 0. The members of a structure share one."""
+    strided: bool = False
+    """Whether its array need not be contiguous."""
+    max_bytes: int = 0
+    """The largest array that the kernel can address; 0 for any."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +49,11 @@ class Kernel:
     args: tuple[KernelArgument, ...] | None = None
     """The arguments, in the kernel's order. None where the declaration does not say what the kernel takes."""
     cluster: tuple[int, ...] = ()
-    """The workgroups of one cluster, if the object has clusters."""
+    """The workgroups of one cluster, if it has clusters."""
+    sets_cluster: bool = False
+    """Whether the launch must state the cluster, because the object does not."""
+    cooperative: bool = False
+    """Whether it needs a cooperative launch, in which all workgroups are resident at once."""
 
 
 class Launchable(Protocol):

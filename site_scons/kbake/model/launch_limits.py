@@ -52,6 +52,20 @@ class LaunchLimits(NamedTuple):
             return f"has clusters of {_shown(entry.cluster)} blocks, and {self.processor} allows {_CLUSTER_BLOCKS}"
         return None
 
+    def cluster_fault(self, cluster: tuple[int, ...], entry: EntryInfo) -> str | None:
+        """`cluster` is the one that the launch asks for."""
+        if not cluster:
+            return None
+        if not self.is_nvidia or TargetId(self.processor).generation[0] < 9:
+            limit = "only NVIDIA's GPUs from sm_90 on take one at launch"
+        elif entry.cluster and cluster != in_three_dimensions(entry.cluster):
+            limit = f"its object requires {_shown(entry.cluster)}"
+        elif not 0 < prod(cluster) <= _CLUSTER_BLOCKS:
+            limit = f"{self.processor} allows 1 to {_CLUSTER_BLOCKS} blocks"
+        else:
+            return None
+        return f"has a cluster of {_shown(cluster)}, and {limit}"
+
     def block_fault(self, block: tuple[int, ...], entry: EntryInfo) -> str | None:
         """An empty block stands for the one that the object requires, if it does."""
         block = block or entry.block
@@ -68,17 +82,20 @@ class LaunchLimits(NamedTuple):
             return None
         return f"has a block of {_shown(block)}, and {limit}"
 
-    def grid_fault(self, grid: tuple[int, ...], block: tuple[int, ...], entry: EntryInfo) -> str | None:
+    def grid_fault(
+        self, grid: tuple[int, ...], block: tuple[int, ...], cluster: tuple[int, ...], entry: EntryInfo
+    ) -> str | None:
         """An empty grid is one that the caller chooses."""
+        cluster = entry.cluster or cluster
         limits = _NVIDIA_GRID if self.is_nvidia else _GFX125_GRID if self.processor.startswith("gfx125") else _AMD_GRID
         for groups, size, limit in zip(grid, in_three_dimensions(block), limits, strict=False):
             if groups > (most := limit if self.is_nvidia else min(limit, _AMD_WORK_ITEMS // max(size, 1))):
                 return f"has a grid of {_shown(grid)}, and {self.processor} allows {most:,} in place of {groups:,}"
         if any(groups > most for groups, most in zip(grid, entry.max_grid, strict=False)):
             return f"has a grid of {_shown(grid)}, and its object allows {_shown(entry.max_grid)}"
-        sizes = zip(in_three_dimensions(grid), entry.cluster, strict=False)
+        sizes = zip(in_three_dimensions(grid), cluster, strict=False)
         if grid and any(size and groups % size for groups, size in sizes):
-            return f"has a grid of {_shown(grid)}, which is no multiple of its cluster of {_shown(entry.cluster)}"
+            return f"has a grid of {_shown(grid)}, which is no multiple of its cluster of {_shown(cluster)}"
         return None
 
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 class Nearest(NamedTuple):
     fields: tuple[str, ...]
     distance: str
+    ties: str = ""
+    """With "lower", the build puts rows in the order of their numbers, which decides between rows at one distance."""
 
     def between(self, pairs: Iterable[tuple[int, int]]) -> int | Fraction:
         """A number that orders as the distance does. It is exact, so that every machine agrees."""

@@ -13,12 +13,14 @@ class Argument(NamedTuple):
     offset: int
     size: int
     type: str = ""
-    """A type of `model/arguments.py`; "null" for a pointer that is always null; empty if it is not known."""
+    """A type of `model/arguments.py`; "null" or "scratch" for a pointer that the compiler added; or empty."""
     divisor: int = 0
     """What the code takes the value to divide by; 0 if it takes nothing for granted."""
     name: str = ""
     element: str = ""
     """What a pointer points at, as a key of `ELEMENT_BYTES` in `model/elements.py`; empty if it is not known."""
+    max_bytes: int = 0
+    """The largest array that the code can address through a pointer; 0 for any."""
 
 
 class EntryInfo(NamedTuple):
@@ -50,6 +52,21 @@ class EntryInfo(NamedTuple):
     """The largest grid that the object allows; empty if it does not say."""
     lds_padding: int = 0
     """What HIP adds to the static LDS, for each OpenCL `__local` pointer: its alignment, and its own size."""
+    global_scratch: int = 0
+    """The bytes of global memory that each block needs behind the "scratch" argument."""
+    blocks_per_program: int = 0
+    """The blocks that the compiler spread each item of the grid over, as one cluster; 0 stands for 1."""
+    cooperative: int = 0
+    """1 if the compiler asked for a cooperative launch."""
+
+    def blocks(self, grid: tuple[int, ...]) -> tuple[int, ...]:
+        """The grid to launch for a declared one."""
+        return (grid[0] * self.blocks_per_program, *grid[1:]) if grid and self.blocks_per_program else grid
+
+    def launch_cluster(self, declared: tuple[int, ...]) -> tuple[int, ...]:
+        """The cluster that the declaration or the compiler asks for; empty if neither does."""
+        sizes = in_three_dimensions(declared or (self.blocks_per_program or 1,))
+        return sizes if sizes != (1, 1, 1) or (declared and self.cluster) else ()
 
     @property
     def spills(self) -> int:
@@ -61,11 +78,12 @@ class EntryInfo(NamedTuple):
         return self.lds_bytes + self.lds_padding
 
 
+_BY_TRITON = ("global_scratch", "blocks_per_program", "cooperative")
 # The fields of `EntryInfo` that each version of the record added. A new field needs a default, and a line here.
 ENTRY_FIELDS_SINCE = {
     1: ("vgprs", "sgprs", "agprs", "vgpr_spills", "sgpr_spills", "lds_bytes", "scratch_bytes"),
     2: ("max_threads", "block", "shared_bytes", "kernarg_bytes", "args"),
-    3: ("tensor_memory", "cluster", "max_grid", "lds_padding"),
+    3: ("tensor_memory", "cluster", "max_grid", "lds_padding", *_BY_TRITON),
 }
 INFO_VERSION = max(ENTRY_FIELDS_SINCE)
 
@@ -109,7 +127,7 @@ def in_three_dimensions(sizes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _confirms(name: str, found: EntryInfo, listed: EntryInfo, listed_version: int) -> bool:
-    if name in ("shared_bytes", "tensor_memory"):
+    if name in ("shared_bytes", "tensor_memory", *_BY_TRITON):
         return True
     if name == "block":  # a compiler may report a block that it does not write into the code
         return not found.block or in_three_dimensions(found.block) == in_three_dimensions(listed.block)

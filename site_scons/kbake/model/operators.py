@@ -83,6 +83,7 @@ ON_INTEGERS: dict[str, Callable[..., int]] = {
     "max": lambda *values: max(values),
     "abs": abs,
     "ceil_div": lambda top, bottom: -(-top // bottom),
+    "next_power_of_2": lambda value: 1 << max(value - 1, 0).bit_length(),
 }
 """These check neither their operands' types nor their result's size."""
 

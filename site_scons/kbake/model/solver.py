@@ -40,6 +40,8 @@ class Launch(NamedTuple):
     block: tuple[Expression, ...]
     shared_bytes: Expression
     args: tuple[DeclaredArg, ...] | None = None
+    cluster: tuple[Expression, ...] = ()
+    cooperative: Expression = Expression("False")
 
     def placeholders(self, config: Config) -> tuple[Expression, ...]:
         return self.variant + self.tuned_variant if config else self.variant
@@ -66,6 +68,8 @@ class Solver:
     """What the caller supplies: each name, with its type if the declaration states one."""
     elements: Mapping[str, Expression] = field(default_factory=dict)
     """What gives the type of a pointer's elements, for those of `arguments` that state it."""
+    strided: tuple[str, ...] = ()
+    """The `arguments` whose arrays need not be contiguous."""
 
     def scope(self, known: Mapping[str, Datum], config: Config) -> Scope:
         """The known values, with those of the config."""
@@ -147,7 +151,7 @@ class Solver:
         yield from self.elements.values()
         for kernel in self.kernels:
             yield from (kernel.when, *kernel.variant, *kernel.tuned_variant)
-            yield from (*kernel.grid, *kernel.block, kernel.shared_bytes)
+            yield from (*kernel.grid, *kernel.block, kernel.shared_bytes, *kernel.cluster, kernel.cooperative)
             yield from (arg.expression for arg in kernel.args or () if arg.expression)
 
     def to_index(self) -> dict[str, object]:
@@ -156,8 +160,9 @@ class Solver:
         def plain(part: Expression | Sequence[Expression]) -> str | list[str]:
             return portable(part.text) if isinstance(part, Expression) else [portable(each.text) for each in part]
 
-        def item(arg: DeclaredArg) -> tuple[str, str, str]:
-            return arg.parameter, arg.source, portable(arg.text) if arg.expression else arg.text
+        def item(arg: DeclaredArg) -> tuple[object, ...]:
+            text = portable(arg.text) if arg.expression else arg.text
+            return arg.parameter, arg.source, text, *filter(None, [arg.member])
 
         def launch(kernel: Launch) -> dict[str, object]:
             parts = {name: plain(part) for name, part in kernel._asdict().items() if name != "args"}
@@ -177,10 +182,11 @@ class Solver:
             "valid": plain(self.valid),
             "defaults": [(plain(rule.when), rule.config) for rule in self.defaults],
             "workspace": plain(self.workspace),
-            "nearest": self.nearest,
+            "nearest": self.nearest and self.nearest[:2],
             "kernels": [launch(each) for each in self.kernels],
             "arguments": list(self.arguments.items()),
             **({"elements": {name: plain(each) for name, each in self.elements.items()}} if self.elements else {}),
+            **({"strided": self.strided} if self.strided else {}),
         }
 
     @classmethod
@@ -200,6 +206,7 @@ class Solver:
             stored.nearest,
             dict(stored.arguments),
             {name: Expression(text) for name, text in (stored.elements or {}).items()},
+            stored.strided,
         )
         for expression in solver.expressions():
             check_cost(expression, solver.lets)
@@ -225,10 +232,12 @@ def _launch(stored: StoredLaunch) -> Launch:
         block=_parsed(stored.block),
         shared_bytes=Expression(stored.shared_bytes),
         args=None if stored.args is None else tuple(map(_arg, stored.args)),
+        cluster=_parsed(stored.cluster),
+        cooperative=Expression(stored.cooperative),
     )
 
 
 def _arg(stored: StoredArg) -> DeclaredArg:
     if stored.source not in ("caller", "workspace", "expression"):
         raise ValueError("an argument has an unknown source")
-    return DeclaredArg(*stored, Expression(stored.text) if stored.source == "expression" else None)
+    return DeclaredArg(*stored[:3], Expression(stored.text) if stored.source == "expression" else None, stored.member)

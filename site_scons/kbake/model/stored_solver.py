@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from kbake.model.arguments import Member
 from kbake.model.expression import Value
 from kbake.model.nearest import Nearest
 
@@ -25,6 +26,7 @@ class StoredArg(NamedTuple):
     parameter: str
     source: str
     text: str
+    member: Member | None = None
 
 
 class StoredLaunch(NamedTuple):
@@ -35,6 +37,8 @@ class StoredLaunch(NamedTuple):
     block: tuple[str, ...]
     shared_bytes: str
     args: tuple[StoredArg, ...] | None = None
+    cluster: tuple[str, ...] = ()
+    cooperative: str = "False"
 
 
 class StoredSolver(NamedTuple):
@@ -50,3 +54,4 @@ class StoredSolver(NamedTuple):
     kernels: tuple[StoredLaunch, ...]
     arguments: tuple[tuple[str, str], ...] = ()
     elements: Mapping[str, str] | None = None
+    strided: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache, lru_cache
 
 # Before GCC 13, libstdc++ does not know the 16-bit floats. So it is shown two types that no GPU has in their place.
@@ -38,6 +38,16 @@ def kernel_name(symbol: str) -> str:
         if text[position] == "(" and not depth:
             return text[:position].removeprefix("void ")
     return text
+
+
+def only_instance(name: str, symbols: Collection[str]) -> str | None:
+    """The symbol of a template instance that is known to be among the symbols, if it is the template's only one.
+
+    The symbols are not demangled, since that fails for long ones.
+    """
+    template = name.partition("<")[0].rpartition(":")[2].strip()
+    found = [symbol for symbol in symbols if f"{len(template)}{template}I" in symbol or len(symbols) == 1]
+    return found[0] if len(found) == 1 else None
 
 
 @cache

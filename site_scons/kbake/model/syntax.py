@@ -41,7 +41,7 @@ INT_RANGE = range(-(2**63), 2**63)
 # Function: (fewest, most) arguments.
 FUNCTIONS = {
     "min": (1, 64), "max": (1, 64), "abs": (1, 1), "ceil_div": (2, 2), "startswith": (2, 2), "str": (1, 1),
-    "repr": (1, 1),
+    "repr": (1, 1), "next_power_of_2": (1, 1),
 }  # fmt: skip
 _OPERATORS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%", ast.BitAnd: "&",

@@ -10,7 +10,7 @@ from kbake.model.errors import KbakeError, brief, suggest
 FEATURES = ("sramecc", "xnack")
 _PROCESSOR = re.compile(r"[a-z][a-z0-9_-]{1,40}")
 _CAPABILITY = re.compile(r"sm_([1-9][0-9]?)([0-9])([af]?)")
-_GENERATION = re.compile(r"gfx([1-9][0-9]?)(?:([0-9])[0-9a-f]|(?:-([0-9]))?-generic)")
+_GENERATION = re.compile(r"gfx([1-9][0-9]?)(?:([0-9])[0-9a-f](?:-strict)?|(?:-([0-9]))?-generic)")
 _S, _X, _SX = ("sramecc",), ("xnack",), FEATURES
 
 # Processor: (its number in an ELF header, the features that its target ID may state).
@@ -23,9 +23,12 @@ PROCESSORS: dict[str, tuple[int, tuple[str, ...]]] = {
     "gfx1034": (0x3E, ()), "gfx1035": (0x3D, ()), "gfx1036": (0x45, ()),
     "gfx1100": (0x41, ()), "gfx1101": (0x46, ()), "gfx1102": (0x47, ()), "gfx1103": (0x44, ()),
     "gfx1150": (0x43, ()), "gfx1151": (0x4A, ()), "gfx1152": (0x55, ()), "gfx1153": (0x58, ()),
+    "gfx1154": (0x57, ()), "gfx1170": (0x5D, ()), "gfx1171": (0x5E, ()), "gfx1172": (0x5C, ()),
     "gfx1200": (0x48, ()), "gfx1201": (0x4E, ()), "gfx1250": (0x49, _S), "gfx1251": (0x5A, _S),
+    "gfx1250-strict": (0xEB, _S), "gfx1310": (0x50, ()),
     "gfx9-generic": (0x51, _X), "gfx9-4-generic": (0x5F, _SX), "gfx10-1-generic": (0x52, _X),
     "gfx10-3-generic": (0x53, ()), "gfx11-generic": (0x54, ()), "gfx12-generic": (0x59, ()),
+    "gfx11-7-generic": (0x62, ()), "gfx12-5-generic": (0x5B, _S), "gfx13-generic": (0x63, ()),
 }  # fmt: skip
 
 # The processors that each generic target's code runs on.
@@ -34,12 +37,25 @@ GENERIC_MEMBERS = {
     "gfx9-4-generic": ("gfx942", "gfx950"),
     "gfx10-1-generic": ("gfx1010", "gfx1011", "gfx1012", "gfx1013"),
     "gfx10-3-generic": ("gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"),
-    "gfx11-generic": ("gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"),
+    "gfx11-generic": (
+        "gfx1100",
+        "gfx1101",
+        "gfx1102",
+        "gfx1103",
+        "gfx1150",
+        "gfx1151",
+        "gfx1152",
+        "gfx1153",
+        "gfx1154",
+    ),
+    "gfx11-7-generic": ("gfx1170", "gfx1171", "gfx1172"),
     "gfx12-generic": ("gfx1200", "gfx1201"),
+    "gfx12-5-generic": ("gfx1250", "gfx1251"),
+    "gfx13-generic": ("gfx1310",),
 }
 
 # These have XNACK but no switch for it, so the setting that some runtimes report for them tells nothing.
-_FIXED_XNACK = ("gfx1250", "gfx1251")
+_FIXED_XNACK = ("gfx1250", "gfx1251", "gfx1250-strict", "gfx12-5-generic")
 
 # TheRock's target families, in lower case. `gfx103x-all` is its discrete and its integrated GPUs together.
 _FAMILY_MEMBERS = {

@@ -149,6 +149,7 @@ class PlannedUnit:
             jobs=len(plan.jobs),
             objects=len(objects),
             object_bytes=sum(each.size for each in objects),
+            tuned_models=tuple(sorted({row.gpu for row in plan.rows} - {""})),
             tuned_rows=len(plan.rows) - borrowed,
             borrowed_rows=borrowed,
             sources=sorted({SourceHash(*source) for inputs in self.inputs() for source in inputs.sources}),

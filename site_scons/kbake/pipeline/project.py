@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -31,6 +32,8 @@ _TABLE_SUFFIXES = r"(\.(csv|tsv|txt|xls[xmb]?|ods|numbers))+"
 _LIKE_PROBLEMS = re.compile(rf"problems?( ?\(\d+\))?{_TABLE_SUFFIXES}", re.IGNORECASE)
 _LIKE_TUNING = re.compile(rf"(tuning.*|gfx[0-9a-f]+|sm_\d+[af]?){_TABLE_SUFFIXES}", re.IGNORECASE)
 _PROBLEM_FILES = ("problems.csv", "problems.tsv")
+
+_MOST_SOURCES_NAMED = 8
 
 
 class _CheckedDocument(NamedTuple):
@@ -132,8 +135,19 @@ class Project:
                 warn(f"exclude={name}: there is no such solver in {kernels}")
         mistakes.check()
         if not found:
-            raise KbakeError(f"no solver to build in {kernels}; add one, as {kernels}/NAME/solver.yaml")
+            sources = shlex.join(self._loose_sources()[:_MOST_SOURCES_NAMED])
+            other = f", or let `kbake init {sources}` write them" if sources else ""
+            raise KbakeError(f"no solver to build in {kernels}; add one, as {kernels}/NAME/solver.yaml{other}")
         return kept
+
+    def _loose_sources(self) -> list[str]:
+        """The files that may hold kernels, in the folder of solvers, one level below it, and beside it."""
+        kernels, names = self.spec.kernels, self.snapshot.names
+        folders = [kernels, *(f"{kernels}/{name}" for name in names(kernels)), os.path.dirname(kernels)]
+        paths = (os.path.join(folder, name) for folder in folders for name in names(folder or "."))
+        return [
+            path for path in paths if (language := LANGUAGES.guess(path)) and language.outline and path != "setup.py"
+        ]
 
     def no_such_solver(self, name: str) -> str:
         return f"solver={name}: no {self.spec.kernels}/{name}/solver.yaml; {suggest(name, self.solver_folders())}"

@@ -2,7 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from kbake.model.arguments import INTEGER_TYPES, SIZES, PairedArg, divisor_fault, pair_args, size_fault
+from kbake.model.arguments import (
+    ADDED_BY_COMPILER,
+    INTEGER_TYPES,
+    SIZES,
+    PairedArg,
+    by_parameter,
+    divisor_fault,
+    pair_args,
+    size_fault,
+)
 from kbake.model.errors import Mistakes, brief
 from kbake.model.expression import ExpressionError, Scope, Unknown
 from kbake.model.object_info import EntryInfo, ObjectInfo
@@ -33,20 +42,30 @@ def _faults(plan: Plan, number: int, entry: EntryInfo | None) -> Iterator[str]:
     if entry is None:
         yield "the object has several entry points; say with `entry` which one takes these"
         return
-    sizes = [str(slot.size) for slot in entry.args if slot.type != "null"]
-    if len(args) != len(sizes):
+    slots, groups = [slot for slot in entry.args if slot.type not in ADDED_BY_COMPILER], by_parameter(args)
+    sizes = [str(slot.size) for slot in slots]
+    if len(groups) != len(sizes):
         listed = f", of {', '.join(sizes)} bytes; give an item for each" if sizes else "; remove the items"
-        yield f"found {counted(len(args), 'item')}, and the object lists {counted(len(sizes), 'argument')}{listed}"
+        yield f"found {counted(len(groups), 'item')}, and the object lists {counted(len(sizes), 'argument')}{listed}"
         return
+    if entry.global_scratch and not solver.kernels[number].grid:
+        yield "the kernel needs scratch memory for each block; declare its `grid`"
+    wrong_sizes = [
+        f"argument {position} is a structure of {member.struct_size} bytes, and the kernel takes {slot.size}; "
+        "list each member with its type, and any padding that C would not add"
+        for position, ((first, *_), slot) in enumerate(zip(groups, slots, strict=True), 1)
+        if (member := first.member) and member.struct_size != slot.size
+    ]
+    yield from wrong_sizes
     scope = Scope(solver.lets, plan.arch.values)
-    for position, paired in enumerate(pair_args(args, entry.args, solver.arguments), 1):
+    for paired in () if wrong_sizes else pair_args(args, entry.args, solver.arguments):
         stated = solver.arguments[paired.declared.text] if paired.declared.source == "caller" else ""
         if fault := _type_fault(paired, stated) or _value_fault(paired, scope):
-            yield f"argument {position}, {brief(paired.declared.text)}, {fault}"
+            yield f"argument {paired.number + 1}, {brief(paired.declared.text)}, {fault}"
 
 
 def _type_fault(paired: PairedArg, stated: str) -> str | None:
-    (_, source, text, _), size, type = paired.declared, paired.slot.size, paired.type
+    (_, source, text, *_), size, type = paired.declared, paired.slot.size, paired.type
     if source == "workspace" and type != "pointer":
         return f"is a pointer, and the kernel takes a value of the type {type} there; check the order"
     if source == "expression" and type not in (*INTEGER_TYPES, "pointer"):

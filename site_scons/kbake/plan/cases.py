@@ -13,6 +13,8 @@ from kbake.plan.simplify import conjuncts, operands_in_context, simplify
 
 MAX_VARIANTS = 256
 MAX_TERMS_VISITED = 500_000
+MAX_POWER_OF_2 = 1 << 20
+"""The powers of two count as few values where the problems that are served lead to none above this."""
 
 Case = Sequence[Assumption]
 Combinations = frozenset[tuple[Datum, ...]]
@@ -75,6 +77,7 @@ class _Search:
 
     def combinations(self, terms: Sequence[Node], condition: Node) -> Combinations | None:
         found: set[tuple[Datum, ...]] = set()
+        has_powers = False
         pending: list[tuple[Sequence[Node], Node, Assumptions, Case]] = [(terms, condition, Assumptions(), ())]
         while pending and len(found) <= MAX_VARIANTS:
             terms, condition, before, case = pending.pop()
@@ -87,7 +90,10 @@ class _Search:
             unknown = next((term for term in terms if not isinstance(term, Constant)), None)
             if unknown is None:
                 found.add(tuple(term.value for term in terms if isinstance(term, Constant)))
-            elif cases := self._cases(unknown, is_test=False) or _remainders(unknown):
+                if has_powers and any(_is_large(term) for term in terms):
+                    return None
+            elif cases := self._cases(unknown, is_test=False) or _remainders(unknown) or _powers(unknown):
+                has_powers = has_powers or bool(_powers(unknown))
                 pending += [(terms, condition, now, each) for each in cases]
             else:
                 return None
@@ -132,6 +138,21 @@ def _remainders(node: Node) -> list[Case]:
     if modulus and modulus <= MAX_MODULUS:
         return _one_for_each(node, range(modulus))
     return next(filter(None, map(_remainders, operands(node))), [])
+
+
+def _powers(node: Node) -> list[Case]:
+    """A case for each value of the node's first `next_power_of_2`; none if it has no such part."""
+    if not (isinstance(node, Operation) and node.operator == "next_power_of_2"):
+        return next(filter(None, map(_powers, operands(node))), [])
+    powers, cases = [1 << exponent for exponent in range(63)], []
+    for power, value in zip(powers, _one_for_each(node, powers), strict=True):
+        within, within_half = (Operation("<=", (*node.operands, Constant(bound))) for bound in (power, power // 2))
+        cases.append([*value, Assumption(within, True), *[Assumption(within_half, False)] * (power > 1)])
+    return list(cases)
+
+
+def _is_large(term: Node) -> bool:
+    return isinstance(term, Constant) and isinstance(term.value, int) and term.value > MAX_POWER_OF_2
 
 
 def _hidden_remainders(test: Node) -> list[Case]:

@@ -42,7 +42,9 @@ class Launches:
         self._limits = LaunchLimits.of(arch)
         self._objects = objects
         varying = {"num_cu", *(field.name for field in solver.problem)}
-        self._has_fixed_grid = [varying.isdisjoint(reads(k.grid + k.block, solver.lets)) for k in solver.kernels]
+        self._has_fixed_grid = [
+            varying.isdisjoint(reads(k.grid + k.block + k.cluster, solver.lets)) for k in solver.kernels
+        ]
         self._fixed_sizes = [
             None if reads([*k.block, k.shared_bytes], solver.lets) else _sizes(k, Scope(solver.lets, {}))
             for k in solver.kernels
@@ -64,8 +66,11 @@ class Launches:
             grid_counts = kernel.grid and (for_row or self._has_fixed_grid[number])
             if grid_counts and self._grid_fault(kernel, sizes, scope, ANY_OBJECT):
                 fits = FALSE
+            if kernel.cluster and self._cluster_fault(kernel, scope, ANY_OBJECT):
+                fits = FALSE
             for key, entry in self.objects(number, config, scope):
                 is_refused = grid_counts and _limits_grid(entry) and self._grid_fault(kernel, sizes, scope, entry)
+                is_refused = is_refused or (_limits_grid(entry) and self._cluster_fault(kernel, scope, entry))
                 if (object_fits := FALSE if is_refused else self._fits(sizes, entry)) != TRUE:
                     fits = all_of([fits, any_of([negate(_has_key(kernel, config, scope, key)), object_fits])])
             if fits != TRUE:
@@ -82,6 +87,7 @@ class Launches:
             for entry in (*(entry for _, entry in self.objects(number, config, scope)), ANY_OBJECT):
                 if fault := (
                     self._limits.resource_fault(shared_bytes, entry)
+                    or self._cluster_fault(kernel, scope, entry)
                     or self._limits.block_fault(_known(sizes.block), entry)
                     or self._grid_fault(kernel, sizes, scope, entry)
                 ):
@@ -135,11 +141,20 @@ class Launches:
     def _grid_fault(self, kernel: Launch, sizes: _Sizes, scope: Scope, entry: EntryInfo) -> str | None:
         """Only the dimensions that are known count."""
         grid = tuple([size if isinstance(size := _value(each, scope), int) else 0 for each in kernel.grid])
-        return self._limits.grid_fault(grid, _known(sizes.block), entry)
+        return self._limits.grid_fault(entry.blocks(grid), _known(sizes.block), _cluster(kernel, scope, entry), entry)
+
+    def _cluster_fault(self, kernel: Launch, scope: Scope, entry: EntryInfo) -> str | None:
+        return self._limits.cluster_fault(_cluster(kernel, scope, entry), entry)
+
+
+def _cluster(kernel: Launch, scope: Scope, entry: EntryInfo) -> tuple[int, ...]:
+    if not (kernel.cluster or entry.blocks_per_program):
+        return ()
+    return entry.launch_cluster(_known([_size(each, scope) for each in kernel.cluster]))
 
 
 def _limits_grid(entry: EntryInfo) -> bool:
-    return bool(entry.cluster or entry.max_grid)
+    return bool(entry.cluster or entry.max_grid or entry.blocks_per_program)
 
 
 def at_most(term: Node, bound: int) -> Node:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from operator import attrgetter
 from typing import NamedTuple
 
 from kbake.declare.tables import Row
@@ -26,6 +27,7 @@ class _Rank(NamedTuple):
     empty_cells: int
     unstated_features: int
     num_cu: int
+    gpu: str
 
 
 def rows_in_order(solver: Solver, rows: Iterable[Row], arch: Arch) -> list[Row]:
@@ -34,19 +36,20 @@ def rows_in_order(solver: Solver, rows: Iterable[Row], arch: Arch) -> list[Row]:
     The order depends on what the rows say, never on how the files arrange them.
     """
     donors = {name: n for n, name in enumerate((arch.target.processor, *arch.donors))}
-    groups: dict[tuple[TargetId, int, int | None], list[Row]] = defaultdict(list)
+    groups: dict[tuple[TargetId, int, int | None, str], list[Row]] = defaultdict(list)
     for row in rows:
-        groups[row.arch, row.problem.count(None), row.num_cu].append(row)
+        groups[row.arch, row.problem.count(None), row.num_cu, row.gpu].append(row)
     ranks = {
-        _Rank(donors[target.processor], empty_cells, -target.specificity, num_cu or 0): group
-        for (target, empty_cells, num_cu), group in groups.items()
+        _Rank(donors[target.processor], empty_cells, -target.specificity, num_cu or 0, gpu): group
+        for (target, empty_cells, num_cu, gpu), group in groups.items()
         if target.processor in donors and target.features_fit(arch.target)
     }
+    tie_order = _by_numbers if solver.nearest and solver.nearest.ties else _by_text
     mistakes = Mistakes()
     ordered: list[Row] = []
     for rank in sorted(ranks):
         fastest, slower = _fastest_and_slower(solver, ranks[rank], mistakes)
-        group = [*sorted(fastest, key=lambda row: repr(row.problem)), *slower]
+        group = [*sorted(fastest, key=tie_order), *slower]
         if rank.empty_cells and len(shapes := _by_shape(fastest)) > 1:
             _check_overlaps(solver, shapes, ordered, mistakes)
             group.sort(key=lambda row: row.time_ms)
@@ -56,8 +59,16 @@ def rows_in_order(solver: Solver, rows: Iterable[Row], arch: Arch) -> list[Row]:
 
 
 def fastest_rows(ordered: Sequence[Row]) -> Iterable[Row]:
-    """Keeps, of rows in order of precedence, the first for each arch, CU count and problem."""
-    return {(row.arch, row.num_cu, row.problem): row for row in reversed(ordered)}.values()
+    """Keeps, of rows in order of precedence, the first for each arch, CU count, model and problem."""
+    return {(row.arch, row.num_cu, row.gpu, row.problem): row for row in reversed(ordered)}.values()
+
+
+def _by_text(row: Row) -> tuple[object, ...]:
+    return (repr(row.problem),)
+
+
+def _by_numbers(row: Row) -> tuple[object, ...]:
+    return tuple([(0, cell) if isinstance(cell, int) else (1, repr(cell)) for cell in row.problem])
 
 
 def _fastest_and_slower(solver: Solver, rows: Sequence[Row], mistakes: Mistakes) -> tuple[list[Row], list[Row]]:
@@ -88,7 +99,8 @@ def _check_overlaps(
     first = next(iter(shapes.values()))[0]
     if len(shapes) > MAX_SHAPES:
         raise DeclarationError(f"{first.path}: over {MAX_SHAPES} patterns of empty cells; fill more in")
-    settled = {row.problem for row in more_specific if (row.arch, row.num_cu) == (first.arch, first.num_cu)}
+    device = attrgetter("arch", "num_cu", "gpu")
+    settled = {row.problem for row in more_specific if device(row) == device(first)}
     for (shape, rows), (other_shape, others) in combinations(shapes.items(), 2):
         shared = [n for n, filled in enumerate(shape) if filled and other_shape[n]]
         ties: dict[tuple[float, Pattern], dict[Config, list[Row]]] = defaultdict(lambda: defaultdict(list))

@@ -2,9 +2,9 @@
 
 A row's rivals are the rows with the same problem cells that take its place wherever they serve the problem:
 
-- the faster rows for the same arch and CU count;
+- the faster rows for the same arch, CU count and model;
 - for a borrowed row, the arch's own;
-- where the CU count is compiled in, all rows of its processor that selection prefers at that count.
+- where the CU count is compiled in, all rows of its processor that selection prefers at that count, on every model.
 
 A row is dropped if its rivals leave it no problem. Any other is kept, because `candidates` offers it.
 """
@@ -76,8 +76,9 @@ class TunedRows:
                 if is_own and any_borrowed:
                     served_by_own[problem, count] = served
         return [
-            Tuned("" if row.arch.processor == self._own else row.arch.processor, row.num_cu, row.problem, row.config)
+            Tuned("" if donor == self._own else donor, row.num_cu, row.problem, row.config, row.gpu)
             for row in map(rows.__getitem__, sorted(kept))
+            for donor in [row.arch.processor]
         ]
 
     def _add_group(
@@ -86,11 +87,13 @@ class TunedRows:
         """Plans one processor's rows for one problem, adds the numbers of those kept, and says where they serve."""
         if count and len(group) > 1:
             group = sorted(group, key=lambda number: count_distance(rows[number].num_cu, count))
-        served = []
-        rivals_by_key: dict[tuple[TargetId, int | None] | None, list[Node]] = {}
+        served: list[tuple[int | None, Node]] = []
+        rivals_by_key: dict[tuple[TargetId | None, int | None, str], list[Node]] = {}
         for number in group:
             row = rows[number]
-            rivals = rivals_by_key.setdefault(None if count else (row.arch, row.num_cu), own_rivals.copy())
+            if (key := (None if count else row.arch, row.num_cu, row.gpu)) not in rivals_by_key:
+                rivals_by_key[key] = own_rivals + [where for at, where in served if count and at != row.num_cu]
+            rivals = rivals_by_key[key]
             if TRUE in rivals:
                 continue
             try:
@@ -101,8 +104,8 @@ class TunedRows:
             if where is not None:
                 kept.add(number)
                 rivals.append(where)
-                served.append(where)
-        return served
+                served.append((row.num_cu, where))
+        return [where for _, where in served]
 
     def _add_row(self, row: Row, count: int | None, rivals: Collection[Node]) -> Node | None:
         """Adds a row's targets. Returns where it serves, or None if it is dropped."""

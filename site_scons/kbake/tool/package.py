@@ -22,8 +22,8 @@ _MACRO_NAME = r"[A-Za-z_.][A-Za-z0-9_.$]*(\([A-Za-z0-9_,. ]*\))?"
 
 def KernelPackage(
     env: Environment,
-    name: str,
-    version: str,
+    name: str = "",
+    version: str = "",
     *,
     license: str | None = None,
     license_files: object = (),
@@ -61,6 +61,12 @@ def KernelPackage(
             nodes = [env.Dir(path) for path in _paths(env, label, paths)]
             return tuple(dict.fromkeys(path for node in nodes for path in (source(node), folders.shown(node.abspath))))
 
+        if lacking := [
+            label for label, given in (("a name", name), ("version=", settings.version or version)) if not given
+        ]:
+            raise KbakeError(
+                f'KernelPackage lacks {" and ".join(lacking)}; write KernelPackage("mylib", version="1.0")'
+            )
         texts = tuple(source(env.fs.Entry(path)) for path in _paths(env, "license_files", license_files))
         package = Package(name, settings.version or version, license, maintainer, summary, url, texts)
         if any(spec.package.name == name for spec in session.specs):

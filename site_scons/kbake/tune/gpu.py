@@ -22,7 +22,7 @@ class Gpu:
     def __init__(self, vendors: Collection[str] = ("amd", "nvidia")) -> None:
         found = find_device(vendors, 0)
         self._driver = driver = found.driver
-        self.device = Device(driver.device_name(0), found.arch, found.num_cu)
+        self.device = Device(found.name, found.arch, found.num_cu)
         driver.enter_device(0)
         self._start, self._end = driver.handle("EventCreate", 0), driver.handle("EventCreate", 0)
 

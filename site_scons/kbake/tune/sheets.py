@@ -8,14 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from kbake.declare.sheet import MAX_BYTES, Sheet
-from kbake.declare.tables import ZERO_TIME, parse_time
+from kbake.declare.tables import GPU, ZERO_TIME, parse_model, parse_time
 from kbake.model.domain import Domain, parse_integer, spell_cell
 from kbake.model.errors import KbakeError, brief
 from kbake.model.expression import Value
+from kbake.model.gpu_names import folded_model
 from kbake.model.solver import Solver
 from kbake.model.target import TargetId
 from kbake.store.atomic import replacing
-from kbake.tune.outcome import Problem
+from kbake.tune.outcome import Device, Problem
 
 
 class Disk:
@@ -61,30 +62,36 @@ def _unless_empty(parse: Callable[[str], Value], text: str) -> Value | None:
 
 
 class TuningFile:
-    """Rows are only ever added, in the file's own layout, and never for a problem that has a timed one."""
+    """Rows are only ever added, in the file's own layout, and never for a problem that has a timed one.
 
-    def __init__(self, path: str, solver: Solver, arch: TargetId, num_cu: int) -> None:
+    A new file names the GPU's model, and so does one that has a column for it.
+    """
+
+    def __init__(self, path: str, solver: Solver, arch: TargetId, device: Device) -> None:
         self._path = path
-        self._arch = arch
-        self._num_cu = num_cu
+        own = {each.name: partial(_unless_empty, each.parse_cell) for each in (*solver.problem, *solver.params)}
+        sheet = Sheet(Disk(), path, ["arch", "num_cu", *own, "time_ms"], [GPU]) if self._exists() else None
+        has_model = GPU not in own and (not sheet or GPU in sheet.header)
+        self._device = {"arch": arch, "num_cu": device.num_cu, **({GPU: device.name.strip()} if has_model else {})}
+        self._device_cells = (arch, device.num_cu, *([folded_model(device.name.strip())] if has_model else []))
         self._columns: dict[str, Callable[[str], object]] = {
             "arch": TargetId.parse,
             "num_cu": partial(_unless_empty, parse_integer),
-            **{each.name: partial(_unless_empty, each.parse_cell) for each in (*solver.problem, *solver.params)},
+            **({GPU: parse_model} if has_model else {}),
+            **own,
             "time_ms": parse_time,
         }
-        self._timed: set[tuple[object, ...]] = set()
-        if self._exists():
-            records = Sheet(Disk(), path, list(self._columns)).records(self._columns)
-            for _, (row_arch, row_num_cu, *values, time_ms) in records:
-                if isinstance(time_ms, float) and time_ms < ZERO_TIME:
-                    self._timed.add((row_arch, row_num_cu, *values[: len(solver.problem)]))
+        self._timed = {
+            cells[: len(self._device) + len(solver.problem)]
+            for _, cells in (sheet.records(self._columns) if sheet else ())
+            if isinstance(cells[-1], float) and cells[-1] < ZERO_TIME
+        }
 
     def has_timed(self, problem: Problem) -> bool:
-        return (self._arch, self._num_cu, *problem.values()) in self._timed
+        return (*self._device_cells, *problem.values()) in self._timed
 
     def add(self, problem: Problem, config: Mapping[str, Value], time_ms: float) -> None:
-        row = {"arch": self._arch, "num_cu": self._num_cu, **problem, **config, "time_ms": f"{time_ms:.6g}"}
+        row = {**self._device, **problem, **config, "time_ms": f"{time_ms:.6g}"}
         path, header = os.path.realpath(self._path), list(self._columns)
         before, separator, ending, rows = b"", ",", "\n", [header]
         if self._exists():
@@ -99,7 +106,7 @@ class TuningFile:
         rows.append([spell_cell(row[column]) if column in row else "" for column in header])
         content = before + "".join(_line(each, separator) + ending for each in rows).encode(errors="replace")
         _, cells = Sheet(Disk(**{path: content}), path, list(self._columns)).records(self._columns)[-1]
-        if list(cells[:-1]) != [row.get(name) for name in self._columns][:-1]:
+        if cells[:-1] != (*self._device_cells, *map(row.get, list(self._columns)[len(self._device) : -1])):
             raise KbakeError(f"{self._path}: the row for {brief(dict(problem))} would not read back; rename its values")
         with replacing(path) as partial_path, open(partial_path, "wb") as file:
             file.write(content)

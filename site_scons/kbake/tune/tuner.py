@@ -69,7 +69,7 @@ class Tuner:
             self._finished = False
             self._journal = Journal(self.output)
             stack.callback(lambda: self._journal.close(finished=self._finished))
-            self._rows = TuningFile(self.output, self._solver, self.arch, self.device.num_cu)
+            self._rows = TuningFile(self.output, self._solver, self.arch, self.device)
             self.kept = [problem for _, problem in asked if self._rows.has_timed(problem)]
             self._pending = [(line, problem) for line, problem in asked if not self._rows.has_timed(problem)]
             self.candidate_count = sum(counts[line] for line, _ in self._pending)
@@ -95,8 +95,8 @@ class Tuner:
         self._finished = True
 
     def _candidates(self, problem: Problem) -> list[Solution]:
-        device = self.device
-        return self._library.candidates(self._solver.name, arch=device.arch, num_cu=device.num_cu, problem=problem)
+        gpu, arch, num_cu = self.device
+        return self._library.candidates(self._solver.name, arch=arch, num_cu=num_cu, gpu=gpu, problem=problem)
 
     def _survey(self, path: str, asked: list[tuple[int, Problem]]) -> tuple[dict[int, int], TargetId]:
         """The number of candidates for each line, and the arch of the archive that they come from.

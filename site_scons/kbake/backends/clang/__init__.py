@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from kbake.backends.interface import BackEnd, Variable
@@ -17,22 +19,33 @@ if TYPE_CHECKING:
 INSTANTIATE = "instantiate"
 """The detail of a job that names the kernel template which is to be instantiated after its sources."""
 
+OUTLINE = "kbake.backends.scanning.outline:outline"
+
 _MAX_SOURCE_BYTES = 64 << 20
 
 
-def _template_to_instantiate(kernel: KernelText) -> dict[str, Template]:
+def template_to_instantiate(kernel: KernelText) -> dict[str, Template]:
     """Sources that instantiate their kernels themselves are left as they are, so that their entries share one job."""
     if not re.fullmatch(r"[\w:]+ *<.*>", re.sub(r"\$\{[^}]*\}", "x", kernel.field["entry"].text()).strip()):
         return {}
-    for source in kernel.source_files:
-        try:
-            _, text = kernel.source_text(source, _MAX_SOURCE_BYTES) or ("", "")
-        except KbakeError:  # it is not UTF-8, which a compiler allows
-            continue
-        code = re.sub(r"//.*|/\*(?s:.*?)\*/", " ", text)
-        if re.search(r"\btemplate\s[^<;{}]*\b(__global__|global)\b", code):
-            return {}
+    if any(re.search(r"\btemplate\s[^<;{}]*\b(__global__|global)\b", code) for code in _codes(kernel)):
+        return {}
     return {INSTANTIATE: kernel.template(kernel.field["entry"])}
+
+
+def syncs_grid(kernel: KernelText) -> bool:
+    from kbake.backends.scanning.functions import waits_for_grid  # an idle build reads no declaration
+
+    code = "\n".join(_codes(kernel))
+    return "this_grid" in code and waits_for_grid(code, kernel.field["entry"].text())
+
+
+def _codes(kernel: KernelText) -> Iterator[str]:
+    """The text of each source that has a fixed path, without its comments."""
+    for source in kernel.source_files:
+        with suppress(KbakeError):  # it is not UTF-8, which a compiler allows
+            _, text = kernel.source_text(source, _MAX_SOURCE_BYTES) or ("", "")
+            yield re.sub(r"//.*|/\*(?s:.*?)\*/", " ", text)
 
 
 def _kdb_key(job: Job) -> tuple[str, str] | None:
@@ -48,8 +61,15 @@ def _is_integer(value: str) -> bool:
     return bool(re.fullmatch(r"-?([0-9]+|0[xX][0-9a-fA-F]+)", value))
 
 
-HIP: Language = Language("hip", (".hip", ".cpp"), read_details=_template_to_instantiate, kdb_key=_kdb_key)
-OPENCL = Language("opencl", (".cl",))
+HIP: Language = Language(
+    "hip",
+    (".hip", ".cpp"),
+    read_details=template_to_instantiate,
+    kdb_key=_kdb_key,
+    syncs_grid=syncs_grid,
+    outline=OUTLINE,
+)
+OPENCL = Language("opencl", (".cl",), outline=OUTLINE)
 ASSEMBLY = Language("assembly", (".s",), takes_define=_is_integer, kdb_define_flag="-Wa,-defsym,")
 
 BACK_END = BackEnd(

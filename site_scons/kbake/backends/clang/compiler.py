@@ -107,6 +107,7 @@ class Clang(Compiler):
         """
         if self.effect_of(job.options) is not Effect.UNKNOWN:
             return list(job.options), Scan(())
+        RULES.check(job.options)
         options, scan = RULES.expanded(job.options, context.files)
         command = self.steps(job, context.prefix)[0]
         listing = context.run(command._replace(argv=[*command.argv, "-###"])).stderr

@@ -11,6 +11,7 @@ from kbake.backends.clang.preprocessing import Preprocessing
 from kbake.backends.compiler import Compiled, JobContext, Scan, run_steps
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
+from kbake.model.symbols import only_instance
 
 _WAVE_SIZE = "__AMDGCN_WAVEFRONT_SIZE"
 _WAVE_OPTION = re.compile(r"(-m|-mno-|\+|-)wavefrontsize(64|32)")
@@ -77,8 +78,8 @@ class Hip(Preprocessing):
         return (scan and self._precompiled.compile(job, context, scan.shortcut, steps)) or run_steps(steps, context)
 
     def symbol_of(self, name: str, symbols: Collection[str], job: Job, context: JobContext) -> str | None:
-        if name == dict(job.details).get(INSTANTIATE) and len(symbols) == 1:
-            return next(iter(symbols))
+        if name == dict(job.details).get(INSTANTIATE) and (symbol := only_instance(name, symbols)):
+            return symbol
         listing = ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-w", "-o", "-"]
         pointer = f'extern "C" {{ __attribute__((device, used)) void *kbake_entry = (void *)&{name}; }}\n'
         try:

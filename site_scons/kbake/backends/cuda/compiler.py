@@ -3,9 +3,11 @@
 import os
 import re
 from abc import abstractmethod
+from collections.abc import Collection
 
+from kbake.backends.clang import INSTANTIATE
 from kbake.backends.compiler import OBJECT, Compiler, JobContext, Product, Scan, Step
-from kbake.backends.cuda.find import Toolkit
+from kbake.backends.cuda.find import CCBIN, Toolkit
 from kbake.backends.cuda.options import NAMES_A_FOLDER, RECORDS_FOLDER, RULES
 from kbake.backends.host import Host, Identity
 from kbake.backends.objects import check_object
@@ -16,6 +18,7 @@ from kbake.backends.scanning.preprocessed import Preprocessed
 from kbake.model.digest import digest
 from kbake.model.job import Job
 from kbake.model.object_info import ObjectInfo
+from kbake.model.symbols import only_instance
 from kbake.model.target import TargetId
 from kbake.model.tool_version import ToolVersion
 
@@ -40,6 +43,7 @@ class Cuda(Compiler):
     def preprocess(self, job: Job, context: JobContext) -> tuple[Preprocessed, HeaderUse]: ...
 
     def scan(self, job: Job, context: JobContext) -> Scan:
+        RULES.check(job.options)
         files, effect = context.files, max(self._least_effect, RULES.effect(job.options))
         options, named = RULES.expanded(job.options, files)
         if effect is Effect.UNKNOWN:
@@ -59,12 +63,16 @@ class Cuda(Compiler):
 
     def recipe(self, job: Job) -> list[Step]:
         toolkit = self.toolkit
-        flags = tuple(flag.replace(toolkit.root, "cuda") for flag in toolkit.flags)
+        # The host compiler only preprocesses, and the toolkit's fingerprint stands for it.
+        flags = tuple(flag.replace(toolkit.root, "cuda") for flag in toolkit.flags if not flag.startswith(CCBIN))
         portable = toolkit._replace(command=(toolkit.name,), root="cuda", flags=flags)
         return [self.command(portable, _with_bare_outputs(portable_job(job)), os.path.basename(HIP_HEADERS), OBJECT)]
 
     def inspect(self, product: Product) -> ObjectInfo:
         return check_object(product.code, self.arch)
+
+    def symbol_of(self, name: str, symbols: Collection[str], job: Job, context: JobContext) -> str | None:
+        return only_instance(name, symbols) if name == dict(job.details).get(INSTANTIATE) else None
 
     def side_files(self, job: Job) -> re.Pattern[str] | None:
         if RULES.effect(job.options) is not Effect.UNKNOWN:

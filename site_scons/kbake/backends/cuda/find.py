@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 
 _NVRTC_DRIVER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "nvrtc_driver.py")
+CCBIN = "-ccbin="
 _REMEDY = "name NVIDIA's compiler with nvcc=, or install kbake's `cuda` extra and pass nvcc=nvrtc"
 
 
@@ -31,7 +32,7 @@ class Toolkit(NamedTuple):
 
 def find_toolkit(host: Host, probe: Probe) -> Toolkit:
     def inspect(name: str) -> Toolkit | None:
-        return _nvrtc(host, probe) if name == "nvrtc" else _nvcc(name, probe)
+        return _nvrtc(host, probe) if name == "nvrtc" else _nvcc(name, _host_compiler_flags(host.variables), probe)
 
     return first_usable(_candidates(host), inspect, "compiler for NVIDIA GPUs", _REMEDY)
 
@@ -62,14 +63,25 @@ def _nvrtc(host: Host, probe: Probe) -> Toolkit | None:
     return Toolkit("nvrtc", command, f"NVRTC {release}", root, flags, processors, programs, fingerprint)
 
 
-def _nvcc(name: str, probe: Probe) -> Toolkit | None:
+def _host_compiler_flags(variables: Mapping[str, str]) -> list[str]:
+    """What nvcc's own variables say of its host compiler. Their other flags stay out, as CXXFLAGS does."""
+    flags = " ".join(variables.get(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"))
+    named = [
+        variables.get("NVCC_CCBIN"),
+        *re.findall(r"(?<!\S)(?:-ccbin|--compiler-bindir)[= ]+[\"']?([^\s\"']+)", flags),
+    ]
+    chosen = [f"{CCBIN}{os.path.abspath(path) if '/' in path else path}" for path in named[-1:] if path]
+    return chosen + re.findall(r"--?allow-unsupported-compiler", flags)[:1]
+
+
+def _nvcc(name: str, flags: list[str], probe: Probe) -> Toolkit | None:
     if not (path := probe.which(name)):
         return None
     release = re.search(r"^Cuda compilation tools, .* V(\S+)", probe.ask(path, "--version"), re.MULTILINE)
     if not release:
         raise KbakeError("it is not nvcc")
     try:
-        plan = probe.ask(path, "--dryrun", "-cubin", "-x", "cu", os.devnull)
+        plan = probe.ask(path, "--dryrun", *flags, "-cubin", "-x", "cu", os.devnull)
     except KbakeError as error:
         raise KbakeError(f"{error}, and it needs g++ for its preprocessor") from None
     settings = dict(re.findall(r"^#\$ (\w+)=(.*)", plan, re.MULTILINE))
@@ -86,7 +98,7 @@ def _nvcc(name: str, probe: Probe) -> Toolkit | None:
         parts.append(probe.which(probe.ask(host, "-print-prog-name=cc1plus").strip()))
     programs = tuple(dict.fromkeys(each for each in (path, *parts) if each and probe.files.is_file(each)))
     # The names of things without external linkage hold a hash of the source's absolute path, or a random number.
-    flags = ["-Xcicc=--orig_src_path_name,kernel"] if "--orig_src_path_name" in plan else []
+    flags += ["-Xcicc=--orig_src_path_name,kernel"] if "--orig_src_path_name" in plan else []
     flags += ["--frandom-seed=0"] if "--frandom-seed" in probe.ask(path, "--help") else []
     processors = tuple(probe.ask(path, "--list-gpu-code").split())
     fingerprint = digest(release[0], probe.hashes(programs))

@@ -5,6 +5,7 @@ import re
 import shlex
 from itertools import pairwise
 
+from kbake.backends.clang import INSTANTIATE
 from kbake.backends.compiler import JobContext, Step
 from kbake.backends.cuda.compiler import Cuda, without_layout
 from kbake.backends.cuda.find import Toolkit
@@ -21,6 +22,9 @@ class Nvcc(Cuda):
     def command(self, toolkit: Toolkit, job: Job, hip_headers: str, output: str) -> Step:
         folders = {toolkit.root: "cuda"} | external_folders(job)
         absolute = sorted((folder for folder in folders if folder[0] == "/"), key=len)
+        sources, defines = job.sources, job.defines
+        if entry := dict(job.details).get(INSTANTIATE):
+            sources, defines = (*sources, f"{hip_headers}/kbake_entry.h"), (*defines, ("KBAKE_ENTRY", entry))
         return Step(
             [
                 *(*toolkit.command, "-cubin", f"-arch={self.arch}", "-x", "cu", *toolkit.flags),
@@ -28,12 +32,17 @@ class Nvcc(Cuda):
                 *("-Xcompiler=-Werror=date-time", "-Xcompiler=-Wno-builtin-macro-redefined", "-U__TIMESTAMP__"),
                 *(f'-Xcompiler=\\"-ffile-prefix-map={folder}={folders[folder]}\\"' for folder in absolute),
                 *(f"-I{folder}" for folder in (*job.includes, hip_headers)),
-                *(f"-D{name}={value.strip()}".translate(_ESCAPES) for name, value in job.defines),
+                *(f"-D{name}={value.strip()}".translate(_ESCAPES) for name, value in defines),
                 *job.options,
-                *(f"--pre-include={source}" for source in job.sources[:-1]),
-                *(job.sources[-1], "-o", output),
+                *(f"--pre-include={source}" for source in sources[:-1]),
+                *(sources[-1], "-o", output),
             ]
         )
+
+    def advice(self, job: Job, message: str) -> list[str]:
+        if re.search("unsupported (GNU|clang) version", message):
+            return ["Name a host compiler that this nvcc supports in NVCC_CCBIN, or pass nvcc=nvrtc, which needs none."]
+        return []
 
     def preprocess(self, job: Job, context: JobContext) -> tuple[Preprocessed, HeaderUse]:
         """Runs the compile's own first command: `nvcc -E` lacks some of its macros, such as sm_90a's."""

@@ -4,6 +4,7 @@ import os
 import re
 from itertools import pairwise
 
+from kbake.backends.clang import INSTANTIATE
 from kbake.backends.compiler import MAX_INPUT_BYTES, JobContext, Step
 from kbake.backends.cuda.compiler import HIP_HEADERS, Cuda, without_layout
 from kbake.backends.cuda.find import Toolkit
@@ -20,6 +21,18 @@ _TIME_OR_DATE = re.compile(rb'"(\d\d:\d\d:\d\d|[A-Z][a-z]{2} [ \d]\d \d{4})\\?"'
 class Nvrtc(Cuda):
     def command(self, toolkit: Toolkit, job: Job, hip_headers: str, output: str) -> Step:
         return self._step(toolkit, job, hip_headers, "compile", output)
+
+    def advice(self, job: Job, message: str) -> list[str]:
+        if found := re.search(r"unrecognized option (\S+)", message):
+            return [f"NVRTC does not take {found[1]}. Remove that option, or name nvcc with nvcc=."]
+        if found := re.search(r'(?:cannot|could not) open source file "([^"]+)"', message):
+            return [
+                f"NVRTC has none of the host's headers. If {found[1]} is one of those, nvcc would do: name it with "
+                "nvcc=. Otherwise add its folder to `include`."
+            ]
+        if "host function" in message:
+            return ["NVRTC compiles no host code, where nvcc would do: name it with nvcc=."]
+        return []
 
     def preprocess(self, job: Job, context: JobContext) -> tuple[Preprocessed, HeaderUse]:
         listing = f"{context.scratch}/headers"
@@ -46,6 +59,7 @@ class Nvrtc(Cuda):
         argv = [
             *(*toolkit.command, action, output, "-" if is_joined else job.sources[-1]),
             f"-arch={self.arch}",
+            *(f"--instantiate={value}" for name, value in job.details if name == INSTANTIATE),
             *(f"-I{folder}" for folder in (*job.includes, hip_headers)),
             *toolkit.flags,
             *(f"-D{name}={value}" for name, value in job.defines),

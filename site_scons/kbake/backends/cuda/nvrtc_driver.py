@@ -4,7 +4,8 @@
     nvrtc_driver.py LIBRARY_FOLDER compile CUBIN SOURCE OPTION...
     nvrtc_driver.py LIBRARY_FOLDER preprocess HEADER_LIST SOURCE OPTION...
 
-A SOURCE of `-` is the standard input. Preprocessed text goes to the standard output.
+A SOURCE of `-` is the standard input. Preprocessed text goes to the standard output. The option --instantiate=NAME
+names a kernel template's instance to make.
 """
 
 import ctypes
@@ -13,6 +14,7 @@ import sys
 
 # NVRTC has no documented way to preprocess. These reach its front end: print the text, and list the headers.
 _PREPROCESS = ("-Xcudafe=-P", "-Xcudafe=-H")
+_INSTANTIATE = "--instantiate="
 
 
 def load(folder: str) -> ctypes.CDLL:
@@ -40,8 +42,11 @@ def run(nvrtc: ctypes.CDLL, source: str, options: list[str]) -> tuple[int, bytes
     program = ctypes.c_void_p()
     name = b"<stdin>" if source == "-" else os.fsencode(source)
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), text, name, 0, None, None)
+    for option in options:
+        if option.startswith(_INSTANTIATE):
+            nvrtc.nvrtcAddNameExpression(program, os.fsencode(option.removeprefix(_INSTANTIATE)))
     # Where there is a GPU driver, NVRTC would keep a cache of its own in the user's home.
-    words = [os.fsencode(option) for option in (*options, "--no-cache")]
+    words = [os.fsencode(option) for option in (*options, "--no-cache") if not option.startswith(_INSTANTIATE)]
     status = nvrtc.nvrtcCompileProgram(program, len(words), (ctypes.c_char_p * len(words))(*words))
 
     def fetch(what: str) -> bytes:

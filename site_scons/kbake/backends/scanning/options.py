@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
@@ -11,6 +11,14 @@ from typing import NamedTuple
 from kbake.backends.compiler import MAX_INPUT_BYTES, JobFiles, Scan
 from kbake.model.errors import KbakeError, brief
 from kbake.model.job import SIDE_FILE_FOLDER
+
+# What to do about options that a project's own build gives to nvcc or hipcc.
+RELOCATABLE = (
+    "makes relocatable code, which is linked later, and each object here is whole; "
+    "remove it, and list all of the kernel's files under `source`, which joins them"
+)
+OTHER_OUTPUT = "asks for another output than the kernel's object; remove it"
+OWN_ARCH = "names GPUs, which arch= does for the whole build; remove it"
 
 
 class Effect(IntEnum):
@@ -34,6 +42,14 @@ class OptionRules(NamedTuple):
     """Matches the start of an option whose remainder is a path to write to."""
     reads_options: re.Pattern[str]
     """Matches the start of an option whose remainder is a file of further options."""
+    refused: Mapping[str, str] = {}
+    """Patterns of the options that cannot work, each with what to do."""
+
+    def check(self, options: Sequence[str]) -> None:
+        for text in map(" ".join, self.grouped(options)):
+            for pattern, remedy in self.refused.items():
+                if re.fullmatch(pattern, text):
+                    raise KbakeError(f"the option {brief(text)} {remedy}")
 
     def grouped(self, options: Iterable[str]) -> Iterator[list[str]]:
         """Each option, with its value if that is a word of its own."""

@@ -18,7 +18,7 @@ _KEYS = {
     "signature": {
         "description": "For Triton: the type of each parameter that is passed at launch, such as *fp16:16 or i32.",
         "type": "object",
-        "additionalProperties": {"type": "string"},
+        "additionalProperties": {"$ref": "#/$defs/tuple"},
     }
 }
 
@@ -30,7 +30,9 @@ def _read_details(kernel: KernelText) -> dict[str, Template]:
 
 
 def _read_parameters(kernel: KernelText) -> dict[str, bool]:
-    return {name: item.text().lstrip().startswith("*") for name, item in kernel.field["signature"].pairs().items()}
+    from kbake.backends.triton.declaration import read_parameters
+
+    return read_parameters(kernel)
 
 
 def _kdb_key(job: Job) -> tuple[str, str]:
@@ -66,6 +68,7 @@ TRITON = Language(
     read_parameters=_read_parameters,
     has_own_compiler=True,
     is_python=True,
+    outline="kbake.backends.triton.outline:outline",
 )
 
 TRITON_IR = Language("triton-ir", (), has_own_compiler=True)

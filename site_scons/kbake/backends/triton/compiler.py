@@ -15,7 +15,8 @@ from kbake.backends.portable import external_folders, portable_job
 from kbake.backends.triton import LAYOUT_FREE_VARIABLES
 from kbake.backends.triton.details import ENTRY, OWN_DEFINES, TYPE_OF
 from kbake.backends.triton.messages import REPLY, Imports, Installation, Kernel, Launch, ReadFile, Request
-from kbake.backends.triton.spellings import parse_type
+from kbake.backends.triton.spellings import SMALL_BYTES, parse_type
+from kbake.model.arguments import SCRATCH
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.files import Search
@@ -27,10 +28,12 @@ from kbake.model.tool_version import ToolVersion
 
 WORKER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker/start.py")
 PORTABLE_WORKER = ("python", "-m", "kbake.backends.triton.worker.start", "{}")
+_SCRATCH_DIVISOR = 128  # of a tensor descriptor's address
 # The options that are known to put no line number and no path into the object.
 _LAYOUT_FREE_OPTIONS = (
     *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz"),
     *("default_dot_input_precision", "waves_per_eu", "matrix_instr_nonkdim", "kpack", "allow_flush_denorm"),
+    "launch_cooperative_grid",
 )
 
 
@@ -50,6 +53,9 @@ class _Facts(NamedTuple):
     signature: str
     """The parameters' types as a JSON object, in the function's order."""
     tensor_memory: int
+    global_scratch: int
+    blocks_per_program: int
+    cooperative: int
 
 
 class _Source(NamedTuple):
@@ -85,6 +91,8 @@ class TritonCompiler(Compiler):
         if re.search("unsupported target: |does not support target ", message):
             version, arch = self._install.triton.version, self._arch.processor
             return [f"Triton {version} cannot compile for {arch}. Leave that arch out with the solver's `applies`."]
+        if re.search("'str' object (is not callable|has no attribute '__(module|name)__')", message):
+            return ["To give a define a function of the source, put @ before its name, as in ACTIVATION: '@gelu'."]
         return []
 
     def _checked(self, code: bytes) -> ObjectInfo:
@@ -117,8 +125,7 @@ class Triton(TritonCompiler):
         diagnostics = context.ask(step).stderr.strip()
         launch = from_json(Launch, Path(context.output_folder, REPLY).read_text())
         _check_unchanged(launch.files, job, context)
-        signature = json.dumps(launch.signature)
-        facts = _Facts(launch.threads, launch.shared_bytes, signature, launch.tensor_memory)._asdict()
+        facts = {name: getattr(launch, name) for name in _Facts._fields} | {"signature": json.dumps(launch.signature)}
         return Compiled(Product(read_object_file(f"{context.output_folder}/{OBJECT}"), {}, facts), diagnostics)
 
     def inspect(self, product: Product) -> ObjectInfo:
@@ -133,7 +140,10 @@ class Triton(TritonCompiler):
                 block=(facts.threads,),
                 shared_bytes=facts.shared_bytes,
                 tensor_memory=facts.tensor_memory,
-                args=_described(entry.args, signature),
+                global_scratch=facts.global_scratch,
+                blocks_per_program=facts.blocks_per_program,
+                cooperative=facts.cooperative,
+                args=_described(entry.args, signature, bool(facts.global_scratch)),
             )
             for name, entry in info.entries.items()
         }
@@ -170,12 +180,13 @@ def _kernel(job: Job) -> Kernel:
     )
 
 
-def _described(args: Sequence[Argument], signature: Mapping[str, str]) -> tuple[Argument, ...]:
-    """The signature's parameters come first. The rest are Triton's scratch pointers, which no kernel here uses."""
+def _described(args: Sequence[Argument], signature: Mapping[str, str], has_scratch: bool) -> tuple[Argument, ...]:
+    """The signature's parameters come first. Triton adds a pointer to its scratch memory, and one for a profiler."""
     own = [
-        arg._replace(name=name, type=spelt.argument_type, divisor=spelt.divisor or 0, element=spelt.element)
+        Argument(*arg[:2], spelt.argument_type, spelt.divisor or 0, name, spelt.element, SMALL_BYTES * spelt.is_small)
         for arg, name, spelt in zip(args, signature, map(parse_type, signature.values()), strict=False)
     ]
+    own += [Argument(*arg[:2], SCRATCH, _SCRATCH_DIVISOR) for arg in args[len(own) :][:has_scratch]]
     return (*own, *(arg._replace(type="null") for arg in args[len(own) :]))
 
 

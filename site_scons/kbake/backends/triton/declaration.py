@@ -6,6 +6,7 @@ from kbake.backends.triton.details import ENTRY, OWN_DEFINES, TYPE_OF
 from kbake.backends.triton.spellings import parse_option, parse_type
 from kbake.declare.document import Field
 from kbake.declare.kernel_text import KernelText
+from kbake.declare.structures import flattened
 from kbake.declare.template import Template
 from kbake.model.errors import KbakeError
 
@@ -17,7 +18,7 @@ def read_details(kernel: KernelText) -> dict[str, Template]:
         kernel.refuse(field["source"], "a Triton kernel needs `entry`; give the name of its @triton.jit function")
     if kernel.sources[1:]:
         kernel.refuse(field["source"], "a Triton kernel has one source; import the others from it")
-    for key in ("block", "shared_bytes"):
+    for key in ("block", "shared_bytes", "cluster"):
         if field[key]:
             kernel.refuse(field[key], f"Triton decides `{key}` for each object, and selection returns it; remove it")
     for option in field["options"]:
@@ -27,12 +28,22 @@ def read_details(kernel: KernelText) -> dict[str, Template]:
         ENTRY: kernel.template(field["entry"]),
         OWN_DEFINES: kernel.names.template(" ".join(defines), field["source"].keys),
     }
-    for name, item in field["signature"].pairs().items():
-        if name in defines:
+    named = flattened(field["signature"], ".")
+    if len(flattened(field["signature"])) < len(named):
+        kernel.refuse(field["signature"], "a parameter is named like an item of a tuple, such as `shape_0`; rename it")
+    for name, item in named.items():
+        if name.partition(".")[0] in defines:
             kernel.refuse(item, f"{name} is in `defines` too; a parameter is either passed at launch or compiled in")
-        _check(kernel, item, parse_type)
+        if not ("." in name and isinstance(item.data, int)):
+            _check(kernel, item, parse_type)
         details[TYPE_OF + name] = kernel.template(item)
     return details
+
+
+def read_parameters(kernel: KernelText) -> dict[str, bool]:
+    """An integer in a tuple is compiled in."""
+    items = flattened(kernel.field["signature"]).items()
+    return {name: item.text().lstrip().startswith("*") for name, item in items if not isinstance(item.data, int)}
 
 
 def _check(kernel: KernelText, field: Field, parse: Callable[[str], object]) -> None:

@@ -9,6 +9,8 @@ REPLY = "reply.json"
 """The file that a worker writes beside the object."""
 COMPILE_IR = "--ir"
 """The argument that makes a worker compile the front end's output, for the processor after it."""
+DESCRIBE = "--describe"
+"""The argument that asks for the outlines of a source's kernels."""
 ASK_PROCESSORS = "--processors"
 """The argument that asks which of the processors after it Triton compiles for."""
 
@@ -73,6 +75,9 @@ class Launch(NamedTuple):
     threads: int
     shared_bytes: int
     tensor_memory: int
+    global_scratch: int
+    blocks_per_program: int
+    cooperative: int
     signature: Mapping[str, str]
     """The types of what is passed at launch, in the function's order."""
     files: tuple[ReadFile, ...]

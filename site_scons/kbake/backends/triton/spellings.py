@@ -20,6 +20,8 @@ _REFUSED_OPTIONS = {
     "extern_libs": "kbake could not track those files",
     "ir_override": "kbake could not track that file",
 }
+SMALL_BYTES = 2**31 - 1
+_SMALL = "2gib"
 
 
 class ParameterType(NamedTuple):
@@ -27,6 +29,11 @@ class ParameterType(NamedTuple):
     """The type as Triton spells it: `i32`, `*fp16`, or `*kfp16` for a pointer to constants."""
     divisor: int | None
     """What the value is promised to divide by."""
+    is_small: bool = False
+    """Whether the array is promised to be under 2 GiB, which lets AMD's code use buffer loads."""
+
+    def __str__(self) -> str:
+        return ":".join(map(str, filter(None, (self.name, self.divisor, self.is_small and _SMALL))))
 
     @property
     def argument_type(self) -> str:
@@ -45,19 +52,22 @@ class ParameterType(NamedTuple):
 
 
 def parse_type(text: str) -> ParameterType:
-    spelt, colon, divisor = "".join(text.lower().split()).partition(":")
+    spelt, *promises = "".join(text.lower().split()).split(":")
     if (element := re.sub(r"^\*k?", "", spelt)) not in TYPES:
         raise KbakeError(f"{brief(text)} is not a scalar or a pointer such as *fp16; {suggest(element, TYPES)}")
-    if not colon:
-        return ParameterType(spelt, None)
+    if (is_small := _SMALL in promises) and not spelt.startswith("*"):
+        raise KbakeError(f"{brief(text)}: only a pointer has an array of some size; remove :2GiB")
+    if not (others := [each for each in promises if each != _SMALL]):
+        return ParameterType(spelt, None, is_small)
+    divisor = ":".join(others)
     if divisor not in [str(2**power) for power in range(1, 11)]:
         raise KbakeError(
-            f"{brief(text)}: after the colon, write a power of two from 2 to 1024 that divides the value; "
+            f"{brief(text)}: after the colon, write a power of two from 2 to 1024 that divides the value, or 2GiB; "
             "to compile a value in, move the parameter to `defines`"
         )
     if "fp" in spelt[:2] or spelt == "bf16":
         raise KbakeError(f"{brief(text)}: only an integer or a pointer divides by something; remove :{divisor}")
-    return ParameterType(spelt, int(divisor))
+    return ParameterType(spelt, int(divisor), is_small)
 
 
 def parse_option(text: str) -> tuple[str, object]:

@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("problem", metavar="FIELD=VALUE", nargs="*", default=[], help="the problem, such as m=1024")
     parser.add_argument("--arch", help="the device's target ID; needed where there are several archives")
     parser.add_argument("--num-cu", type=int, metavar="N", help="the device's multiprocessor count")
+    parser.add_argument("--gpu", metavar="MODEL", help="the device's name, such as 'NVIDIA H200'")
     parser.add_argument("--config", action="append", metavar="PARAM=VALUE", help="ask for one config; repeat it")
     parser.add_argument("--name", help="the package, where a folder holds several")
     parser.add_argument("--version", help="the version, where a folder holds several")
@@ -28,6 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.solver,
         arch=arguments.arch,
         num_cu=arguments.num_cu,
+        gpu=arguments.gpu,
         problem=_values(arguments.problem),
         config=arguments.config and _values(arguments.config),
     )
@@ -36,9 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
         del data["device"]  # this command never asks one
         for kernel in data["kernels"]:
             kernel["size"] = len(kernel.pop("code"))
-            # libkbake's tool prints the same, and has no use for what only `launch` needs.
-            del kernel["cluster"]
-            kernel["args"] = kernel["args"] and [dict(list(arg._asdict().items())[:-1]) for arg in kernel["args"]]
+            kernel["args"] = kernel["args"] and [arg._asdict() for arg in kernel["args"]]
         print_json(data)
         return
     print(f"origin     {solution.origin}")

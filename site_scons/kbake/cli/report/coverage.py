@@ -64,7 +64,8 @@ def _details(summary: SolverSummary | None) -> list[str]:
     if not summary:
         return [""]
     rows = {"tuned row": summary.tuned_rows, "borrowed row": summary.borrowed_rows}
-    return [summary.reason or "", " and ".join(counted(number, noun) for noun, number in rows.items() if number)]
+    tuning = " and ".join(counted(number, noun) for noun, number in rows.items() if number)
+    return [summary.reason or "", tuning + f"; models: {', '.join(summary.tuned_models)}" * bool(summary.tuned_models)]
 
 
 def _badge(state: str) -> Html:

@@ -26,15 +26,22 @@ def compile_kernel(module: ModuleType, kernel: Kernel) -> tuple[bytes, Launch]:
     function = _find_function(module, kernel.entry)
     function.repr = lambda _: kernel.entry  # the symbol, which a decorator or an alias would otherwise decide
     target = triton.runtime.driver.active.get_current_target()
-    binding = bind(function, kernel, _supplied(getattr(module, kernel.entry)))
-    options = _options(kernel.options, binding.constants, target)
+    binding = bind(function, kernel, module, _supplied(getattr(module, kernel.entry)))
+    options = _options(kernel.options, {binding.name(path): each for path, each in binding.constants.items()}, target)
     options.setdefault("debug", bool(function.debug or triton.knobs.runtime.debug))
     compiled = triton.compile(binding.source(function), target=target, options=options)
     metadata = compiled.metadata
     _refuse_special_launch(metadata)
-    signature = {name: f"{spelt}:{divisor}" if divisor else spelt for name, (spelt, divisor) in binding.passed.items()}
-    threads, columns = metadata.num_warps * target.warp_size, getattr(metadata, "tmem_size", 0) or 0
-    return compiled.kernel, Launch(threads, metadata.shared, columns, signature, ())
+    return compiled.kernel, Launch(
+        threads=metadata.num_warps * target.warp_size,
+        shared_bytes=metadata.shared,
+        tensor_memory=getattr(metadata, "tmem_size", 0) or 0,
+        global_scratch=getattr(metadata, "global_scratch_size", 0) or 0,
+        blocks_per_program=metadata.num_ctas if metadata.num_ctas > 1 else 0,
+        cooperative=int(metadata.launch_cooperative_grid),
+        signature={binding.name(path): str(each) for path, each in binding.passed.items()},
+        files=(),
+    )
 
 
 def records_positions(module: ModuleType) -> bool:
@@ -44,15 +51,15 @@ def records_positions(module: ModuleType) -> bool:
         return True
     if getattr(knobs.compilation, "instrumentation_mode", "") or knobs.compilation.enable_asan:
         return True
-    return any(function.debug for function in _functions(module).values())
+    return any(function.debug for function in jit_functions(module).values())
 
 
-def _functions(module: ModuleType) -> dict[str, Any]:
+def jit_functions(module: ModuleType) -> dict[str, Any]:
     return {name: inner for name, value in vars(module).items() if (inner := _jit_function(value)) is not None}
 
 
 def _find_function(module: ModuleType, entry: str) -> Any:
-    if entry not in (functions := _functions(module)):
+    if entry not in (functions := jit_functions(module)):
         raise KbakeError(f"the source has no @triton.jit function {brief(entry)}; {suggest(entry, functions)}")
     return functions[entry]
 
@@ -90,19 +97,13 @@ def _options(texts: Sequence[str], constants: Mapping[str, object], target: Any)
 
 
 def _refuse_special_launch(metadata: Any) -> None:
-    """Whoever launches from an archive passes null for both scratch pointers, and uses the plain launch call."""
-    for name, remedy in (
-        ("global_scratch_size", "make no tensor descriptor inside the kernel"),
-        ("profile_scratch_size", "build it without instrumentation"),
-    ):
-        if size := getattr(metadata, name, 0):
-            raise KbakeError(
-                f"the kernel needs {size:,} bytes of scratch memory for each workgroup (Triton's {name}), "
-                f"which an archive cannot ask its caller for; {remedy}"
-            )
-    for name, plain in (("num_ctas", 1), ("launch_cooperative_grid", False), ("launch_pdl", False)):
-        if getattr(metadata, name, plain) != plain:
-            raise KbakeError(f"the option {name} needs a special launch, which an archive cannot describe; remove it")
+    if size := getattr(metadata, "profile_scratch_size", 0):
+        raise KbakeError(
+            f"the kernel needs {size:,} bytes of a profiler's memory for each workgroup (Triton's "
+            "profile_scratch_size), which an archive cannot ask its caller for; build it without instrumentation"
+        )
+    if getattr(metadata, "launch_pdl", False):
+        raise KbakeError("the option launch_pdl needs a special launch, which an archive cannot describe; remove it")
 
 
 def explain(error: BaseException, own_files: Collection[str]) -> str:

@@ -14,9 +14,10 @@ from pathlib import Path
 from types import ModuleType
 
 from kbake.backends.compiler import OBJECT
-from kbake.backends.triton.messages import ASK_PROCESSORS, COMPILE_IR, REPLY, Kernel, Launch, Request
+from kbake.backends.triton.messages import ASK_PROCESSORS, COMPILE_IR, DESCRIBE, REPLY, Kernel, Launch, Request
 from kbake.backends.triton.worker.importer import Importer
 from kbake.backends.triton.worker.kernel import compile_kernel, explain, records_positions
+from kbake.backends.triton.worker.outline import outlines
 from kbake.backends.triton.worker.processors import served
 from kbake.backends.triton.worker.recorded import compile_recorded
 from kbake.backends.triton.worker.target import import_code_generator, installation, prepare
@@ -35,6 +36,10 @@ def main(arguments: Sequence[str]) -> None:
     elif arguments[0] == ASK_PROCESSORS:
         with _scratch(tempfile.gettempdir()):
             print(to_json(served(arguments[1:])))
+    elif arguments[0] == DESCRIBE:
+        with _scratch(tempfile.gettempdir()):
+            module = _Compiler(arguments[1], from_json(Gpu, arguments[2]), arguments[3], ()).module
+            print(f"\n{to_json(list(outlines(module)))}")
     elif arguments[0] == COMPILE_IR:
         serve(partial(_compile_ir, cache(lambda: prepare(StandIn(arguments[1], Gpu(0, 0, ""))))))
     else:
@@ -66,7 +71,7 @@ class _Compiler:
     def handle(self, line: str) -> None:
         request = from_json(Request, line)
         with _scratch(request.prefix):
-            module = self._module
+            module = self.module
             if kernel := request.kernel:
                 reply: object = run_in_fork(partial(self._compile, module, kernel, request.prefix))
             else:
@@ -75,7 +80,7 @@ class _Compiler:
             Path(request.prefix + REPLY).write_text(to_json(reply))
 
     @lazy_property
-    def _module(self) -> ModuleType:
+    def module(self) -> ModuleType:
         with _reported(self._importer.file_names), self._stand_in.checked():
             prepare(self._stand_in)
             module = self._importer.load(*self._source)
@@ -106,7 +111,7 @@ def _reported(own_files: Collection[str]) -> Iterator[None]:
     try:
         yield
     except KbakeError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(*(f"error: {each}" for each in error.args), sep="\n", file=sys.stderr)
         exit_now(1)
     except BaseException as error:
         print(explain(error, own_files), file=sys.stderr)

@@ -4,6 +4,7 @@ start.py                                                prints which Triton this
 start.py VARIABLES-AS-JSON --processors PROCESSOR...    prints those that it compiles for
 start.py VARIABLES-AS-JSON PROCESSOR GPU SOURCE FOLDER... answers each request on standard input
 start.py VARIABLES-AS-JSON --ir PROCESSOR               does so for recorded IR
+start.py VARIABLES-AS-JSON --describe PROCESSOR GPU SOURCE  prints a first declaration for each kernel
 """
 
 import importlib.util

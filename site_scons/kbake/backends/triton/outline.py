@@ -1,0 +1,20 @@
+"""First declarations for the kernels of a Triton source. A worker imports it, as in a build."""
+
+import subprocess
+import sys
+
+from kbake.backends.triton.compiler import WORKER
+from kbake.backends.triton.messages import DESCRIBE
+from kbake.model.errors import KbakeError
+from kbake.model.outline import Outline, Source
+from kbake.model.record import from_json, to_json
+
+
+def outline(source: Source) -> tuple[Outline, ...]:
+    if "jit" not in source.text:
+        return ()
+    command = [sys.executable, "-B", WORKER, "{}", DESCRIBE, source.processor, to_json(source.gpu), source.path]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise KbakeError(f"{source.path}: {sys.executable} cannot import it:\n{done.stderr.strip()}")
+    return from_json(tuple[Outline, ...], done.stdout.splitlines()[-1])
