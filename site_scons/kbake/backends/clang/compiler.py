@@ -100,6 +100,11 @@ class Clang(Compiler):
             names.append(rf"(?!({own})$){stem}(-hip-.*|(\.tmp)?\.(bc|i|cli|s|o))")
         return re.compile("|".join(names))
 
+    def advice(self, job: Job, message: str) -> list[str]:
+        unknown = re.search(r"(?:unknown|Unknown command line) argument:? ('[^']*')", message)
+        remedy = unknown and f"Remove {unknown[1]}, which is for another compiler, or name that one with clang=."
+        return RULES.advice(job.options, str(self.arch)) or ([remedy] if remedy else [])
+
     def scan_options(self, job: Job, context: JobContext) -> tuple[list[str], Scan]:
         """The job's options with those of its response files, and the files that unknown options make clang read.
 
@@ -107,7 +112,6 @@ class Clang(Compiler):
         """
         if self.effect_of(job.options) is not Effect.UNKNOWN:
             return list(job.options), Scan(())
-        RULES.check(job.options)
         options, scan = RULES.expanded(job.options, context.files)
         command = self.steps(job, context.prefix)[0]
         listing = context.run(command._replace(argv=[*command.argv, "-###"])).stderr

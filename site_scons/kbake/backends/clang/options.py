@@ -5,7 +5,7 @@ import re
 from kbake.backends.scanning.options import OTHER_OUTPUT, OWN_ARCH, RELOCATABLE, OptionRules
 
 _TAKES_VALUE = (
-    r"-(mllvm|X[a-z_]+|include|imacros|isystem|iquote|idirafter|[DUIxo]|M[FJTQ]|-?serialize-diagnostics|-config|dumpdir"
+    r"-(mllvm|X[a-z_]+|include|imacros|isystem|iquote|idirafter|[DUIx]|M[FJTQ]|-?serialize-diagnostics|-config|dumpdir"
     r"|gen-cdb-fragment-path)"
 )
 
@@ -45,11 +45,11 @@ RULES = OptionRules(
     positional=re.compile(_POSITIONAL, re.VERBOSE),
     writes=re.compile(_WRITES, re.VERBOSE),
     reads_options=re.compile(r"(-X\w+ |-mllvm |-W[apl],)?@|--config[ =]"),
-    refused={
-        r"-f(gpu|cuda)-rdc|--hip-link|-f(offload-)?lto(=.*)?": RELOCATABLE,
-        r"-[ES]|-MM?|-emit-llvm|-fsyntax-only|-o .*": OTHER_OUTPUT,
-        r"--(cuda|offload)-host-only|--gpu-bundle-output|--genco": OTHER_OUTPUT,
-        r"--(offload-arch=native|amdgpu-target=.*)": OWN_ARCH,
+    unfit={
+        r"-f(gpu|cuda)-rdc|--hip-link": RELOCATABLE,
+        r"-[ES]|-MM?|-fsyntax-only|--(cuda|offload)-host-only|--gpu-bundle-output|--genco": OTHER_OUTPUT,
+        r"--(offload-arch|amdgpu-target)=.*": OWN_ARCH,
+        r"-fcf-protection.*": "is for host code, of which there is none here; remove it",
     },
 )
 

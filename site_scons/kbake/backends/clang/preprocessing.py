@@ -67,7 +67,8 @@ class Preprocessing(Clang):
 
     def advice(self, job: Job, message: str) -> list[str]:
         argv = self.command(job, ()).argv
-        return [remedy for flag, (words, remedy) in _ADVICE.items() if flag in argv and re.search(words, message)]
+        own = [remedy for flag, (words, remedy) in _ADVICE.items() if flag in argv and re.search(words, message)]
+        return own + super().advice(job, message)
 
     def _scan_text(
         self, job: Job, context: JobContext, text: Preprocessed, read: tuple[str, ...], searched: tuple[str, ...]

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from kbake.backends.clang import INSTANTIATE
 from kbake.backends.compiler import OBJECT, Compiler, JobContext, Product, Scan, Step
 from kbake.backends.cuda.find import CCBIN, Toolkit
-from kbake.backends.cuda.options import NAMES_A_FOLDER, RECORDS_FOLDER, RULES
+from kbake.backends.cuda.options import DROPPED, RECORDS_FOLDER, RULES
 from kbake.backends.host import Host, Identity
 from kbake.backends.objects import check_object
 from kbake.backends.portable import portable_job
@@ -43,7 +43,6 @@ class Cuda(Compiler):
     def preprocess(self, job: Job, context: JobContext) -> tuple[Preprocessed, HeaderUse]: ...
 
     def scan(self, job: Job, context: JobContext) -> Scan:
-        RULES.check(job.options)
         files, effect = context.files, max(self._least_effect, RULES.effect(job.options))
         options, named = RULES.expanded(job.options, files)
         if effect is Effect.UNKNOWN:
@@ -74,6 +73,9 @@ class Cuda(Compiler):
     def symbol_of(self, name: str, symbols: Collection[str], job: Job, context: JobContext) -> str | None:
         return only_instance(name, symbols) if name == dict(job.details).get(INSTANTIATE) else None
 
+    def advice(self, job: Job, message: str) -> list[str]:
+        return RULES.advice(job.options, str(self.arch))
+
     def side_files(self, job: Job) -> re.Pattern[str] | None:
         if RULES.effect(job.options) is not Effect.UNKNOWN:
             return None
@@ -90,9 +92,7 @@ def without_layout(text: bytes) -> Preprocessed:
 
 
 def _with_bare_outputs(job: Job) -> Job:
-    kept = [
-        word for group in RULES.grouped(job.options) if not NAMES_A_FOLDER.fullmatch(" ".join(group)) for word in group
-    ]
+    kept = [word for group in RULES.grouped(job.options) if not DROPPED.fullmatch(" ".join(group)) for word in group]
     return job._replace(options=tuple(RULES.with_bare_outputs(kept)))
 
 

@@ -42,7 +42,9 @@ class Nvcc(Cuda):
     def advice(self, job: Job, message: str) -> list[str]:
         if re.search("unsupported (GNU|clang) version", message):
             return ["Name a host compiler that this nvcc supports in NVCC_CCBIN, or pass nvcc=nvrtc, which needs none."]
-        return []
+        if found := re.search(r"nvcc fatal +: Unknown option ('.*')", message):
+            return [f"Remove {found[1]}. If it is for the host's preprocessor, put -Xcompiler= before it."]
+        return super().advice(job, message)
 
     def preprocess(self, job: Job, context: JobContext) -> tuple[Preprocessed, HeaderUse]:
         """Runs the compile's own first command: `nvcc -E` lacks some of its macros, such as sm_90a's."""

@@ -23,6 +23,8 @@ class Nvrtc(Cuda):
         return self._step(toolkit, job, hip_headers, "compile", output)
 
     def advice(self, job: Job, message: str) -> list[str]:
+        if unfit := super().advice(job, message):
+            return unfit
         if found := re.search(r"unrecognized option (\S+)", message):
             return [f"NVRTC does not take {found[1]}. Remove that option, or name nvcc with nvcc=."]
         if found := re.search(r'(?:cannot|could not) open source file "([^"]+)"', message):
@@ -64,8 +66,18 @@ class Nvrtc(Cuda):
             *toolkit.flags,
             *(f"-D{name}={value}" for name, value in job.defines),
             # To nvcc these set the host's optimisation. NVRTC has no host, and refuses them.
-            *(option for option in job.options if not re.fullmatch("-O[0-3]", option)),
+            *(each for option in job.options if not re.fullmatch("-O[0-3]", option) for each in _one_by_one(option)),
         ]
         if not is_joined:
             return Step([*argv, *(f"--pre-include={source}" for source in job.sources[:-1])])
         return Step(argv, "".join(f'#include "{source}"\n' for source in job.sources))
+
+
+def _one_by_one(option: str) -> list[str]:
+    """nvcc splits the options for ptxas at their commas, and NVRTC does not."""
+    flag, _, values = option.partition("=")
+    return (
+        [f"{flag}={each}" for each in values.split(",")]
+        if values and flag in ("-Xptxas", "--ptxas-options")
+        else [option]
+    )

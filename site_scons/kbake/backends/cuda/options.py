@@ -5,8 +5,8 @@ import re
 from kbake.backends.scanning.options import OTHER_OUTPUT, OWN_ARCH, RELOCATABLE, OptionRules
 
 _TAKES_VALUE = r"""
-    -(X[a-z]+|[DUI]|include|isystem|MF|MT|optf|time|keep-dir|odir|maxrregcount|std|arch|rdc|o|gencode|code)
-  | --(relocatable-device-code|output-file|generate-code|gpu-code|gpu-architecture)
+    -(X[a-z]+|[DUI]|include|isystem|MF|MT|optf|time|keep-dir|odir|maxrregcount|std|arch|rdc|t|gencode|code)
+  | --(relocatable-device-code|threads|generate-code|gpu-code|gpu-architecture)
   | --(\w+-options|pre-include|include-path|options-file|time|keep-dir|output-directory|dependency-output|std)
 """
 
@@ -23,18 +23,17 @@ RULES = OptionRules(
     positional=re.compile(r"-G|-g|-lineinfo|--generate-line-info|--device-debug|--?s(ou)?rce?-in-ptx|-Werror=.*"),
     writes=re.compile(r"(-MF|--dependency-output|--?time|--?fdevice-time-trace)[ =]"),
     reads_options=re.compile(r"(-optf|--options-file)[ =]|(-X\w+[ =])?@"),
-    refused={
+    unfit={
         r"(-rdc|--relocatable-device-code)[ =]true|-dc|--device-c|-dlink|--device-link|--?dlto|--?ewp"
         r"|--(extensible-whole-program|dlink-time-opt)": RELOCATABLE,
         r"--?(c|compile|dw|device-w|E|preprocess|M|MM|ptx|fatbin|cuda|lib|run|optix-ir|ltoir)": OTHER_OUTPUT,
-        r"(-o|--output-file)[ =].*": OTHER_OUTPUT,
         r"(--?gencode|--generate-code|-code|--gpu-code)[ =].*": OWN_ARCH,
-        r"(-arch|--gpu-architecture)[ =](native|all|compute_).*": OWN_ARCH,
+        r"(-arch|--gpu-architecture)[ =].*": OWN_ARCH,
     },
 )
 
-NAMES_A_FOLDER = re.compile(r"(--?keep-dir|-odir|--output-directory)([ =].*)?")
-"""Options that would move the files that nvcc keeps out of the job's private folder."""
+DROPPED = re.compile(r"(--?keep-dir|-odir|--output-directory|-t|--threads)([ =].*)?")
+"""Options that would move the files that nvcc keeps out of the job's private folder, or compile archs side by side."""
 
 RECORDS_FOLDER = re.compile(r"-G$|.*(line-?info|debug)")
 """Options that put the absolute path of the job's folder into the cubin. Neither compiler can map it."""

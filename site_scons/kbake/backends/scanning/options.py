@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from kbake.backends.compiler import MAX_INPUT_BYTES, JobFiles, Scan
@@ -42,14 +42,18 @@ class OptionRules(NamedTuple):
     """Matches the start of an option whose remainder is a path to write to."""
     reads_options: re.Pattern[str]
     """Matches the start of an option whose remainder is a file of further options."""
-    refused: Mapping[str, str] = {}
-    """Patterns of the options that cannot work, each with what to do."""
+    unfit: Mapping[str, str] = {}
+    """Patterns of the options that make a job fail, each with the reason and the remedy."""
 
-    def check(self, options: Sequence[str]) -> None:
-        for text in map(" ".join, self.grouped(options)):
-            for pattern, remedy in self.refused.items():
-                if re.fullmatch(pattern, text):
-                    raise KbakeError(f"the option {brief(text)} {remedy}")
+    def advice(self, options: Sequence[str], arch: str) -> list[str]:
+        """An option that names the build's own arch does no harm."""
+        texts = [
+            text
+            for text in map(" ".join, self.grouped(options))
+            if not re.fullmatch(rf"\S+arch[ =]{re.escape(arch)}", text)
+        ]
+        pairs = product(texts, self.unfit.items())
+        return [f"The option {brief(text)} {words}." for text, (pattern, words) in pairs if re.fullmatch(pattern, text)]
 
     def grouped(self, options: Iterable[str]) -> Iterator[list[str]]:
         """Each option, with its value if that is a word of its own."""
