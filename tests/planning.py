@@ -111,7 +111,7 @@ def parts_of(plan, describe=lambda code: {}):
         "solver": plan.solver.to_index(),
         "num_cu": plan.counts,
         "configs": configs,
-        "rows": [(row.donor, row.num_cu, row.problem, configs.index(row.config)) for row in plan.rows],
+        "rows": [(row.donor, row.num_cu, row.problem, configs.index(row.config), row.gpu) for row in plan.rows],
         "variants": [(*variant, job, entry) for variant, (job, entry) in plan.variants.items()],
         "objects": [(hashlib.sha256(code).digest(), len(code), ["k"]) for code in codes],
         "blocks": ["block"],

@@ -42,6 +42,7 @@ _TUNED_DEFINES = ["t", "t", "inst.width", "inst.kind", "fast"]
 _SIZES = ["1", "m", "ceil_div(m, tile)", "abs(m * n)", "max(n, 1) << 28", "num_cu * tile", "m - 3", "70000 * flag"]
 _BLOCKS = [[], [], [64], [64], ["64 * tile"], [8, 8], [1, 1, "32 * tile"], ["256 * abs(m)"]]
 _SHARED = [0, 0, 0, "4096 * abs(m)", "16384 * tile", "60000 * flag", "120000 if m > 8 else 0"]
+_CLUSTERS = [[1], [2], ["tile"], [1, "1 + flag"], ["abs(m) % 20"]]
 _ARGS = ["m", "n * tile", "-m", "flag", "m << 29", "m * 16", "n - 200", "0"]
 
 
@@ -80,7 +81,12 @@ class Package:
         if chance.random() < 0.01:
             del problem[chance.choice(list(problem))]
         arch = chance.choice([None, "gfx1200", "?"] if chance.random() < 0.05 else self.devices)
-        return {"arch": arch, "num_cu": chance.choice((None, 10, 20, 30, 45, 60, 90)), "problem": problem}
+        return {
+            "arch": arch,
+            "num_cu": chance.choice((None, 10, 20, 30, 45, 60, 90)),
+            "gpu": chance.choice((None, "", "h_1", "H 1", "H2", "h1")),
+            "problem": problem,
+        }
 
     def _declaration(self):
         chance = self._chance
@@ -98,12 +104,23 @@ class Package:
             "workspace": chance.choice([0, 0, *_SIZES]),
             "kernels": [self._kernel(when) for when in (True, chance.choice([*_TESTS, "tile > 1", False]))],
             **({"nearest": nearest} if chance.random() < 0.6 else {}),
-            **({"arguments": ["x", {"y": "float"}]} if self._has_args else {}),
+            **(
+                {
+                    "arguments": [{"x": chance.choice(("pointer", "*fp16"))}, {"y": "float"}],
+                    "strided": ["x"] * chance.randrange(2),
+                }
+                if self._has_args
+                else {}
+            ),
         }
 
     def _kernel(self, when):
         chance = self._chance
         defines = [chance.choice(_DEFINES), chance.choice(_TUNED_DEFINES)]
+        structure = {
+            "struct": [{"u8": "flag"}, {"struct": [{"pointer": "x"}, {"f16": "y"}]}, {"i32": chance.choice(_ARGS)}]
+        }
+        is_special = self.format_version == 3 and chance.random() < 0.3
         return {
             "source": "a.hip",
             "when": when,
@@ -112,14 +129,17 @@ class Package:
             **({"entry": "k"} if chance.random() < 0.5 else {}),
             **({"grid": grid} if (grid := chance.sample(_SIZES, chance.choice((0, 1, 1, 2, 3)))) else {}),
             **({"block": block} if (block := chance.choice(_BLOCKS)) else {}),
-            **({"args": ["x", "workspace", "y", chance.choice(_ARGS)]} if self._has_args else {}),
+            **({"args": ["x", "workspace", "y", chance.choice(_ARGS), structure]} if self._has_args else {}),
+            **({"cooperative": chance.choice([True, *_TESTS])} if is_special else {}),
+            **({"cluster": chance.choice(_CLUSTERS)} if is_special and chance.random() < 0.5 else {}),
         }
 
     def _tuning(self):
         chance = self._chance
         compiled_in = {text for kernel in self.declaration["kernels"] for text in kernel["defines"].values()}
         sizes = [*SIZES, *chance.sample(EDGES, 2)]
-        lines = ["arch,num_cu,m,n,dtype,flag,label,t,inst,fast,time_ms"]
+        models = ["", "H 1", "h2"] if self.format_version == 3 else [""]
+        lines = ["arch,num_cu,m,n,dtype,flag,label,t,inst,fast,time_ms,gpu"]
         for time in range(1, chance.choice((1, 5, 20, 80))):
             cells = [
                 chance.choice(self._tuned_on),
@@ -130,7 +150,7 @@ class Package:
                 chance.choice(("", "", "", True, False)),
                 chance.choice("ab" if "${label}" in compiled_in else ("", "", "", "", "a")),
             ]
-            lines.append(",".join(map(str, [*cells, *self.config().values(), time])))
+            lines.append(",".join(map(str, [*cells, *self.config().values(), time, chance.choice(models)])))
         return "\n".join(lines) + "\n" if lines[1:] else None
 
     def _describe(self, code):
@@ -148,7 +168,12 @@ class Package:
             last = Argument(
                 24, chance.choice((1, 4, 4, 8)), chance.choice(("", "signed", "unsigned")), chance.choice((0, 0, 0, 2))
             )
-            facts["args"] = (Argument(0, 8), Argument(8, 8, "pointer"), Argument(16, 4), last, Argument(32, 8, "null"))
+            facts["global_scratch"] = chance.choice([0] * 6 + [128, 2**60])
+            facts["blocks_per_program"] = chance.choice([0] * 20 + [2])
+            facts["cooperative"] = chance.choice((0, 0, 0, 1))
+            added = Argument(64, 8, "scratch" if facts["global_scratch"] else "null")
+            first = Argument(0, 8, element="f32", max_bytes=chance.choice((0, 2**31 - 1)))
+            facts["args"] = (first, Argument(8, 8, "pointer"), Argument(16, 4), last, Argument(32, 32), added)
         return facts
 
     def _build(self, arch):
@@ -175,7 +200,7 @@ def as_format_1(parts):
     manifest, index, block = deepcopy(parts)
     del index["resources_version"], index["resource_numbers"], index["solver"]["arguments"]
     for kernel in index["solver"]["kernels"]:
-        del kernel["args"]
+        del kernel["args"], kernel["cluster"], kernel["cooperative"]
     return planning.Parts(manifest | {"format_version": 1}, index, block)
 
 
@@ -253,7 +278,9 @@ def expression(chance, kind=None, depth=4):
             lambda: f"{part(alike)} {chance.choice(('in', 'not in'))} {part(chance.choice(('list', 'list', 'text')))}",
             lambda: f"{part()} is {chance.choice(('', 'not '))}None",
             lambda: f"{chance.choice(('min', 'max'))}({chance.choice((items(kind, 1), part('list')))})",
-            lambda: chance.choice((f"abs({part(kind)})", f"ceil_div({part(kind)}, {part(kind)})")),
+            lambda: chance.choice(
+                (f"abs({part(kind)})", f"next_power_of_2({part(kind)})", f"ceil_div({part(kind)}, {part(kind)})")
+            ),
             lambda: f"({part('text')}).startswith({part(chance.choice(('text', 'text', 'list')))})",
             lambda: f"startswith({part('text')}, {part('text')})",
         ]

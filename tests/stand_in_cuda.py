@@ -4,6 +4,7 @@ It runs no code object. It keeps the driver's rules about contexts and shared me
 """
 
 import ctypes
+import struct
 import threading
 from itertools import count
 from typing import NamedTuple
@@ -140,8 +141,19 @@ class StandInCuda:
             return INVALID_VALUE
         kinds = self.parameters[name]
         addresses = (ctypes.c_uint64 * len(kinds)).from_address(parameters)
-        values = [kind.from_address(address).value for kind, address in zip(kinds, addresses, strict=True)]
+        found = [kind.from_address(address) for kind, address in zip(kinds, addresses, strict=True)]
+        values = [bytes(each) if isinstance(each, ctypes.Structure) else each.value for each in found]
         return self.on_launch(Launched(name, device, stream, (gx, gy, gz), (bx, by, bz), shared_bytes, values))
+
+    def _cuLaunchCooperativeKernel(self, function, gx, gy, gz, bx, by, bz, shared_bytes, stream, parameters):
+        self.events.append("cooperative")
+        return self._cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared_bytes, stream, parameters, 0)
+
+    def _cuLaunchKernelEx(self, config, function, parameters, extra):
+        *sizes, stream, attributes, count = struct.unpack("<7I4xQQI", ctypes.string_at(config, 52))
+        for kind, *values in struct.iter_unpack("<I4x3I52x", ctypes.string_at(attributes, 72 * count)):
+            self.events.append({2: "cooperative", 4: ("cluster", *values)}[kind])
+        return self._cuLaunchKernel(function, *sizes, stream, parameters, extra)
 
     def _cuMemAlloc_v2(self, out, size):
         block = ctypes.create_string_buffer(size)

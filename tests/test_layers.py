@@ -16,7 +16,7 @@ LAYERS = [
 # Where the name of a library may stand outside its own folder: in the list, and where the archive format stores it.
 NAMING_A_LIBRARY = {
     "miopen": {"libraries/registry.py", "model/provided.py", "archive/manifest.py"},
-    "tensile": {"libraries/registry.py"},
+    **{name: {"libraries/registry.py"} for name in ("tensile", "vllm", "kernel_tuner")},
 }
 
 
@@ -65,7 +65,7 @@ def test_a_library_is_named_only_in_its_own_folder():
         if module != "kbake.libraries.registry":
             own = ".".join(module.split(".")[:3])
             inner = {".".join(name.split(".")[:3]) for name in names if name.startswith("kbake.libraries.")}
-            assert inner <= {own, "kbake.libraries.interface", "kbake.libraries.registry"}, module
+            assert inner <= {own, *(f"kbake.libraries.{name}" for name in ("interface", "registry", "serving"))}, module
 
 
 def test_the_tool_leaves_the_process_to_scons():

@@ -37,6 +37,8 @@ def test_all_means_every_profile_that_the_toolchain_accepts(one):
     one.write("kernels/k/solver.yaml", "applies: startswith(arch.name, 'gfx')\nkernels: [{source: k.hip}]")
     one.build("arch=all")
     shipped = [path.stem for path in (REPOSITORY / "arch_profiles").glob("gfx*.yaml")]
+    unknown_to_clang_22 = ("gfx1154", "gfx117", "gfx11-7", "gfx12-5", "gfx1250-", "gfx13")
+    shipped = [name for name in shipped if not name.startswith(unknown_to_clang_22)]
     assert len(shipped) == len(list(one.root.glob("dist/*-gfx*"))) == 39
     assert cli("verify", one.root / "dist", "--arch", ",".join(shipped)).status == 0
     one.scons("arch=gfx940").refused("does not know this processor")
@@ -46,6 +48,9 @@ def test_all_means_every_profile_that_the_toolchain_accepts(one):
     ("kernel", "source", "words"),
     [
         ("{source: k.cl, options: ['-mcpu=gfx90a:xnack+']}", opencl("k"), "is for gfx90a:xnack+, not gfx90a"),
+        ("{source: k.hip, options: [-fgpu-rdc]}", hip("k"), "The option '-fgpu-rdc' makes relocatable code"),
+        ("{source: k.hip, options: [--offload-arch=gfx942]}", hip("k"), "'--offload-arch=gfx942' names GPUs"),
+        ("{source: k.hip, options: [--use_fast_math]}", hip("k"), "Remove '--use_fast_math', which is for another"),
         ("{source: k.cl, options: [-mcpu=gfx908]}", opencl("k"), "is for gfx908, not gfx90a"),
         ("{source: k.cl, entry: scael}", opencl("scale"), "no entry point 'scael'; did you mean 'scale'?"),
         ("{source: k.cl}", "int helper(void) { return 1; }", "has no entry point"),

@@ -1,10 +1,13 @@
 """NVIDIA archs, with the nvcc and the NVRTC of NVIDIA's own wheels."""
 
+import json
+import os
 import shutil
 
 import pytest
 
 import kbake
+import needs
 from harness import REPOSITORY, Project, cli, opencl
 from kbake.backends.objects import check_object
 from kbake.model.target import TargetId
@@ -224,3 +227,48 @@ def test_an_anonymous_namespace_gives_the_same_cubin_in_any_folder(project, name
     for_nvidia(project, name).solver("one", ONE, one_cu=cuda("next(*out)", top))
     project.build("audit=all")
     project.assert_as_clean()
+
+
+def test_a_template_is_instantiated_also_through_an_alias_and_beside_other_kernels(either):
+    source = (
+        cuda() + "using Real = float;\ntemplate <class T, int N, int M = 2> __global__ void fill(T *x) { *x = N * M; }"
+    )
+    solver = "params: {n: [3, 4]}\ndefault: {n: 3}\nkernels: [{source: one.cu, entry: 'fill<Real, ${n}>'}]"
+    assert either.solver("one", solver, one_cu=source).build("configs=all").report["compiled"] == 2
+    entries = [each.kernels[0].entry for each in either.open().candidates("one")]
+    assert entries == ["_Z4fillIfLi3ELi2EEvPT_", "_Z4fillIfLi4ELi2EEvPT_"]
+    either.assert_as_clean("configs=all")
+
+
+def test_the_options_of_public_projects_work_or_are_named(either):
+    works = ["--threads", "4", "--use_fast_math", "--ptxas-options=--warn-on-spills,--warn-on-local-memory-usage"]
+    fails = {"-rdc=true": "makes relocatable code", "-arch=sm_80": "names GPUs, which arch= does", "-fPIC": "Remove"}
+    for number, options in enumerate([works, *([each] for each in fails)]):
+        either.solver(f"s{number}", json.dumps({"kernels": [{"source": "one.cu", "options": options}]}), one_cu=cuda())
+    report = either.scons("-k").report
+    assert report["compiled"] == 1
+    for (option, words), failure in zip(
+        fails.items(), sorted(report["failed"], key=lambda each: each["target"]), strict=True
+    ):
+        assert [line for line in failure["message"].splitlines() if option in line and words in line], failure
+
+
+def test_nvrtc_says_that_nvcc_has_the_hosts_headers(nvrtc):
+    nvrtc.solver("one", ONE, one_cu=cuda(top="#include <stdio.h>")).scons().refused("stdio.h", "nvcc would do")
+
+
+@pytest.mark.parametrize(("variable", "text"), [("NVCC_CCBIN", "{}"), ("NVCC_PREPEND_FLAGS", " -ccbin={}")])
+def test_nvccs_variables_name_its_host_compiler(project, variable, text):
+    good = needs.program("g++")
+    for_nvidia(project, "nvcc").solver("one", ONE, one_cu=cuda())
+    project.script("bin/gcc", f'exec {good} -U__GNUC__ -D__GNUC__=99 "$@"')
+    path = {"PATH": f"{project.root}/bin:{os.environ['PATH']}"}
+    project.scons(env=path).refused("unsupported GNU version", "NVCC_CCBIN")
+    assert project.build(env=path | {variable: text.format(good)}).compiled == ["one default"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [(".version 8.0\n.target sm_90\n", "is PTX"), ("junk" * 30, "NVIDIA cubin")]
+)
+def test_a_prebuilt_file_is_judged_as_nvidias(nvrtc, text, words):
+    nvrtc.solver("one", "kernels: [{source: k.ptx, language: prebuilt}]", k_ptx=text).scons().refused(words)

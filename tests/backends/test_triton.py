@@ -304,7 +304,6 @@ def test_mistakes_in_a_declaration(project):
 
 
 def test_mistakes_that_only_triton_can_find(project):
-    descriptor = "tl.make_tensor_descriptor(out, [n, 64], [64, 1], [8, 64]).store([0, 0], tl.zeros([8, 64], tl.int32))"
     late = "@triton.constexpr_function\ndef late():\n    import helper\n    return 1"
     cases = [
         (SOLVER.replace("entry: fill", "entry: fil"), fill(), "no @triton.jit function 'fil'; did you mean 'fill'?"),
@@ -313,7 +312,7 @@ def test_mistakes_that_only_triton_can_find(project):
         (SOLVER + "    options: [num_warp=4]\n", fill(), "did you mean 'num_warps'?"),
         (SOLVER, fill(top="import absent"), "fill.py:3: import absent\nerror: ModuleNotFoundError"),
         (SOLVER, fill("tl.store(out, nonsense)"), "fill.py:7: tl.store(out, nonsense)"),
-        (SOLVER, fill(descriptor), "bytes of scratch memory for each workgroup"),
+        (SOLVER + "    options: [launch_pdl=true]\n", fill(), "launch_pdl needs a special launch"),
         (SOLVER, fill("tl.store(out, late())", late), "helper.py is first read while the kernel compiles"),
     ]
     for number, (declaration, source, _) in enumerate(cases):

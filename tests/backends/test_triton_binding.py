@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+import kbake
 import needs
 from harness import Project
 
@@ -18,7 +19,7 @@ import triton, triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import MockTensor
 triton.runtime.driver.set_active(types.SimpleNamespace(
-    get_current_target=lambda: GPUTarget("cuda", 80, 32), get_current_device=lambda: 0, get_current_stream=lambda _: 0))
+    get_current_target=lambda: eval(sys.argv[1]), get_current_device=lambda: 0, get_current_stream=lambda _: 0))
 import kernels
 for name, arguments in json.load(sys.stdin).items():
     compiled = getattr(kernels, name).warmup(grid=(1,), **eval(f"dict({arguments})"))
@@ -82,7 +83,7 @@ def test_random_kernels_and_values_give_the_jits_object(project, tmp_path):
         project.solver(name, solver)
     project.build()
     by_jit = subprocess.run(
-        [sys.executable, "-c", JIT],
+        [sys.executable, "-c", JIT, 'GPUTarget("cuda", 80, 32)'],
         input=json.dumps({name: call for name, (_, _, call) in kernels.items()}),
         env=os.environ | {"TRITON_CACHE_DIR": str(tmp_path / "cache"), "TRITON_DISABLE_LINE_INFO": "1"},
         cwd=project.root / "kernels",
@@ -110,3 +111,78 @@ def test_a_value_that_a_call_would_not_compile_in_is_refused(project, decorators
     solver = f"kernels: [{{source: k.py, entry: k, signature: {{out: '*i32'}}, defines: {{{defines}}}}}]"
     source = f"{TOP}\n{decorators}\ndef k(out, {parameter}):\n    tl.store(out, n)\n"
     project.solver("k", solver, k_py=source).scons().refused(words)
+
+
+OTHERS = """
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+@triton.jit
+def twice(x):
+    return 2 * x
+
+@triton.jit(do_not_specialize=["plain"])
+def apply(pair, plain, FIRST: tl.constexpr, SECOND: tl.constexpr):
+    i = tl.arange(0, 256) * pair[1][1]
+    tl.store(plain + i, SECOND(FIRST(tl.load(pair[0] + i, i < pair[1][0]))))
+
+@gluon.jit
+def bump(x, WAVE: gl.constexpr):
+    i = gl.arange(0, 256, layout=gl.BlockedLayout([1], [WAVE], [4], [0]))
+    gl.store(x + i, gl.load(x + i) + 1)
+"""
+APPLY = """\
+kernels:
+  - source: ../kernels.py
+    entry: apply
+    signature: {pair: ["*fp32:16:2GiB", [i32, 1]], plain: "*fp32:2GiB"}
+    defines: {FIRST: "@twice", SECOND: tl.sigmoid}
+    args: {pair: [x, [7]]}
+    grid: [1]
+arguments: [x, plain]
+"""
+BUMP = """\
+kernels: [{source: ../kernels.py, entry: bump, signature: {x: "*fp32:16:2GiB"}, defines: {WAVE: "${arch.wave_size}"}}]
+"""
+
+
+@pytest.mark.parametrize(("arch", "target"), [("sm_80", ("cuda", 80, 32)), ("gfx942", ("hip", "gfx942", 64))])
+def test_tuples_functions_gluon_and_small_tensors_give_the_jits_object(project, tmp_path, arch, target):
+    project.write("kernels/kernels.py", TOP + OTHERS)
+    project.solver("apply", APPLY).solver("bump", BUMP).build(f"arch={arch}")
+    tensor = "MockTensor(tl.float32)"
+    calls = {
+        "apply": f"pair=({tensor}, (7, 1)), plain={tensor}, FIRST=kernels.twice, SECOND=tl.sigmoid",
+        "bump": f"x={tensor}, WAVE={target[2]}",
+    }
+    by_jit = subprocess.check_output(
+        [sys.executable, "-c", JIT, f"GPUTarget{target}"],
+        input=json.dumps(calls),
+        env=os.environ | {"TRITON_CACHE_DIR": str(tmp_path / "cache"), "TRITON_DISABLE_LINE_INFO": "1"},
+        cwd=project.root / "kernels",
+        text=True,
+    )
+    solutions = [project.open().select(name) for name in calls]
+    assert [each.kernels[0].sha256 for each in solutions] == by_jit.split()
+    assert [arg.max_bytes for arg in solutions[0].kernels[0].args[:3]] == [(2**31 - 1) * (arch == "gfx942"), 0, 0]
+    if arch == "gfx942":
+        large = type("Large", (), {"__cuda_array_interface__": {"data": (16, 0), "shape": [2**29], "typestr": "<f4"}})
+        with pytest.raises(kbake.KbakeError, match="x spans 2,147,483,648 bytes, and the kernel was compiled for"):
+            solutions[0].launch(x=large(), plain=0)
+
+
+def test_all_that_a_declaration_lacks_is_reported_together(project):
+    source = f"{TOP}\n@triton.jit\ndef k(x, n, stride, A: tl.constexpr, B: tl.constexpr):\n    tl.store(x, A(n))\n"
+    project.solver("k", "kernels: [{source: k.py, entry: k, signature: {x: '*i32', m: i32}}]", k_py=source)
+    project.scons().refused("`signature` has 'm'", "parameters n, stride of k are not", "parameters A, B of k are not")
+    project.replace("kernels/k/solver.yaml", "m: i32}", "n: i32, stride: i32}, defines: {A: mark, B: 1}")
+    project.scons().refused("put @ before its name")
+
+
+def test_the_newest_processors_and_a_module_that_asks_for_its_device(project):
+    needs.module("torch")
+    top = "import torch\nDEVICE = triton.runtime.driver.active.get_active_torch_device()\n"
+    source = f"{TOP}{top}@triton.jit\ndef k(x):\n    tl.store(x, 1)\n"
+    project.solver("k", "kernels: [{source: k.py, entry: k, signature: {x: '*i32'}}]", k_py=source)
+    project.build("arch=gfx1170,gfx1250-strict")
+    assert project.open().select("k", arch="gfx1250-strict:xnack+").arch == "gfx1250-strict"

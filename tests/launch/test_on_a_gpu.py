@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import guides
 import kbake
 import needs
+import special_kernels
 from harness import REPOSITORY, Project, environment
 from nvidia_tools import compiler, gpu_arch
 
@@ -42,6 +44,7 @@ def built(tmp_path_factory):
         *(("examples/triton/kernels/gemm", "matmul"), ("examples/triton/kernels/attention", "attention")),
     ]:
         shutil.copytree(REPOSITORY / source, project.root / "kernels" / name)
+    special_kernels.declare(project)
     project.solver("shared", SHARED_SOLVER, k_cu=SHARED).build("configs=all")
     return project
 
@@ -231,3 +234,50 @@ def test_wrong_arrays_are_refused(kernels, torch, cupy):
     assert not c.any()
     solution.launch(a=torch.nn.Parameter(a), b=a, c=c)
     assert (c.view(torch.float16).view(-1)[: 64 * 64] == 64).all()
+
+
+class OnlyDlpack:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+
+@pytest.mark.parametrize("wrap", [lambda array: array, OnlyDlpack], ids=["as it is", "DLPack"])
+def test_a_structure_with_a_strided_array(kernels, transfer, wrap):
+    to_gpu, to_host = transfer
+    x, out = to_gpu(numpy.arange(10, dtype="f4")), to_gpu(numpy.zeros(5, "f4"))
+    kernels.select("by_job", device=0, problem={"n": 5, "stride": 2}).launch(x=wrap(x[1::2]), out=wrap(out), alpha=0.5)
+    assert to_host(out).tolist() == [-3, -1, 1, 3, 5]
+
+
+def test_a_cooperative_kernel_waits_for_its_whole_grid(kernels, torch):
+    solution, out = kernels.select("total", device=0), torch.zeros(1, dtype=torch.int32, device="cuda")
+    solution.launch(out=out)
+    assert out.item() == sum(range(solution.num_cu))
+
+
+@pytest.mark.parametrize(("size", "together"), [(2, False), (4, True), (16, False)])
+def test_blocks_are_in_the_cluster_that_the_launch_states(kernels, torch, size, together):
+    out = torch.zeros(32, dtype=torch.int32, device="cuda")
+    kernels.select("ranks", device=0, problem={"blocks": 32, "size": size, "together": together}).launch(out=out)
+    assert out.tolist() == [100 * size + block % size for block in range(32)]
+
+
+@pytest.mark.parametrize("rows", [128, 4096])
+def test_a_tensor_descriptor_in_scratch_memory_with_one_block_a_program_and_with_two(kernels, torch, rows):
+    x = torch.randn(rows, 64, device="cuda")
+    kernels.select("tiles", device=0, problem={"rows": rows}).launch(x=x, out=(out := x * 0), shape=x.shape)
+    assert torch.equal(out, 2 * x)
+
+
+def test_the_manuals_operator_under_torch_compile(built, torch, monkeypatch):
+    monkeypatch.chdir(built.root)
+    (block,) = (each.text for each in guides.blocks("docs/launching.md") if "custom_op" in each.text)
+    exec(block, names := {})
+    a, b = (torch.randint(-2, 3, shape, device="cuda").half() for shape in ((64, 32), (32, 48)))
+    assert torch.equal(torch.compile(lambda a, b: 2 * names["matmul"](a, b), fullgraph=True)(a, b), 2 * (a @ b))

@@ -30,10 +30,10 @@ MIOpenDriver bnorm -n 2 -c 8 -H 16 -W 16 -m 1 --forw 2
 
 def test_a_small_model_compiles_nothing_or_the_package_says_what_it_will(each_miopen):
     project = each_miopen.program(SMALL_MODEL)
-    project.write("kernels/conv/problems.txt", ITS_CALLS)  # for the separate program alone
     project.variables["format"] = "kdb,deb,wheel"
     run = project.build()
     assert "only for batches of 2" in run.stderr
+    project.write("kernels/conv/problems.txt", ITS_CALLS)  # for the separate program alone
     log = project.find("gfx1100", 48, before=SERVE)
     assert log.status == 0, log.stderr[-3000:]
     assert {"MIOpenBatchNormFwdInferSpatial.cl.o", "naive_conv.cpp.o"} < dict(
@@ -142,7 +142,7 @@ def test_what_is_not_covered_is_counted_and_a_program_without_calls_is_an_error(
 
 
 OPERATIONS = [
-    ["pool", "-n", "2", "-c", "4"],
+    ["pool", "--input", "2x4x8x8"],
     ["softmax", "-n", "2", "-c", "8"],
     ["rnn", "-n", "2", "-k", "1", "-W", "4", "-H", "4", "-m", "lstm", "-F", "1"],
 ]
@@ -181,7 +181,7 @@ def test_a_program_that_is_not_python_runs_again_when_a_file_beside_it_changes(a
 
 
 def test_with_configs_all_miopens_own_search_compiles_nothing(asking):
-    problem = "MIOpenDriver conv -n 1 -c 1 -H 4 -W 4 -k 1 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -F 1\n"
+    problem = "MIOpenDriver conv -n 1 -c 2 -H 8 -W 8 -k 2 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -F 1\n"
     asking.declare(problem).variables["format"] = "kdb"
     plain = len(asking.names())
     assert asking.build("configs=all").report["targets"] > 2 * plain
@@ -189,7 +189,7 @@ def test_with_configs_all_miopens_own_search_compiles_nothing(asking):
     assert (log.status, looked_up(log, "Unable to load")) == (0, set())
     assert "Starting search" in log.stderr
     searched = asking.names("configs=all")
-    asking.program("torch.backends.cudnn.benchmark = True\nnn.Conv2d(1, 1, 3, padding=1)(torch.zeros(1, 1, 4, 4))")
+    asking.program("torch.backends.cudnn.benchmark = True\nnn.Conv2d(2, 2, 3, padding=1)(torch.zeros(1, 2, 8, 8))")
     assert asking.names() == searched
 
 

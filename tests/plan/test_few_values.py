@@ -31,6 +31,8 @@ def solver(*placeholders, fields="nm", **more):
         (["n > 10", "20 < n"], {}, ["0 0", "1 0", "1 1"]),
         (["layout == 'a'", "layout in ['b', 'c']", "not layout"], {}, ["0 0 0", "0 0 1", "0 1 0", "1 0 0"]),
         (["n > 0", "n % 2"], {"applies": "min(n, m) > 0 and n % 8 == 0"}, ["1 0"]),
+        (["next_power_of_2(n)"], {"applies": "n <= 9"}, ["1", "16", "2", "4", "8"]),
+        (["min(max(next_power_of_2(n), 64), 256)"], {}, ["128", "256", "64"]),
         (["n if t else 0"], {"params": {"t": [0, 1]}, "default": {"t": 0}}, ["0"]),
     ],
 )
@@ -146,3 +148,8 @@ def test_a_diff_shows_only_the_variants_that_changed(copy, tmp_path):
     (solver,) = changes["archs"][0]["solvers"]
     assert [(each["change"], each["source"]) for each in solver["objects"]] == [("changed", "large.hip")] * 2
     assert not changes["lost_coverage"]
+
+
+def test_powers_of_two_without_a_bound_are_built_for_the_problems_on_file():
+    planned = plan(solver("next_power_of_2(n)", fields="n"), problems="n,layout\n1000,\n1024,\n1025,\n")
+    assert (planned.coverage.state, built(planned)) == ("partial", ["1024", "2048"])

@@ -49,6 +49,7 @@ class Row(NamedTuple):
     cells: tuple
     t: int
     time: int
+    gpu: str
 
     @property
     def processor(self):
@@ -75,10 +76,12 @@ class Declared:
         self.defines = [define for _, defines in self.kernels for define in defines]
         sizes = (2, 3, 4, 8) if {"n", "n if t == 4 else 0"} & set(self.defines) else (2, 3, 4, 8, None, None)
         keys = [(chance.choice(sizes), chance.choice((1, 0, None)), chance.choice(("a", None))) for _ in range(3)]
+        models = chance.choice([[""], ["", "A 1", "B"]])
+        self.models = ["a_1", "b", None] if models[1:] else [None]
         self.rows = [
-            Row(chance.choice(tuned_on), chance.choice((None, None, 10, 45)), chance.choice(keys), t, time)
+            Row(chance.choice(tuned_on), chance.choice((None, None, 10, 45)), chance.choice(keys), t, time, gpu)
             for time in chance.sample(range(1, 99), chance.randrange(12))
-            for t in [chance.choice((1, 2, 4))]
+            for t, gpu in [(chance.choice((1, 2, 4)), chance.choice(models))]
         ]
         self.listed = chance.sample((1, 4, 6), chance.randrange(2))
 
@@ -99,10 +102,14 @@ class Declared:
             "kernels": kernels,
             **({"nearest": {"fields": ["n"]}} if self.nearest else {}),
         }
-        rows = [(row.arch, row.num_cu, *row.cells, row.t, row.time) for row in self.rows]
+        rows = [(row.arch, row.num_cu, *row.cells, row.t, row.time, row.gpu) for row in self.rows]
         lines = "".join(",".join("" if cell is None else str(cell) for cell in row) + "\n" for row in rows)
         problems = "n,m,kind\n" + "".join(f"{n},,\n" for n in self.listed)
-        return json.dumps(declaration), lines and "arch,num_cu,n,m,kind,t,time_ms\n" + lines, self.listed and problems
+        return (
+            json.dumps(declaration),
+            lines and "arch,num_cu,n,m,kind,t,time_ms,gpu\n" + lines,
+            self.listed and problems,
+        )
 
 
 class Selector:
@@ -151,7 +158,7 @@ class Selector:
 
     def rows_tried(self, device, problem, num_cu):
         """Each row that selection tries, in order: its origin, its rank where that leaves a tie, and the row."""
-        exact, nearest = [], []
+        exact, nearest, (processor, gpu) = [], [], device
         for row in self.rows:
             n, *others = row.cells
             if any(cell not in (None, value) for cell, value in zip(others, problem[1:], strict=True)):
@@ -160,8 +167,9 @@ class Selector:
             count = (
                 (1,) if not row.num_cu else (0,) if row.num_cu == num_cu else (2, abs(row.num_cu - num_cu), row.num_cu)
             )
-            place = (borrowed and row.processor != device, count, self.processors.index(row.processor))
-            rank = (*place, row.cells.count(None), ":" not in row.arch)
+            model = 1 if not row.gpu else 0 if row.gpu == {"a_1": "A 1", "b": "B"}.get(gpu) else 2
+            place = (borrowed and row.processor != processor, count, model, self.processors.index(row.processor))
+            rank = (*place, row.cells.count(None), ":" not in row.arch, row.gpu)
             if n in (None, problem[0]):
                 exact.append(((borrowed, rank, row.time), "borrowed" if borrowed else "tuned", row))
             if self.declared.nearest:
@@ -187,9 +195,10 @@ class Selector:
 
     def gives_way(self, row, earlier):
         """Whether a row is not offered where an earlier one serves."""
-        same_key = row.arch == earlier.arch and row.num_cu == earlier.num_cu
+        same_key = row.arch == earlier.arch and row.num_cu == earlier.num_cu and row.gpu == earlier.gpu
         own_before_borrowed = earlier.processor == self.processors[0] != row.processor
         same_count_built = self.compiles_count and earlier.processor == row.processor
+        same_count_built &= row.gpu == earlier.gpu or row.num_cu != earlier.num_cu
         return row.cells == earlier.cells and (same_key or own_before_borrowed or same_count_built)
 
     def offered(self, device, problem, num_cu):
@@ -238,8 +247,15 @@ def check(declared, path, seen):
     needed, returned, has_gap = set(), set(), False
     counts = {selector.count_seen(num_cu): num_cu for num_cu in COUNTS}
     with planning.packed(plan, path) as library:
-        for device, problem, (num_cu, asked) in product(declared.devices, PROBLEMS, counts.items()):
-            query = {"arch": device, "num_cu": asked, "problem": dict(zip(("n", "m", "kind"), problem, strict=True))}
+        for device, problem, (num_cu, asked) in product(
+            product(declared.devices, declared.models), PROBLEMS, counts.items()
+        ):
+            query = {
+                "arch": device[0],
+                "gpu": device[1],
+                "num_cu": asked,
+                "problem": dict(zip(("n", "m", "kind"), problem, strict=True)),
+            }
             if not selector.applies(problem, num_cu):
                 with pytest.raises(kbake.NotApplicable):
                     library.select("s", **query)

@@ -44,7 +44,7 @@ def ask_each_way(calls, package):
 
 def test_generated_declarations_and_queries(sanitized, tmp_path, chance):
     calls, versions = Calls(), set()
-    for number in range(54 * SCALE):
+    for number in range(90 * SCALE):
         package = Package(f"{SEED}/{number}")
         calls.open(package.write(tmp_path / str(number)), note=package.declaration)
         versions.update(parts.manifest["format_version"] for parts in package.parts)
@@ -122,7 +122,7 @@ class Calculator:
 def test_every_operator_at_the_edges_of_64_bits(sanitized, tmp_path):
     calculator = Calculator(tmp_path)
     operators = ("+", "-", "*", "//", "%", "&", "|", "<<", ">>", "<", ">=")
-    for text in [*(f"m {each} n" for each in operators), "ceil_div(m, n)", "abs(m) + -n"]:
+    for text in [*(f"m {each} n" for each in operators), "ceil_div(m, n)", "abs(m) + -n", "next_power_of_2(m)"]:
         calculator.open(text)
         for m, n in product(EDGES, EDGES):
             calculator.calls.select(problem={"m": m, "n": n, "flag": True, "label": ""})

@@ -50,7 +50,7 @@ def apply(pair, FUNCTION: tl.constexpr):
     tl.store(pair[0], FUNCTION(pair[1]))
 
 
-for value in (True, 2, 2.5, "fp32", tl.float32, (1, 2), (tl.int8, tl.int16), Shape(3, 4), Mode.FAST, Mode.SLOW, None):
+for value in (True, 2, 2.5, "relu", tl.float32, (1, 2), (tl.int8, tl.int16), Shape(3, 4), Mode.FAST, Mode.SLOW, None):
     constant[1,](Tensor(), value)
 for function in (twice, thrice):
     apply[1,]((Tensor(), 5), function)

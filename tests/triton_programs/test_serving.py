@@ -54,7 +54,11 @@ def test_tritons_c_modules_load_with_no_c_compiler(each_triton, arch, tmp_path):
         "LD_LIBRARY_PATH": tmp_path,
         "TRITON_LIBCUDA_PATH": tmp_path,
     }
-    variables["TRITON_LIBHIP_PATH"] = needs.folder("KBAKE_TEST_HIP_RUNTIME", "AMD's HIP runtime") / "libamdhip64.so"
+    # The real HIP can crash in these calls where there is no GPU.
+    hip = "int hipDriverGetVersion(int *v) { *v = 60400000; return 0; }\nint hipGetProcAddress(void) { return 0; }\n"
+    (tmp_path / "hip.c").write_text(hip)
+    run("cc", "-shared", "hip.c", "-o", "libamdhip64.so", cwd=tmp_path)
+    variables["TRITON_LIBHIP_PATH"] = tmp_path / "libamdhip64.so"
     assert "/bin/false" in each_triton.on_gpu(arch=arch, env=variables).stderr
     assert each_triton.served(arch=arch, env=variables)["compiles"] == 0
 

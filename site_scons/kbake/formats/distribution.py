@@ -55,7 +55,7 @@ def with_held_files(packages: Sequence[PackageMetadata], options: ExportOptions,
         held = [each for each in options.held if each.archs[0] in metadata.archs]
         files = {path: _folder(metadata, each.place) for each in held if each.place for path in each.paths}
         metadata = metadata._replace(held=tuple(files.items()))
-        if metadata.members:
+        if metadata.members or not metadata.archs:
             return metadata
         tools = {tool for each in options.provided.get(metadata.archs[0], ()) for tool in each.tools.values()}
         texts = [

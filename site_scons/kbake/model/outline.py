@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kbake.model.job import Gpu
 from kbake.model.object_info import EntryInfo
 
+PROJECT_FROM_SOLVER = "../.."
 _TAKEN = ("arch", "num_cu", "time_ms", "true", "false", "stream", "workspace", *keyword.kwlist)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from kbake.backends.compiler import Step
+from kbake.backends.compiler import Step, StepFailed
 from kbake.backends.environment import compiler_environment
 from kbake.backends.toolbox import Toolbox
 from kbake.execute.executor import Executor
@@ -19,6 +19,7 @@ from kbake.execute.local_runner import LocalRunner
 from kbake.execute.memory import Gate, available_memory
 from kbake.execute.processes import Processes
 from kbake.formats.interface import Workspace
+from kbake.model.errors import KbakeError
 from kbake.model.job import Job
 from kbake.pipeline.folders import Folders
 from kbake.pipeline.run import Run
@@ -106,7 +107,10 @@ class Services:
         processes = self.processes()
 
         def run(command: Sequence[str], folder: str, variables: Mapping[str, str]) -> object:
-            return processes.run(Step(command), folder, folder, processes.conditions._replace(variables=variables))
+            try:
+                return processes.run(Step(command), folder, folder, processes.conditions._replace(variables=variables))
+            except StepFailed as error:  # a packaging tool may give its reason on either stream
+                raise KbakeError(f"{error}\n{error.printed.stdout.decode(errors='replace')}".strip()) from None
 
         with tempfile.TemporaryDirectory(dir=self.scratch()) as scratch:
             yield Workspace(scratch, run, processes.temporary_folder)

@@ -1,12 +1,13 @@
 """First declarations for the kernels of a Triton source. A worker imports it, as in a build."""
 
+import os
 import subprocess
 import sys
 
 from kbake.backends.triton.compiler import WORKER
 from kbake.backends.triton.messages import DESCRIBE
 from kbake.model.errors import KbakeError
-from kbake.model.outline import Outline, Source
+from kbake.model.outline import PROJECT_FROM_SOLVER, Outline, Source
 from kbake.model.record import from_json, to_json
 
 
@@ -17,4 +18,7 @@ def outline(source: Source) -> tuple[Outline, ...]:
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise KbakeError(f"{source.path}: {sys.executable} cannot import it:\n{done.stderr.strip()}")
-    return from_json(tuple[Outline, ...], done.stdout.splitlines()[-1])
+    # A source in a folder may import modules by their path from the top of the project.
+    include = {"include": [PROJECT_FROM_SOLVER] * bool(os.path.dirname(source.path))}
+    found = from_json(tuple[Outline, ...], done.stdout.splitlines()[-1])
+    return tuple(each._replace(kernel={**include, **each.kernel}) for each in found)

@@ -10,7 +10,7 @@ from triton.runtime.jit import JITFunction
 
 _TAKES_ADDRESS = re.compile(r"load|store|atomic_\w+|make_block_ptr|\w*make_tensor_descriptor|buffer_(load|store)")
 _POINTER_NAME = re.compile(r"(?i).*ptrs?|ptr_.*")
-_GUESSED_NUMBER = 64
+_GUESSED_NUMBER, _GUESSED_MULTIPLE = 64, 512
 
 
 class Roles:
@@ -49,6 +49,8 @@ class Roles:
             case ast.If(test) | ast.IfExp(test) | ast.UnaryOp(ast.Not(), test):
                 tested = test.values if isinstance(test, ast.BoolOp) else [test]
                 self.constants |= {each.id: False for each in tested if isinstance(each, ast.Name)}
+            case ast.Call(ast.Attribute(_, "static_assert"), [ast.Compare(ast.BinOp(ast.Name(name), ast.Mod())), *_]):
+                self.constants.setdefault(name, _GUESSED_MULTIPLE)
             case ast.Compare(ast.Name(name), [ast.Eq()], [ast.Constant(value)]):
                 self.constants.setdefault(name, value)
             case ast.Call(ast.Attribute(_, "to"), [ast.Name(name)]) | ast.keyword("dtype", ast.Name(name)):

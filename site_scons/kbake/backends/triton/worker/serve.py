@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
             print(to_json(served(arguments[1:])))
     elif arguments[0] == DESCRIBE:
         with _scratch(tempfile.gettempdir()):
-            module = _Compiler(arguments[1], from_json(Gpu, arguments[2]), arguments[3], ()).module
+            module = _Compiler(arguments[1], from_json(Gpu, arguments[2]), arguments[3], ["."]).module
             print(f"\n{to_json(list(outlines(module)))}")
     elif arguments[0] == COMPILE_IR:
         serve(partial(_compile_ir, cache(lambda: prepare(StandIn(arguments[1], Gpu(0, 0, ""))))))
