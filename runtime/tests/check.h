@@ -33,7 +33,7 @@ struct gemm {
 static inline const kbake_query *gemm_query(struct gemm *gemm, const char *dtype, int64_t m, int64_t n, int64_t k) {
     *gemm = (struct gemm){
         {kbake_text("dtype", dtype), kbake_integer("m", m), kbake_integer("n", n), kbake_integer("k", k)},
-        {"gemm", "gfx90a:sramecc+:xnack-", 104, gemm->problem, 4},
+        {"gemm", "gfx90a:sramecc+:xnack-", 104, gemm->problem, 4, NULL},
     };
     return &gemm->query;
 }

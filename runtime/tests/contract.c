@@ -60,8 +60,8 @@ static void wrong_calls_are_refused(kbake_library *library) {
     expect_bad_argument(NULL, &gemm.query, "NULL");
     expect_bad_argument(library, NULL, "NULL");
     expect_bad_argument(library, &(kbake_query){0}, "NULL");
-    expect_bad_argument(library, &(kbake_query){"gemm", "gfx90a", 0, NULL, 4}, "NULL");
-    expect_bad_argument(library, &(kbake_query){"gemm", "gfx90a", -1, gemm.problem, 4}, "num_cu=-1");
+    expect_bad_argument(library, &(kbake_query){"gemm", "gfx90a", 0, NULL, 4, NULL}, "NULL");
+    expect_bad_argument(library, &(kbake_query){"gemm", "gfx90a", -1, gemm.problem, 4, NULL}, "num_cu=-1");
     expect_bad_argument(library, gemm_query(&gemm, NULL, 8, 8, 8), "'dtype': its text is NULL");
     gemm.problem[0] = gemm.problem[1];
     expect_bad_argument(library, &gemm.query, "'m' is given twice");

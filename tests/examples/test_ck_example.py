@@ -45,7 +45,9 @@ CASES = [((100, 72, 520, 1), 1), ((100, 72, 520, 4), 4), ((64, 128, 4104, 4), -1
 def test_the_packets_hold_composable_kernels_own_argument(hip_runtime):
     with unstable(needs.experimental_root) as system:
         root = shutil.copytree(REPOSITORY / "examples/ck", system.folder / "ck")
-        shutil.rmtree(root / "kernels/gemm/tuning")
+        (root / "kernels/gemm/tuning/made_up.csv").write_text(
+            "arch,m,n,k,instance,split_k\ngfx90a,100,72,520,64x64x64,4"
+        )
         solver = root / "kernels/gemm/solver.yaml"
         solver.write_text(solver.read_text().replace("${has_loop}", "true"))
         run = system.run(root, "scons", "-Q", "arch=gfx90a")

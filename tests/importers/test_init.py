@@ -95,12 +95,11 @@ def test_a_cuda_file(empty):
 
 def test_hip_and_darktables_opencl(empty, monkeypatch):
     monkeypatch.setenv("HIP_DEVICE_LIB_PATH", str(needs.device_libs()))
-    for name in ("bloom.cl", "common.h"):
-        shutil.copy(needs.folder("KBAKE_TEST_DARKTABLE", "darktable's kernels") / name, empty.root)
+    shutil.copytree(needs.folder("KBAKE_TEST_DARKTABLE", "darktable's kernels"), empty.root / "darktable")
     empty.write(
         "k.hip", "template <bool B> __attribute__((global)) void k(int *out, unsigned long n) { *out = B + n; }"
     )
-    assert "note" not in cli("init", "bloom.cl", "k.hip").stdout
+    assert "note" not in cli("init", "darktable/bloom.cl", "k.hip").stdout
     empty.build("arch=gfx90a", f"device_libs={needs.device_libs()}")
     assert empty.open().solvers == ("bloom_hblur", "bloom_mix", "bloom_threshold", "bloom_vblur", "k")
     assert declared(empty, "bloom_hblur")["kernels"][0]["args"][-1] == 0

@@ -58,14 +58,14 @@ class Cuda(Compiler):
         return scan.joined(named)
 
     def steps(self, job: Job, prefix: str) -> list[Step]:
-        return [self.command(self.toolkit, _with_bare_outputs(job), HIP_HEADERS, prefix + OBJECT)]
+        return [self.command(self.toolkit, with_own_outputs(job), HIP_HEADERS, prefix + OBJECT)]
 
     def recipe(self, job: Job) -> list[Step]:
         toolkit = self.toolkit
         # The host compiler only preprocesses, and the toolkit's fingerprint stands for it.
         flags = tuple(flag.replace(toolkit.root, "cuda") for flag in toolkit.flags if not flag.startswith(CCBIN))
         portable = toolkit._replace(command=(toolkit.name,), root="cuda", flags=flags)
-        return [self.command(portable, _with_bare_outputs(portable_job(job)), os.path.basename(HIP_HEADERS), OBJECT)]
+        return [self.command(portable, with_own_outputs(portable_job(job)), os.path.basename(HIP_HEADERS), OBJECT)]
 
     def inspect(self, product: Product) -> ObjectInfo:
         return check_object(product.code, self.arch)
@@ -91,7 +91,7 @@ def without_layout(text: bytes) -> Preprocessed:
     return Preprocessed(b"\n".join(filter(None, map(bytes.strip, text.split(b"\n")))))
 
 
-def _with_bare_outputs(job: Job) -> Job:
+def with_own_outputs(job: Job) -> Job:
     kept = [word for group in RULES.grouped(job.options) if not DROPPED.fullmatch(" ".join(group)) for word in group]
     return job._replace(options=tuple(RULES.with_bare_outputs(kept)))
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from kbake.backends.clang import INSTANTIATE
 from kbake.backends.compiler import MAX_INPUT_BYTES, JobContext, Step
-from kbake.backends.cuda.compiler import HIP_HEADERS, Cuda, without_layout
+from kbake.backends.cuda.compiler import HIP_HEADERS, Cuda, with_own_outputs, without_layout
 from kbake.backends.cuda.find import Toolkit
 from kbake.backends.scanning.headers import HeaderUse
 from kbake.backends.scanning.preprocessed import Preprocessed
@@ -38,7 +38,7 @@ class Nvrtc(Cuda):
 
     def preprocess(self, job: Job, context: JobContext) -> tuple[Preprocessed, HeaderUse]:
         listing = f"{context.scratch}/headers"
-        step = self._step(self.toolkit, job, HIP_HEADERS, "preprocess", listing)
+        step = self._step(self.toolkit, with_own_outputs(job), HIP_HEADERS, "preprocess", listing)
         text = without_layout(context.run(step).stdout)
         with open(listing, "rb") as file:
             lines = map(bytes.lstrip, file.read().splitlines())
