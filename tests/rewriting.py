@@ -11,6 +11,7 @@ from harness import REPOSITORY
 
 RELEASED = REPOSITORY / "tests/fixtures/format-1.kbake"
 FORMAT_2 = REPOSITORY / "tests/fixtures/format-2.kbake"
+FORMAT_3 = REPOSITORY / "tests/fixtures/format-3.kbake"
 _PACKED_TWICE = ("resources", "targets", "jobs")
 _COMMANDS = 5  # the place of a job's commands, which are packed a third time
 

@@ -33,17 +33,19 @@ static void read_row(struct reader *reader, data stored, const struct index *ind
     row->cells = cells.items;
     const size_t config = read_number(reader, item(reader, stored, 3), index->config_count);
     row->config = reader->failed ? NULL : &index->configs[config];
-    data gpu = optional_field(reader, stored, 4, "gpu");
-    row->gpu = gpu ? read_text(reader, gpu) : text_of("");
 }
 
-static void read_rows(struct reader *reader, data list, struct index *index) {
+static void read_rows(struct reader *reader, data list, struct value models, struct index *index) {
     struct rows *rows = &index->rows;
     rows->field_count = index->solver.fields.names.count;
     const msgpack_object *stored = read_list(reader, list, &rows->count);
     struct row *items = READER_NEW(reader, struct row, rows->count);
-    for (size_t n = 0; n < rows->count; n++)
+    if (models.length && models.length != rows->count)
+        reader_fail(reader, "it does not have a model for each row");
+    for (size_t n = 0; n < rows->count; n++) {
         read_row(reader, &stored[n], index, &items[n]);
+        items[n].gpu = n < models.length ? value_text(models.items[n]) : text_of("");
+    }
     rows->items = items;
 }
 
@@ -86,7 +88,8 @@ static bool read_parts(const char *bytes, size_t size, bool is_nvidia, struct in
     solver_read(reader, field(reader, parts, 0, "solver"), &index->solver);
     read_counts(reader, field(reader, parts, 1, "num_cu"), index);
     read_configs(reader, field(reader, parts, 2, "configs"), index);
-    read_rows(reader, field(reader, parts, 3, "rows"), index);
+    const struct value models = read_texts(reader, optional_field(reader, parts, 16, "row_models"));
+    read_rows(reader, field(reader, parts, 3, "rows"), models, index);
     objects_read(reader, parts, &zone, is_nvidia, &index->objects);
     read_bytes(reader, field(reader, parts, 9, "targets"));
     read_bytes(reader, field(reader, parts, 10, "jobs"));

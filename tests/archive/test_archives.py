@@ -16,7 +16,7 @@ import zstandard
 import kbake
 from harness import REPOSITORY, cli, hip
 from kbake.archive import blocks
-from rewriting import FORMAT_2, RELEASED, members, rewritten
+from rewriting import FORMAT_2, FORMAT_3, RELEASED, members, rewritten
 
 GEMM = {"dtype": "f16", "m": 1024, "n": 1024, "k": 8192}
 
@@ -41,6 +41,16 @@ def test_an_archive_of_format_2_opens_whole():
     assert [(each.origin, each.config["factor"]) for each in solutions] == [("tuned", 2), ("nearest", 2)]
     entry = cli("list", FORMAT_2, "--json").json[0]["objects"][0]["entries"]["scale"]
     assert (entry["max_threads"], [(arg["offset"], arg["size"]) for arg in entry["args"]]) == (1024, [(0, 8)])
+
+
+def test_an_archive_of_format_3_opens_whole():
+    assert cli("verify", FORMAT_3).status == 0
+    with kbake.open(FORMAT_3) as library:
+        solution = library.select("scale", gpu="AMD Instinct MI250", problem={"n": 65})
+    (kernel,) = solution.kernels
+    assert (solution.origin, solution.config, kernel.cooperative) == ("nearest", {"factor": 3}, True)
+    found = [(arg.offset, arg.value, arg.element, arg.strided) for arg in kernel.args]
+    assert found == [(0, 128, "", False), (8, None, "i32", True)]
 
 
 def test_an_arch_or_version_that_is_not_text_is_refused_as_such():

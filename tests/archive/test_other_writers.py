@@ -31,7 +31,7 @@ def add_to_index(index):
     lists = [each for part in ("rows", "variants", "objects", "places", "targets", "jobs") for each in index[part]]
     args = [arg for entry in figures for arg in entry.get("args", ())]
     for arg in args:
-        arg += ["", 0, "", ""][len(arg) - 2 :]  # its type, divisor, name and element are optional
+        arg += ["", 0, "", "", 0][len(arg) - 2 :]  # all but its offset and size are optional
     lists += [*solver["defaults"], solver["nearest"], *args]
     for _, _, _, defines, _, commands, key in index["jobs"]:
         lists += [*defines, *commands, key]

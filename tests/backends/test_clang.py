@@ -48,9 +48,21 @@ def test_all_means_every_profile_that_the_toolchain_accepts(one):
     ("kernel", "source", "words"),
     [
         ("{source: k.cl, options: ['-mcpu=gfx90a:xnack+']}", opencl("k"), "is for gfx90a:xnack+, not gfx90a"),
-        ("{source: k.hip, options: [-fgpu-rdc]}", hip("k"), "The option '-fgpu-rdc' makes relocatable code"),
-        ("{source: k.hip, options: [--offload-arch=gfx942]}", hip("k"), "'--offload-arch=gfx942' names GPUs"),
-        ("{source: k.hip, options: [--use_fast_math]}", hip("k"), "Remove '--use_fast_math', which is for another"),
+        (
+            "{source: k.cl, language: hip, options: [-fgpu-rdc]}",
+            hip("k"),
+            "The option '-fgpu-rdc' makes relocatable code",
+        ),
+        (
+            "{source: k.cl, language: hip, options: [--offload-arch=gfx942]}",
+            hip("k"),
+            "'--offload-arch=gfx942' names GPUs",
+        ),
+        (
+            "{source: k.cl, language: hip, options: [--use_fast_math]}",
+            hip("k"),
+            "Remove '--use_fast_math', which is for another",
+        ),
         ("{source: k.cl, options: [-mcpu=gfx908]}", opencl("k"), "is for gfx908, not gfx90a"),
         ("{source: k.cl, entry: scael}", opencl("scale"), "no entry point 'scael'; did you mean 'scale'?"),
         ("{source: k.cl}", "int helper(void) { return 1; }", "has no entry point"),

@@ -108,12 +108,6 @@ def test_every_config_of_the_attention_is_right(kernels, transfer, head_dim, cau
         assert_near(to_host(out), shares / shares.sum(2, keepdims=True) @ v, 2e-3)
 
 
-def test_the_readmes_first_example(built, torch, monkeypatch):
-    monkeypatch.chdir(built.root)
-    exec((REPOSITORY / "README.md").read_text().split("```python")[1].partition("```")[0], names := {})
-    assert_near(names["c"].double(), names["a"].double() @ names["b"].double(), 2e-3)
-
-
 def split_gemm(kernels):
     """A solution of two kernels and a workspace. With matrices of ones times x, each result is 4096 * x."""
     return kernels.select("gemm", device=0, problem={"dtype": "f32", "m": 256, "n": 256, "k": 4096}, config=SPLIT)
@@ -220,20 +214,21 @@ def test_shared_memory_that_passes_48_kib_only_with_its_static_part(kernels, tor
 
 
 def test_wrong_arrays_are_refused(kernels, torch, cupy):
-    a, c = torch.ones(65, 64, device="cuda", dtype=torch.float16), torch.zeros(64, 64, device="cuda")
+    a, c = torch.ones(65, 64, device="cuda", dtype=torch.float16), torch.zeros(64, 64, device="cuda").half()
     solution = kernels.select("matmul", device=cupy.cuda.Device(), problem={"dtype": "fp16", "m": 64, "n": 64, "k": 64})
     for b, words in [
         (a.cpu(), "b is in the host's memory"),
         (a.T, "b is not contiguous"),
         (cupy.ones((64, 64)).T, "b is not contiguous"),
         (a.to_sparse(), "b is not contiguous"),
+        (a.float(), "b has elements of f32"),
         (a.view(-1)[1:], "needs a multiple of 16"),
     ]:
         with pytest.raises(kbake.KbakeError, match=words):
             solution.launch(a=a, b=b, c=c)
     assert not c.any()
     solution.launch(a=torch.nn.Parameter(a), b=a, c=c)
-    assert (c.view(torch.float16).view(-1)[: 64 * 64] == 64).all()
+    assert (c == 64).all()
 
 
 class OnlyDlpack:

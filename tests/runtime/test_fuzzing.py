@@ -9,7 +9,7 @@ import subprocess
 import random_packages
 from harness import environment
 from kbake.model.domain import spell
-from rewriting import FORMAT_2, RELEASED
+from rewriting import FORMAT_2, FORMAT_3, RELEASED
 
 SEPARATOR = b"\n-- next part --\n"
 MARK = "'<E>'"
@@ -49,7 +49,7 @@ def first_inputs(folder):
             yield SEPARATOR.join([*(each.encode() for each in texts), parts.packed_index(), parts.block])
             if number < 4:
                 yield parts.write(folder / "whole.kbake").read_bytes()
-    yield from (RELEASED.read_bytes(), FORMAT_2.read_bytes())
+    yield from (RELEASED.read_bytes(), FORMAT_2.read_bytes(), FORMAT_3.read_bytes())
 
 
 def test_no_input_makes_the_library_crash_leak_or_hang(sanitized, tmp_path):

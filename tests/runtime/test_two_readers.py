@@ -19,7 +19,7 @@ from kbake.model.expression import Expression, Scope
 from kbake.model.target import PROCESSORS
 from kbake.model.version import age_order
 from random_packages import EDGES, Package
-from rewriting import FORMAT_2, RELEASED
+from rewriting import FORMAT_2, FORMAT_3, RELEASED
 
 SEED = os.environ.get("KBAKE_TEST_SEED", "1")
 SCALE = int(os.environ.get("KBAKE_TEST_SCALE", 1))
@@ -61,9 +61,9 @@ def test_generated_declarations_and_queries(sanitized, tmp_path, chance):
     assert all(kinds[each] >= 10 for each in ORIGINS | REFUSALS), kinds
 
 
-def test_real_archives_of_both_formats(sanitized, library):
+def test_real_archives_of_every_format(sanitized, library):
     calls = Calls()
-    for path, n, count in product((RELEASED, FORMAT_2), (1, 1024, 2**40), (None, 104, 110)):
+    for path, n, count in product((RELEASED, FORMAT_2, FORMAT_3), (1, 1024, 2**40), (None, 104, 110)):
         calls.open(path)
         calls.select("scale", num_cu=count, problem={"n": n})
         calls.candidates("scale", num_cu=count, problem={"n": n})

@@ -7,6 +7,7 @@ import pytest
 
 import planning
 from kbake.model.target import TargetId
+from kbake.tune.outcome import Device
 from kbake.tune.sheets import TuningFile
 
 SOLVER = "problem: {label: str}\nparams: {tile: [1, 2]}\ndefault: {tile: 1}\nkernels: [{source: a.hip}]"
@@ -25,7 +26,7 @@ def test_any_text_reads_back_and_is_no_formula(tmp_path, before):
     chance, path = random.Random(1), tmp_path / "t.csv"
     labels = {"".join(chance.choices(PIECES, k=chance.randrange(4))) for _ in range(300)}
     path.write_bytes(before.encode())
-    file = TuningFile(str(path), planning.plan(SOLVER).solver, TargetId("gfx90a"), 104)
+    file = TuningFile(str(path), planning.plan(SOLVER).solver, TargetId("gfx90a"), Device("=MI 210", "gfx90a", 104))
     for label in sorted(labels):
         file.add({"label": label}, {"tile": 2}, 0.5)
     rows = planning.plan(SOLVER, path.read_bytes().decode()).rows

@@ -15,7 +15,7 @@ from kbake.tune.tuner import _row_arch
 from nvidia_tools import for_nvidia
 
 HEADER = "arch,num_cu,gpu,dtype,m,n,k,tile_m,tile_n,split_k,time_ms\n"
-ROW = "sm_90,132,f32,33,31,256,32,32,8,1\n"
+ROW = "sm_90,132,Stand-in,f32,33,31,256,32,32,8,1\n"
 OUTPUT = "kernels/gemm/tuning/sm_90.csv"
 PROBLEM = {"dtype": "f32", "m": 33, "n": 31, "k": 256}
 

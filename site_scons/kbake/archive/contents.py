@@ -52,15 +52,12 @@ class Contents:
         self.prebuilt_objects = sum(info.prebuilt for info in infos)
         resources, resource_numbers = _distinct_resources(infos)
         configs = {config: n for n, config in enumerate(dict.fromkeys(each.config for each in plan.targets))}
+        rows = [row for row in plan.rows if row.config in configs]
         parts = {
             "solver": plan.solver.to_index(),
             "num_cu": plan.counts,
             "configs": list(configs),
-            "rows": [
-                (row.donor, row.num_cu, row.problem, configs[row.config], *filter(None, [row.gpu]))
-                for row in plan.rows
-                if row.config in configs
-            ],
+            "rows": [(row.donor, row.num_cu, row.problem, configs[row.config]) for row in rows],
             "variants": [
                 (*variant, objects[job], results[job].symbol(entry)) for variant, (job, entry) in plan.variants.items()
             ],
@@ -82,6 +79,7 @@ class Contents:
                 ]
             ),
         }
+        parts |= {"row_models": [row.gpu for row in rows]} if any(row.gpu for row in rows) else {}
         parts |= {"attachments": attachments} if attachments else {}
         pairs = _packed_pairs(parts)
         self.digest = digest(pairs)

@@ -71,7 +71,6 @@ class _Row(NamedTuple):
     num_cu: int | None
     problem: Pattern
     config: int
-    gpu: str = ""
 
 
 class _Variant(NamedTuple):
@@ -117,6 +116,7 @@ class _Parts(NamedTuple):
     resources_version: int = 1
     resource_numbers: tuple[int, ...] | None = None
     attachments: Mapping[str, bytes] = {}
+    row_models: tuple[str, ...] = ()
 
 
 class Index:
@@ -130,6 +130,8 @@ class Index:
             check_solver(self.solver)
             if not parts.num_cu:
                 raise ValueError("it lists no CU count")
+            if len(parts.row_models) not in (0, len(parts.rows)):
+                raise ValueError("it does not have a model for each row")
             self.variants: Mapping[tuple[int, tuple[str, ...]], EntryPoint] = _Variants(parts.variants, damage)
         self.counts = parts.num_cu
         self.attachments = parts.attachments
@@ -208,9 +210,11 @@ class Index:
             return _unpack(tuple[StoredCommand, ...], job.packed_commands)
 
     def _numbered_rows(self, numbers: list[int]) -> list[Tuned]:
-        rows = [self._parts.rows[number] for number in sorted(numbers)]
-        configs = self._parts.configs
-        return [Tuned(*row[:3], check_config(self.solver, configs[row.config]), row.gpu) for row in rows]
+        rows, configs = [(n, self._parts.rows[n]) for n in sorted(numbers)], self._parts.configs
+        return [Tuned(*row[:3], check_config(self.solver, configs[row.config]), self._model(n)) for n, row in rows]
+
+    def _model(self, row: int) -> str:
+        return self._parts.row_models[row] if self._parts.row_models else ""
 
     @lazy_property
     def _neighbours(self) -> list[Neighbours]:
@@ -236,7 +240,7 @@ class Index:
     def _rows(self) -> list[Tuned]:
         with self._damage():
             configs = self.configs
-            return [Tuned(*row[:3], configs[row.config], row.gpu) for row in self._parts.rows]
+            return [Tuned(*row[:3], configs[row.config], self._model(n)) for n, row in enumerate(self._parts.rows)]
 
     @lazy_property
     def _by_pattern(self) -> dict[Pattern, list[int]]:

@@ -37,7 +37,7 @@ def exports(options: ExportOptions) -> list[Export]:
     found = []
     for metadata in describe_packages(options, name, _version(options.package.version)):
         tag = _TAG if python == "cp" or metadata.members else f"{python}-{python}-linux_{os.uname().machine}"
-        provided = () if metadata.members else options.provided.get(metadata.archs[0], ())
+        provided = () if metadata.members or not metadata.archs else options.provided.get(metadata.archs[0], ())
         required = sorted({requirement for each in provided for requirement in each.requirements})
         held = [each for each in options.held if each.archs[0] in metadata.archs]
         files = tuple((path, each.place.folder) for each in held if each.place for path in each.paths)

@@ -103,10 +103,8 @@ def _decode_all(kind: object, items: Sequence[object]) -> Sequence[object]:
         return items
     if hasattr(kind, "_make") and items and set(map(type, items)) == {tuple}:
         hints = _hints(kind)
-        lists, defaults = cast("Sequence[tuple[object, ...]]", items), tuple(vars(kind)["_field_defaults"].values())
-        if (shortest := min(map(len, lists))) >= (required := len(hints) - len(defaults)):
-            lists = [each + defaults[len(each) - required :] for each in lists] if shortest < len(hints) else lists
-            columns = zip(*lists, strict=False)
+        columns = list(zip(*cast("Sequence[tuple[object, ...]]", items), strict=False))
+        if len(columns) >= len(hints):
             checked = [_decode_all(hint, column) for hint, column in zip(hints.values(), columns, strict=False)]
             return list(map(kind._make, zip(*checked, strict=True)))
     return list(map(_decoder(kind), items))

@@ -203,7 +203,7 @@ class Solver:
             tuple(Rule(Expression(rule.when), rule.config) for rule in stored.defaults),
             Expression(stored.workspace),
             tuple(map(_launch, stored.kernels)),
-            stored.nearest,
+            stored.nearest and Nearest(*stored.nearest),
             dict(stored.arguments),
             {name: Expression(text) for name, text in (stored.elements or {}).items()},
             stored.strided,

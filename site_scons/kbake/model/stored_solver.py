@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from kbake.model.arguments import Member
 from kbake.model.expression import Value
-from kbake.model.nearest import Nearest
 
 
 class StoredDomain(NamedTuple):
@@ -41,6 +40,11 @@ class StoredLaunch(NamedTuple):
     cooperative: str = "False"
 
 
+class StoredNearest(NamedTuple):
+    fields: tuple[str, ...]
+    distance: str
+
+
 class StoredSolver(NamedTuple):
     name: str
     problem: tuple[StoredDomain, ...]
@@ -50,7 +54,7 @@ class StoredSolver(NamedTuple):
     valid: tuple[str, ...]
     defaults: tuple[StoredRule, ...]
     workspace: str
-    nearest: Nearest | None
+    nearest: StoredNearest | None
     kernels: tuple[StoredLaunch, ...]
     arguments: tuple[tuple[str, str], ...] = ()
     elements: Mapping[str, str] | None = None

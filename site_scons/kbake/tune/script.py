@@ -89,7 +89,7 @@ class Script:
         values: dict[str, object] = {}
         kernels = []
         for kernel in solution.kernels:
-            args = []
+            args: list[KernelArgument] = []
             for value in self._names["arguments"](dict(case.problem), solution, kernel, dict(pointers)):
                 if not isinstance(value, numpy.generic):
                     raise KbakeError(
@@ -97,11 +97,9 @@ class Script:
                         "give one of the buffers, or a NumPy scalar such as numpy.int32(n)"
                     )
                 values[name := str(len(values))] = value.tobytes()
-                args.append(KernelArgument(name, "caller", "bytes", offset=0, size=value.nbytes, divisor=1, value=None))
-            if kernel.args is not None and len(args) < len(kernel.args):
-                raise KbakeError(
-                    f"arguments() returned {len(args)} values, and {kernel.entry} takes {len(kernel.args)}"
-                )
+                args.append(KernelArgument(name, "caller", "bytes", 0, value.nbytes, 1, None, parameter=len(args)))
+            if len(args) < (count := len({arg.parameter for arg in kernel.args or ()})):
+                raise KbakeError(f"arguments() returned {len(args)} values, and {kernel.entry} takes {count}")
             kernels.append(replace(kernel, args=tuple(args)))
         return replace(solution, kernels=tuple(kernels)), values
 
