@@ -47,7 +47,8 @@ def test_two_spellings_of_one_model_conflict_and_a_field_named_gpu_stays_a_field
 def test_the_model_reaches_the_command_the_miss_log_the_diff_and_the_report(scale, monkeypatch):
     scale.write("kernels/scale/solver.yaml", SCALE)
     scale.write(path := "kernels/scale/tuning/gfx90a.csv", "arch,gpu,n,factor\ngfx90a,MI210,8,2\ngfx90a,MI250,8,3\n")
-    scale.build("dist_dir=old")
+    warnings = scale.build("dist_dir=old").report["warnings"]
+    assert f"{path}:2: gpu: no device calls itself 'MI210'; write 'AMD Instinct MI210'" in warnings
     old, new, page = (scale.root / name for name in ("old", "dist", "report.html"))
     assert cli("select", old, "scale", "n=8", "--gpu", "mi250", "--json").json["config"] == {"factor": 3}
     monkeypatch.setenv("KBAKE_MISS_LOG", str(log := scale.root / "misses"))

@@ -137,7 +137,7 @@ kernels:
     entry: apply
     signature: {pair: ["*fp32:16:2GiB", [i32, 1]], plain: "*fp32:2GiB"}
     defines: {FIRST: "@twice", SECOND: tl.sigmoid}
-    args: {pair: [x, [7]]}
+    args: {pair: [x, [7, 1]]}
     grid: [1]
 arguments: [x, plain]
 """
@@ -165,6 +165,8 @@ def test_tuples_functions_gluon_and_small_tensors_give_the_jits_object(project, 
     solutions = [project.open().select(name) for name in calls]
     assert [each.kernels[0].sha256 for each in solutions] == by_jit.split()
     assert [arg.max_bytes for arg in solutions[0].kernels[0].args[:3]] == [(2**31 - 1) * (arch == "gfx942"), 0, 0]
+    with pytest.raises(kbake.KbakeError, match="pair_1_1 is 2, and was compiled in as 1"):
+        solutions[0].launch(x=0, plain=0, pair_1_1=2)
     if arch == "gfx942":
         large = type("Large", (), {"__cuda_array_interface__": {"data": (16, 0), "shape": [2**29], "typestr": "<f4"}})
         with pytest.raises(kbake.KbakeError, match="x spans 2,147,483,648 bytes, and the kernel was compiled for"):

@@ -141,3 +141,36 @@ def test_a_build_names_the_sources_that_have_no_solver_and_a_missing_version(pro
     project.scons().refused("no solver to build in kernels", "`kbake init kernels/add.cu mul.py`")
     project.replace("SConstruct", 'version="1.0", ', "")
     project.scons().refused("KernelPackage lacks version=")
+
+
+def test_templates_with_defaults_and_a_second_file_with_the_same_name(empty):
+    kernel = "__attribute__((global)) void"
+    empty.write(
+        "a.hip",
+        f"template <typename T, typename U = T> {kernel} two(T *x, U v) {{ *x = v; }}\n"
+        f"template <int M, int N = M> {kernel} sizes(float *x) {{ *x = N; }}\n"
+        f"enum class Act {{ Relu }};\ntemplate <Act A> {kernel} k(float *x) {{ *x = 1; }}\n",
+    )
+    empty.write("b.hip", f"{kernel} k(int *x) {{ *x = 1; }}")
+    assert [cli("init", name).status for name in ("a.hip", "b.hip")] == [0, 0]
+    empty.build("arch=gfx90a")
+    assert empty.open().solvers == ("k", "k_2", "sizes", "two")
+    cli("init", "a.hip", "--arch", "sm_9").refused("sm_9")
+
+
+def test_tritons_locks_tuples_tables_and_uneven_configs(empty):
+    needs.module("triton")
+    source = """
+    import triton
+    import triton.language as tl
+
+    @triton.autotune([triton.Config({"B": 16, "waves_per_eu": 2}), triton.Config({"B": 32}, maxnreg=64)], key=[])
+    @triton.jit
+    def k(lock, table, shape, ACT: tl.constexpr, SUM: tl.constexpr, B: tl.constexpr):
+        tl.atomic_cas(lock, 0, shape[1])
+        tl.store(tl.load(table).to(tl.pointer_type(tl.float32)) + tl.arange(0, B), ACT(tl.zeros([B], SUM)))
+    """
+    empty.write("k.py", source)
+    assert cli("init", "k.py", "--arch", "gfx942").status == 0
+    assert empty.build("arch=gfx942", "configs=all").report["compiled"] == 2
+    assert declared(empty, "k")["kernels"][0]["signature"] == {"lock": "*i32", "table": "*i64", "shape": ["i32"] * 2}

@@ -14,6 +14,7 @@ import needs
 import special_kernels
 from harness import Project, cli, hip
 from installing import run
+from kbake.backends.scanning.functions import waits_for_grid
 from kbake.launch import cuda, devices
 from nvidia_tools import for_nvidia
 from stand_in_cuda import StandInCuda
@@ -103,8 +104,9 @@ def test_random_structures_are_laid_out_as_the_compiler_does(project):
     ("args", "words"),
     [
         ("[struct: [i32: 1]]", "argument 1 is a structure of 4 bytes, and the kernel takes 8"),
-        ("[struct: [i33: 1]]", "unknown key 'i33'; did you mean 'i32'?"),
-        ("[struct: [f64: 1]]", "is an integer, and the kernel takes a value of the type float"),
+        ("[struct: [i33: 1]]", "unknown key 'i33'; use one of pointer"),
+        ("[struct: [f64: 1]]", "cannot give a member of the type float"),
+        ("[struct: [i32: 1, i32: 1]]", "is a structure of numbers, and the kernel takes a pointer"),
         ("[struct: [pointer: 0]], cluster: [2]", "only NVIDIA's GPUs from sm_90 on take one at launch"),
     ],
 )
@@ -194,3 +196,38 @@ def test_the_manuals_operator_compiles_into_a_whole_graph(built):
     needs.module("torch")
     (block,) = (each.text for each in guides.blocks("docs/launching.md") if "custom_op" in each.text)
     assert run(sys.executable, "-c", block + COMPILED, cwd=built.root).status == 0
+
+
+WAITING = """
+#define GRID_SYNC() cg::this_grid().sync()
+__global__ void by_macro() { GRID_SYNC(); }
+struct Op { __device__ void run() { cg::this_grid().sync(); } };
+__global__ void by_member() { Op().run(); }
+template <class G> __device__ void wait(G& group) { group.sync(); }
+__global__ void by_template() { auto g = cg::this_grid(); wait(g); }
+__global__ void switched_off() {
+#if 0
+  cg::this_grid().sync();
+#endif
+}
+__device__ void reduce(cg::grid_group g) { g.sync(); }
+__device__ void reduce(cg::thread_block g) { g.sync(); }
+__global__ void overloaded() { reduce(cg::this_thread_block()); }
+__global__ void counts(int *x) { auto block = cg::this_thread_block(); *x = cg::this_grid().size(); block.sync(); }
+"""
+
+
+def test_a_wait_for_the_grid_is_found_behind_macros_members_and_templates():
+    waiting = ["by_macro", "by_member", "by_template", "_Z8by_macrov", "${entry}"]
+    entries = [*waiting, "switched_off", "overloaded", "counts"]
+    assert [entry for entry in entries if waits_for_grid(WAITING, entry)] == waiting
+
+
+def test_a_boolean_member_is_0_or_1_and_an_explicit_instance_leaves_other_templates_alone(project):
+    kernel = "__attribute__((global)) void"
+    source = f"struct S {{ int n; bool on; }};\ntemplate <class T> {kernel} k(T s) {{}}\n// caf\xe9\n"
+    source += f"template <class T> {kernel} other(T *x) {{}}\ntemplate {kernel} other<int>(int *);\n"
+    solver = "problem: {n: int}\nkernels: [{source: k.hip, entry: k<S>, args: [struct: [i32: n, bool: n % 4]]}]"
+    project.solver("k", solver, k_hip=source.encode("latin-1")).build()
+    for n, values in ((2, [2, 1]), (4, [4, 0])):
+        assert [arg.value for arg in project.open().select("k", problem={"n": n}).kernels[0].args] == values

@@ -184,6 +184,7 @@ class Request:
             )
         return Solution(
             solver=solver.name,
+            constants=solver.constants,
             origin=origin,
             config=solver.named(config),
             workspace_bytes=workspace_bytes,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,8 @@ class Solution:
     kernels: tuple[Kernel, ...]
     arguments: tuple[str, ...] = ()
     """The names of the solver's `arguments`."""
+    constants: Mapping[str, int] = field(default_factory=dict, repr=False)
+    """The items of the caller's tuples that the kernels have compiled in."""
     device: int | None = field(default=None, compare=False)
     """The number of the GPU that it was selected for, if `device=` named one."""
 

@@ -24,13 +24,14 @@ class Arguments:
         self.types: dict[str, str] = {}
         """The stated types by name, in declared order. An argument whose type is not stated has an empty one."""
         self.elements: dict[str, Expression] = {}
+        self._constants: dict[str, set[int]] = {}
         self._values = {each.name: each.values for each in domains}
         for item in self._field:
             for name in item.pairs() or [item.text()]:
                 self._add(name, item[name].text(), item)
 
-    def read_args(self, kernel: Field, parameters: Mapping[str, bool] | None) -> tuple[DeclaredArg, ...] | None:
-        """`parameters` tells which are pointers, where the kernel's language has them declared by name."""
+    def read_args(self, kernel: Field, parameters: Mapping[str, str | int] | None) -> tuple[DeclaredArg, ...] | None:
+        """`parameters` are given where the kernel's language has them declared by name."""
         field = kernel["args"]
         if isinstance(field.data, list):
             return tuple(arg for item in field for arg in self._listed(item))
@@ -56,12 +57,20 @@ class Arguments:
                 self._names.refuse(item.keys, f"{brief(item.text())} is no pointer that the caller supplies; {remedy}")
         return tuple(dict.fromkeys(field.texts()))
 
+    def constants(self) -> dict[str, int]:
+        """The items of the caller's tuples that the kernels have compiled in, all with one value."""
+        return {name: min(each) for name, each in self._constants.items() if len(each) == 1 and name not in self.types}
+
     def _listed(self, item: Field) -> list[DeclaredArg]:
         if not item["struct"]:
             return [self._item("", item.text(), item)]
-        return [
-            self._item("", value.text(), value)._replace(member=member) for value, member in lay_out(item["struct"])
-        ]
+        args = []
+        for value, member in lay_out(item["struct"]):
+            arg = self._item("", value.text(), value)
+            if arg.expression and value.keys[-1] == "bool":  # a kernel tests only the lowest bit
+                arg = self._item("", f"({value.text()}) != 0", value)
+            args.append(arg._replace(member=member))
+        return args
 
     def _add(self, name: str, stated: str, item: Field) -> None:
         if name in _LAUNCH_KEYWORDS:
@@ -84,7 +93,7 @@ class Arguments:
                 self._names.refuse(item.keys, f"{brief(value)} is no type of element; {suggest(value, ELEMENT_BYTES)}")
         return self._names.guarded(text[2:-1] if is_placeholder else repr(text), item.keys)
 
-    def _by_name(self, kernel: Field, parameters: Mapping[str, bool]) -> tuple[DeclaredArg, ...]:
+    def _by_name(self, kernel: Field, parameters: Mapping[str, str | int]) -> tuple[DeclaredArg, ...]:
         """A parameter that `args` leaves out stands for its own name."""
         given = flattened(kernel["args"])
         for name in given:
@@ -93,7 +102,13 @@ class Arguments:
                     given[name].keys, f"{brief(name)} is not passed at launch; {suggest(name, parameters)}"
                 )
         args = []
-        for name, is_pointer in parameters.items():
+        for name, spelt in parameters.items():
+            if isinstance(spelt, int):
+                self._constants.setdefault(name, set()).add(spelt)
+                if name in given and given[name].data != spelt:
+                    self._names.refuse(given[name].keys, f"`signature` compiles this item in as {spelt}; give that")
+                continue
+            is_pointer = spelt.startswith("*")
             if name in given:
                 args.append(self._item(name, given[name].text(), given[name], is_pointer))
                 continue

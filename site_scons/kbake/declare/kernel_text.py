@@ -5,7 +5,6 @@ import os
 from kbake.declare.document import Field
 from kbake.declare.names import Names
 from kbake.declare.template import LiteralTemplate, Template
-from kbake.declare.text import read_text
 from kbake.model.files import Files
 
 
@@ -28,9 +27,9 @@ class KernelText:
     def refuse(self, field: Field, message: str) -> None:
         self.names.refuse(field.keys, message)
 
-    def source_text(self, source: Template, limit: int) -> tuple[str, str] | None:
-        """The path and the text of a source; None unless it has a fixed path beside solver.yaml."""
+    def source_bytes(self, source: Template, limit: int) -> tuple[str, bytes] | None:
+        """The path and the content of a source; None unless it has a fixed path beside solver.yaml."""
         path = os.path.join(os.path.dirname(self.names.document.path), source.text)
         if source.expressions or not self._files.is_file(path):
             return None
-        return path, read_text(self._files, path, limit)
+        return path, self._files.read(path, limit)

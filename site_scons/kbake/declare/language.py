@@ -35,8 +35,8 @@ class Language(NamedTuple):
     """A further remedy, for when the language cannot be compiled for an arch."""
     vendors_without_tools: Mapping[str, str] = MappingProxyType({})
     """If its sources need no toolchain: the vendor that each extension stands for under `arch=all`."""
-    read_parameters: Callable[[KernelText], Mapping[str, bool]] | None = None
-    """If the declaration names the parameters that are passed at launch: each name, and whether it is a pointer."""
+    read_parameters: Callable[[KernelText], Mapping[str, str | int]] | None = None
+    """If the declaration names the parameters: each one's type, or its value if it is a constant item of a tuple."""
     has_own_compiler: bool = False
     """Whether it needs none of the usual compilers, so that `arch=all` asks its own if no other kernel does."""
     is_python: bool = False

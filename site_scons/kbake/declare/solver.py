@@ -1,7 +1,7 @@
 """A solver's folder: its solver.yaml and the tables beside it."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kbake.declare.arguments import Arguments
@@ -10,7 +10,7 @@ from kbake.declare.instances import load_instances
 from kbake.declare.kernels import KernelSource, load_kernel
 from kbake.declare.language import Languages
 from kbake.declare.names import Names
-from kbake.declare.tables import Row, load_problems, load_tuning
+from kbake.declare.tables import Row, load_problems, load_tuning, shortened_models
 from kbake.model.domain import Domain, spell
 from kbake.model.errors import KbakeError, Mistakes, brief, suggest
 from kbake.model.expression import Expression
@@ -33,7 +33,12 @@ class Declaration:
 
 
 def load_solver(
-    files: Files, document: Document, processors: Collection[str], languages: Languages, mistakes: Mistakes
+    files: Files,
+    document: Document,
+    processors: Collection[str],
+    languages: Languages,
+    mistakes: Mistakes,
+    models: Collection[str] = (),
 ) -> Declaration:
     """Faults in the tables go to `mistakes`, so that planning can add its own. Others are raised."""
     folder = os.path.dirname(document.path)
@@ -43,6 +48,7 @@ def load_solver(
     problems: list[Pattern] = []
     with mistakes.at():
         rows = load_tuning(files, folder, solver, processors, warnings)
+        warnings += shortened_models(rows, models)
     with mistakes.at():
         problems = load_problems(files, folder, solver, warnings)
     return Declaration(solver, folder, document, kernels, rows, problems, warnings=tuple(warnings))
@@ -78,6 +84,7 @@ def _read_solver(
         arguments.types,
         arguments.elements,
         arguments.strided(),
+        arguments.constants(),
     )
     mistakes.check()
     return solver, tuple(source for _, source in kernels)

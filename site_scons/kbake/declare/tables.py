@@ -75,6 +75,14 @@ def load_tuning(
     return rows
 
 
+def shortened_models(rows: Iterable[Row], models: Iterable[str]) -> Iterable[str]:
+    """Warns of a name such as MI300X, which no device gives. Any other may be that of a model that no profile lists."""
+    known = {folded_model(name): name for name in models}
+    for gpu, row in {row.gpu: row for row in rows if row.gpu and row.gpu not in known}.items():
+        if whole := next((name for folded, name in known.items() if folded.endswith(f" {gpu}")), None):
+            yield f"{row.path}:{row.line}: gpu: no device calls itself {brief(gpu)}; write {whole!r}"
+
+
 def load_problems(files: Files, folder: str, solver: Solver, warnings: list[str]) -> list[Pattern]:
     problems: list[Pattern] = []
     for suffix in _SUFFIXES:
@@ -95,7 +103,7 @@ def parse_time(text: str, unit: str = "milliseconds") -> float:
 
 
 def parse_model(text: str) -> str:
-    return folded_model(str(Domain(GPU, "str").parse_cell(text)).strip())
+    return folded_model(str(Domain(GPU, "str").parse_cell(text.replace("\xa0", " "))).strip())
 
 
 def _read_tuning(

@@ -33,8 +33,7 @@ def find_symbol(entry: str, symbols: Collection[str], ask_compiler: Callable[[st
         by_name = {kernel_name(symbol): symbol for symbol in symbols}
         nearest = [by_name[name] for name in get_close_matches(entry, by_name, _MOST_LISTED, cutoff=0)]
         remedy = f"the nearest are\n{_list(nearest, kernel_name)}"
-        template = wanted.partition("<")[0]
-        if "<" in entry and any(template in _spellings(symbol) for symbol in symbols):
+        if "<" in entry and any("<" in name for name in by_name):
             remedy += f"\nTo make that one, add to the source: template __global__ void {entry}(its parameter types);"
     raise KbakeError(f"the object has no entry point {brief(entry)}; {remedy}")
 

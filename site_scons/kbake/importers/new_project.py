@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import count
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -35,6 +36,8 @@ class NewProject:
     def __init__(self, arch: TargetId | None) -> None:
         self._arch = arch
         self._profiles = Destination(_FOLDER, force=False).profiles
+        if arch and arch.processor not in self._profiles:
+            raise KbakeError(f"--arch {brief(str(arch))} has no profile; {suggest(arch.processor, self._profiles)}")
         self._texts: dict[str, str] = {}
         self.archs: list[str] = []
         """The archs that the sources were read for."""
@@ -68,8 +71,9 @@ class NewProject:
         vendors = sorted({vendor for each in BACK_ENDS if language in each.languages for vendor in each.vendors})
         fits = self._arch and self._arch.vendor in vendors
         arch = self._arch if self._arch and fits else TargetId(_USUAL_ARCHS[vendors[-language.is_python]])
-        if not (profile := self._profiles.get(arch.processor)):
-            raise KbakeError(f"--arch {brief(str(arch))} has no profile; {suggest(arch.processor, self._profiles)}")
+        if self._arch and not fits:
+            self.notes.append(f"{path} cannot be compiled for {self._arch}, so it was read for {arch}")
+        profile = self._profiles[arch.processor]
         self.archs += [str(arch)] * (str(arch) not in self.archs)
         gpu = Gpu(profile.lds_bytes, profile.num_cu[-1], next(reversed(list(profile.models or [""]))))
         trial = partial(self._compile, path, language, arch)
@@ -78,10 +82,10 @@ class NewProject:
             raise KbakeError("\n".join([f"{path}: found no kernel in it; give the file that defines one", *self.notes]))
         for outline in outlines:
             stem = re.sub(r"[^A-Za-z0-9_]", "_", outline.name)[:100].strip("_") or "kernel"
-            names = (f"{_FOLDER}/{stem}{f'_{n}' * (n > 1)}/solver.yaml" for n in range(1, len(self._texts) + 2))
-            name = next(each for each in names if each not in self._texts)
+            relative = os.path.relpath(path, f"{_FOLDER}/{stem}").replace("${", "$${")
+            names = (f"{_FOLDER}/{stem}{f'_{n}' * (n > 1)}/solver.yaml" for n in count(1))
+            name = next(each for each in names if each not in self._texts and not _is_of_another_source(each, path))
             applies = {} if vendors[1:] else {"applies": f"arch.vendor == '{vendors[0]}'"}
-            relative = os.path.relpath(path, os.path.dirname(name)).replace("${", "$${")
             self._texts[name] = _declaration(outline, applies, relative)
 
     def _compile(self, path: str, language: Language, arch: TargetId, code: str) -> Mapping[str, EntryInfo] | None:
@@ -101,6 +105,10 @@ class NewProject:
                 return None
             with closing(open_package(f"{root}/dist")[0]) as archive:
                 return archive.index("trial").object_info(0).entries
+
+
+def _is_of_another_source(declaration: str, source: str) -> bool:
+    return os.path.isfile(declaration) and os.fsencode(os.path.basename(source)) not in Path(declaration).read_bytes()
 
 
 class _Dumper(yaml.SafeDumper):

@@ -98,8 +98,12 @@ class Launcher:
         for name, value in given.items():
             if isinstance(value, tuple | list) and name not in self._allowed:
                 flat |= self._without_tuples({f"{name}_{number}": item for number, item in enumerate(value)})
-            else:
+            elif (constant := self._solution.constants.get(name)) is None:
                 flat[name] = value
+            elif value != constant:
+                raise KbakeError(
+                    f"{self._solution.solver}: {name} is {brief(value)}, and was compiled in as {constant}"
+                )
         return flat
 
     def _check_names(self, given: Mapping[str, object]) -> None:

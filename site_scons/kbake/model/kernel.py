@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -69,5 +70,7 @@ class Launchable(Protocol):
     def kernels(self) -> tuple[Kernel, ...]: ...
     @property
     def arguments(self) -> tuple[str, ...]: ...
+    @property
+    def constants(self) -> Mapping[str, int]: ...
     @property
     def device(self) -> int | None: ...

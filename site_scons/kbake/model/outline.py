@@ -39,7 +39,7 @@ def free_name(name: str, used: Collection[str] = ()) -> str:
 
 def is_size(name: str) -> bool:
     """Whether an integer parameter is likely to describe the problem. The caller passes the others."""
-    return "stride" not in name.lower()
+    return not any(word in name.lower() for word in ("stride", "seed", "offset"))
 
 
 def grid_comments(sizes: Sequence[str], per_block: object) -> tuple[str, ...]:

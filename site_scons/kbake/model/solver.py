@@ -70,6 +70,8 @@ class Solver:
     """What gives the type of a pointer's elements, for those of `arguments` that state it."""
     strided: tuple[str, ...] = ()
     """The `arguments` whose arrays need not be contiguous."""
+    constants: Mapping[str, int] = field(default_factory=dict)
+    """The items of the caller's tuples that are compiled in."""
 
     def scope(self, known: Mapping[str, Datum], config: Config) -> Scope:
         """The known values, with those of the config."""
@@ -187,6 +189,7 @@ class Solver:
             "arguments": list(self.arguments.items()),
             **({"elements": {name: plain(each) for name, each in self.elements.items()}} if self.elements else {}),
             **({"strided": self.strided} if self.strided else {}),
+            **({"constants": self.constants} if self.constants else {}),
         }
 
     @classmethod
@@ -207,6 +210,7 @@ class Solver:
             dict(stored.arguments),
             {name: Expression(text) for name, text in (stored.elements or {}).items()},
             stored.strided,
+            stored.constants or {},
         )
         for expression in solver.expressions():
             check_cost(expression, solver.lets)

@@ -59,3 +59,4 @@ class StoredSolver(NamedTuple):
     arguments: tuple[tuple[str, str], ...] = ()
     elements: Mapping[str, str] | None = None
     strided: tuple[str, ...] = ()
+    constants: Mapping[str, int] | None = None

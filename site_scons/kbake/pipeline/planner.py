@@ -66,7 +66,9 @@ class Planner:
         watch, mistakes, declaration = RecordingFiles(self._project.snapshot), Mistakes(), None
         try:
             with mistakes.at():
-                declaration = load_solver(watch, document, self._project.profiles, LANGUAGES, mistakes)
+                profiles = self._project.profiles
+                models = [name for profile in profiles.values() for name in profile.models or ()]
+                declaration = load_solver(watch, document, profiles, LANGUAGES, mistakes, models)
                 check_declaration(declaration, mistakes)
             mistakes.check()
         except DeclarationError as error:

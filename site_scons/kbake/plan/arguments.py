@@ -57,6 +57,10 @@ def _faults(plan: Plan, number: int, entry: EntryInfo | None) -> Iterator[str]:
         if (member := first.member) and member.struct_size != slot.size
     ]
     yield from wrong_sizes
+    for position, (group, slot) in enumerate(zip(groups, slots, strict=True), 1):
+        # AMD's clang passes a structure of one pointer as that pointer.
+        if slot.type == "pointer" and (member := group[0].member) and member.type != "pointer":
+            yield f"argument {position} is a structure of numbers, and the kernel takes a pointer; check the order"
     scope = Scope(solver.lets, plan.arch.values)
     for paired in () if wrong_sizes else pair_args(args, entry.args, solver.arguments):
         stated = solver.arguments[paired.declared.text] if paired.declared.source == "caller" else ""
@@ -69,6 +73,8 @@ def _type_fault(paired: PairedArg, stated: str) -> str | None:
     if source == "workspace" and type != "pointer":
         return f"is a pointer, and the kernel takes a value of the type {type} there; check the order"
     if source == "expression" and type not in (*INTEGER_TYPES, "pointer"):
+        if paired.declared.member:
+            return f"is an expression, which cannot give a member of the type {type}; pass it in `arguments`"
         return f"is an integer, and the kernel takes a value of the type {type} there; pass it in `arguments`"
     if stated not in ("", "bytes", type) and not (stated in INTEGER_TYPES and type in INTEGER_TYPES):
         return f"is declared as {stated}, and the kernel takes a value of the type {type} there; check the order"

@@ -26,10 +26,16 @@ _MAX_SOURCE_BYTES = 64 << 20
 
 def template_to_instantiate(kernel: KernelText) -> dict[str, Template]:
     """Sources that instantiate their kernels themselves are left as they are, so that their entries share one job."""
-    if not re.fullmatch(r"[\w:]+ *<.*>", re.sub(r"\$\{[^}]*\}", "x", kernel.field["entry"].text()).strip()):
+    entry = re.sub(r"\$\{[^}]*\}", "$", kernel.field["entry"].text()).strip()
+    if not (named := re.fullmatch(r"(?:[\w$]*::)*([\w$]+) *<.*>", entry)):
         return {}
-    if any(re.search(r"\btemplate\s[^<;{}]*\b(__global__|global)\b", code) for code in _codes(kernel)):
-        return {}
+    code = "\n".join(_codes(kernel))
+    for name in re.findall(
+        r"\btemplate\s[^<;{}]*\b(?:__global__|global)\b[^<;{}]*?(\w*)\s*(?:[<;]|\([^<;{}]*;|$)", code
+    ):
+        is_another = name != named[1] and re.search(rf"\btemplate\s*<[^;{{}}]*\b{name}\s*\(", code)
+        if "$" in named[1] or not (name and is_another):
+            return {}
     return {INSTANTIATE: kernel.template(kernel.field["entry"])}
 
 
@@ -43,9 +49,9 @@ def syncs_grid(kernel: KernelText) -> bool:
 def _codes(kernel: KernelText) -> Iterator[str]:
     """The text of each source that has a fixed path, without its comments."""
     for source in kernel.source_files:
-        with suppress(KbakeError):  # it is not UTF-8, which a compiler allows
-            _, text = kernel.source_text(source, _MAX_SOURCE_BYTES) or ("", "")
-            yield re.sub(r"//.*|/\*(?s:.*?)\*/", " ", text)
+        with suppress(KbakeError):  # it is too large, which the plan will say
+            _, data = kernel.source_bytes(source, _MAX_SOURCE_BYTES) or ("", b"")
+            yield re.sub(r"//.*|/\*(?s:.*?)\*/", " ", data.decode("utf-8-sig", errors="replace"))
 
 
 def _kdb_key(job: Job) -> tuple[str, str] | None:

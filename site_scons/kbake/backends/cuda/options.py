@@ -5,7 +5,7 @@ import re
 from kbake.backends.scanning.options import OTHER_OUTPUT, OWN_ARCH, RELOCATABLE, OptionRules
 
 _TAKES_VALUE = r"""
-    -(X[a-z]+|[DUI]|include|isystem|MF|MT|optf|time|keep-dir|odir|maxrregcount|std|arch|rdc|t|gencode|code)
+    -(X[a-z]+|[DUI]|include|isystem|MF|MT|optf|time|keep-dir|odir|maxrregcount|std|arch|rdc|t|x|gencode|code)
   | --(relocatable-device-code|threads|generate-code|gpu-code|gpu-architecture)
   | --(\w+-options|pre-include|include-path|options-file|time|keep-dir|output-directory|dependency-output|std)
 """
@@ -25,14 +25,15 @@ RULES = OptionRules(
     reads_options=re.compile(r"(-optf|--options-file)[ =]|(-X\w+[ =])?@"),
     unfit={
         r"(-rdc|--relocatable-device-code)[ =]true|-dc|--device-c|-dlink|--device-link|--?dlto|--?ewp"
-        r"|--(extensible-whole-program|dlink-time-opt)": RELOCATABLE,
+        r"|--(extensible-whole-program|dlink-time-opt)|(-Xptxas|--ptxas-options)[ =](-c|--compile-only)": RELOCATABLE,
+        r"--?x[ =](?!cu$).*": "would make the source host code; remove it",
         r"--?(c|compile|dw|device-w|E|preprocess|M|MM|ptx|fatbin|cuda|lib|run|optix-ir|ltoir)": OTHER_OUTPUT,
         r"(--?gencode|--generate-code|-code|--gpu-code)[ =].*": OWN_ARCH,
         r"(-arch|--gpu-architecture)[ =].*": OWN_ARCH,
     },
 )
 
-DROPPED = re.compile(r"(--?keep-dir|-odir|--output-directory|-t|--threads)([ =].*)?")
+DROPPED = re.compile(r"(--?keep-dir|-odir|--output-directory|-t\d*|--threads)([ =].*)?")
 """Options that would move the files that nvcc keeps out of the job's private folder, or compile archs side by side."""
 
 RECORDS_FOLDER = re.compile(r"-G$|.*(line-?info|debug)")

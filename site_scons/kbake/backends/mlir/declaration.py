@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from kbake.declare.text import declared_text
 from kbake.model.errors import brief
 
 if TYPE_CHECKING:
@@ -30,10 +31,10 @@ def read_details(kernel: KernelText) -> dict[str, Template]:
         )
     details = {}
     for source in kernel.source_files:
-        if not (found := kernel.source_text(source, _MAX_BYTES)):
+        if not (found := kernel.source_bytes(source, _MAX_BYTES)):
             kernel.refuse(kernel.field["source"], f"no file {brief(source.text)}; an MLIR source needs a fixed path")
             continue
-        path, text = found
+        path, text = found[0], declared_text(*found)
         for number, line in enumerate(text.split("\n"), 1):
             for expression in kernel.names.template_at(line, f"{path}:{number}").expressions if "${" in line else ():
                 placeholder = f"${{{expression.text}}}"

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kbake.model.symbols import kernel_name
+
 _NO_CODE = re.compile(
     r"""//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#(?:.*\\\r?\n)*.*""", re.MULTILINE
 )
@@ -11,6 +13,11 @@ _ATTRIBUTE = re.compile(r"__\w+__|alignas|noexcept|decltype|requires")
 _KERNEL = re.compile(
     r"\b__global__\b|\(\(\s*global\s*\)\)|\b(__)?kernel\s+(void|__attribute__)|\bvoid\s+(__)?kernel\s+\w"
 )
+_SWITCHED_OFF = re.compile(
+    r"^[ \t]*#[ \t]*if[ \t]+0\b(?:(?!#[ \t]*if)(?s:.))*?#[ \t]*(?:endif|else|elif)\b", re.MULTILINE
+)
+_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)((?:.*\\\r?\n)*.*)", re.MULTILINE)
+_CLASS = re.compile(r"\b(?:struct|class)\s+(\w+)[^()]*$")
 _GRID = r"(?:\w+::)*this_grid\s*\(\s*\)"
 
 
@@ -24,7 +31,8 @@ class Function(NamedTuple):
 
 
 def functions(text: str) -> Iterator[Function]:
-    code, scopes, start, depth, head = _NO_CODE.sub(" ", text), list[str](), 0, 0, ""
+    """A class counts as one function, whose body has all of its members."""
+    code, scopes, start, depth, head = _NO_CODE.sub(" ", _SWITCHED_OFF.sub("", text)), list[str](), 0, 0, ""
     for mark in re.finditer(r"[{};]", code):
         if depth:
             depth += {"{": 1, "}": -1, ";": 0}[mark[0]]
@@ -54,24 +62,34 @@ def split_list(text: str) -> tuple[str, ...]:
 
 
 def waits_for_grid(text: str, entry: str) -> bool:
-    """Whether a kernel, or a function of the text that it names, syncs a `grid_group`. No entry stands for any."""
-    found, name = list(functions(text)), entry.partition("<")[0].partition("(")[0].rpartition(":")[2].strip()
-    by_name: dict[str, list[Function]] = {}
-    for each in found:
+    """Whether a kernel gets its `grid_group` and syncs it, itself or through what it names in the text."""
+    code = "\n".join(f"{', '.join(each.parameters)} {each.body}" for each in _reached(text, entry))
+    groups = re.findall(rf"(\w+)\s*[=({{]\s*{_GRID}|\bgrid_group\b[\s&]*(?:const\b[\s&]*)?(\w+)", code)
+    group = "|".join([_GRID, *(first or second for first, second in groups)])
+    if re.search(rf"[(,]\s*({group})\s*[,)]", code):  # a template or a macro may take it under any name
+        group = r"\w+"
+    syncs = re.search(rf"\b({group})\s*\.\s*(sync|barrier_arrive)\b|\bsync\s*\(\s*({group})\s*\)", code)
+    return "this_grid" in code and bool(syncs or re.search(rf"{_GRID}\s*\.\s*(sync|barrier_arrive)", code))
+
+
+def _reached(text: str, entry: str) -> list[Function]:
+    """The entry, and the functions, classes and macros that it names. An unknown entry stands for every kernel."""
+    macros = [Function(name, False, (), (), body) for name, body in _MACRO.findall(_SWITCHED_OFF.sub("", text))]
+    found, by_name = list(functions(text)), dict[str, list[Function]]()
+    for each in (*found, *macros):
         by_name.setdefault(each.name.rpartition(":")[2], []).append(each)
-    reached = by_name.pop(name, []) if name else [each for each in found if each.is_kernel]
+    name = kernel_name(entry).partition("<")[0].partition("(")[0].rpartition(":")[2].strip()
+    reached = by_name.pop(name, None) or [each for each in found if each.is_kernel and (not name or "$" in name)]
     for function in reached:
-        code = f"{', '.join(function.parameters)} {function.body}"
-        groups = re.findall(rf"(\w+)\s*[=({{]\s*{_GRID}|\bgrid_group\b[\s&]*(?:const\b[\s&]*)?(\w+)", code)
-        group = "|".join([_GRID, *(first or second for first, second in groups)])
-        if re.search(rf"\b({group})\s*\.\s*(sync|barrier_arrive)\b|\bsync\s*\(\s*({group})\s*\)", code):
-            return True
         reached += [each for word in re.findall(r"\w+", function.body) for each in by_name.pop(word, ())]
-    return False
+    return reached
 
 
 def _function(head: str, body: str, scopes: list[str]) -> Iterator[Function]:
     """The parameters are in the last brackets that belong to no attribute."""
+    if named := _CLASS.search(head[-300:]):
+        yield Function(named[1], False, (), (), body)
+        return
     end, depth = 0, 0
     for position in reversed(range(len(head))):
         if head[position] == ")":

@@ -44,11 +44,16 @@ def outline(source: Source) -> Iterator[Outline]:
             each for each in written if _bare(each.name) == _bare(name) and len(each.parameters) == len(entry.args)
         ]
         types = split_list(signature(symbol).removeprefix("void ").removeprefix(name)[1:-1])
+        alike.sort(key=lambda each: -sum(map(_is_of_type, each.parameters, types)))  # of overloads, the closest
         spelt = name if names.count(name) == 1 else signature(symbol).removeprefix("void ")
         yield _outline(spelt, alike[0].parameters if alike else ("",) * len(entry.args), types, entry, {})
     for function in {each.name: each for each in written}.values():
         if (function.template or compiled is None) and _bare(function.name) not in map(_bare, names):
             yield _from_text(function)
+
+
+def _is_of_type(parameter: str, type: str) -> bool:
+    return set(re.findall(r"\w+|\*", type)) <= set(re.findall(r"\w+|\*", parameter))
 
 
 def _bare(name: str) -> str:
@@ -57,19 +62,31 @@ def _bare(name: str) -> str:
 
 def _from_text(function: Function) -> Outline:
     """A template's types become `float`, and its numbers parameters of the solver."""
-    arguments, params, parameters = [], dict[str, object](), function.parameters
-    for each in function.template:
+    arguments, params, parameters = list[str](), dict[str, object](), function.parameters
+    for number, each in enumerate(function.template):
         declared, _, default = map(str.strip, each.partition("="))
-        name = re.findall(r"\w+", declared)[-1]
-        if re.match(r"(typename|class)\b", declared):
-            arguments.append(default or "float")
-            parameters = tuple(re.sub(rf"\b{name}\b", arguments[-1], text) for text in parameters)
-        elif default and not default.isdecimal():
+        name, is_type = re.findall(r"\w+", declared)[-1], re.match(r"(typename|class)\b", declared)
+        if is_type:
+            parameters = tuple(
+                re.sub(rf"\b{name}\b", default if default in _ELEMENTS else "float", text) for text in parameters
+            )
+        if default and not default.isdecimal():
+            # A default may name earlier parameters, so it is left to the compiler where it can be.
+            if len(arguments) < number or all("=" in later for later in function.template[number:]):
+                continue
             arguments.append(default)
+        elif len(arguments) < number:
+            continue
+        elif is_type:
+            arguments.append("float")
+        elif (
+            not _INTEGER.fullmatch(kind := _QUALIFIERS.sub("", declared.removesuffix(name)).strip()) and kind != "bool"
+        ):
+            arguments.append(f"static_cast<{kind}>(0)")
         else:
-            params[name := free_name(name)] = int(default) if default else _GUESSED_NUMBER * ("bool" not in declared)
+            params[name := free_name(name)] = int(default) if default else _GUESSED_NUMBER * (kind != "bool")
             arguments.append(f"${{{name}}}")
-    if not arguments:
+    if not function.template:
         return _outline(function.name, parameters, (), None, params)
     made = _outline(f"{function.name}<{', '.join(arguments)}>", parameters, (), None, params)
     return made._replace(comments=("To do: the template's arguments in `entry` are guesses.", *made.comments))
@@ -96,6 +113,8 @@ def _outline(
     kernel: dict[str, object] = {"entry": entry, "args": args}
     comments = grid_comments(list(problem), prod(info.block) if info and info.block else block)
     comments += () if info and info.block else (f"block: [{block}]",)
+    if unknown := [name for each in arguments if isinstance(each, dict) for name in each if each[name] == "bytes"]:
+        comments += (f"To do: `launch` takes bytes for {', '.join(unknown)}. Give a number's type in `arguments`.",)
     if args.count(0) > 1:
         arguments, comments = [], ("kbake cannot launch a kernel with several __local pointers.",)
         del kernel["args"]

@@ -29,7 +29,7 @@ def _read_details(kernel: KernelText) -> dict[str, Template]:
     return read_details(kernel)
 
 
-def _read_parameters(kernel: KernelText) -> dict[str, bool]:
+def _read_parameters(kernel: KernelText) -> dict[str, str | int]:
     from kbake.backends.triton.declaration import read_parameters
 
     return read_parameters(kernel)

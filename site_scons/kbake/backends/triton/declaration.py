@@ -40,10 +40,9 @@ def read_details(kernel: KernelText) -> dict[str, Template]:
     return details
 
 
-def read_parameters(kernel: KernelText) -> dict[str, bool]:
-    """An integer in a tuple is compiled in."""
+def read_parameters(kernel: KernelText) -> dict[str, str | int]:
     items = flattened(kernel.field["signature"]).items()
-    return {name: item.text().lstrip().startswith("*") for name, item in items if not isinstance(item.data, int)}
+    return {name: item.data if isinstance(item.data, int) else item.text().lstrip() for name, item in items}
 
 
 def _check(kernel: KernelText, field: Field, parse: Callable[[str], object]) -> None:

@@ -17,7 +17,8 @@ def outline(source: Source) -> tuple[Outline, ...]:
     command = [sys.executable, "-B", WORKER, "{}", DESCRIBE, source.processor, to_json(source.gpu), source.path]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        raise KbakeError(f"{source.path}: {sys.executable} cannot import it:\n{done.stderr.strip()}")
+        remedy = 'If the file runs its kernels, put that code under `if __name__ == "__main__":`.'
+        raise KbakeError(f"{source.path}: {sys.executable} cannot import it:\n{done.stderr.strip()}\n{remedy}")
     # A source in a folder may import modules by their path from the top of the project.
     include = {"include": [PROJECT_FROM_SOLVER] * bool(os.path.dirname(source.path))}
     found = from_json(tuple[Outline, ...], done.stdout.splitlines()[-1])

@@ -1,11 +1,13 @@
 """Show the solution that a device and a problem get."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 
 from kbake.archive.library import Library
 from kbake.archive.select import Text
+from kbake.importers.destination import Destination
 from kbake.model.display import add_json_option, entry_name, pairs, print_json, print_table
 from kbake.model.errors import KbakeError, brief
 from kbake.model.kernel import Kernel
@@ -25,17 +27,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    known = arguments.gpu and Destination(os.curdir, force=False).device_named(arguments.gpu, None, None)
     solution = Library(arguments.path, name=arguments.name, version=arguments.version).select(
         arguments.solver,
         arch=arguments.arch,
-        num_cu=arguments.num_cu,
+        num_cu=known.num_cu if known and arguments.num_cu is None else arguments.num_cu,
         gpu=arguments.gpu,
         problem=_values(arguments.problem),
         config=arguments.config and _values(arguments.config),
     )
     if arguments.json:
         data = asdict(solution)
-        del data["device"]  # this command never asks one
+        del data["device"], data["constants"]  # this command neither asks a device nor launches
         for kernel in data["kernels"]:
             kernel["size"] = len(kernel.pop("code"))
             kernel["args"] = kernel["args"] and [arg._asdict() for arg in kernel["args"]]

@@ -30,7 +30,7 @@ class _Cache(NamedTuple):
 def read_kernel_tuner(
     paths: Sequence[str], arch: TargetId | None, num_cu: int | None, output: Destination
 ) -> ImportResult:
-    result = ImportResult()
+    result, winners = ImportResult(), dict[object, tuple[RowCounts, int]]()
     for path in files_in(paths, (".json",)):
         cache = _read(path)
         if not (device := output.device_named(cache.device_name, arch, num_cu)):
@@ -53,7 +53,10 @@ def read_kernel_tuner(
             slower.append((time, number, config))
         else:
             draft.rows.setdefault(device, {})[pattern], times[pattern] = config, f"{time:.6g}"
-            counts.imported = 1
+            if earlier := winners.get(key := (id(draft), device, pattern)):
+                earlier[0].imported = 0
+                earlier[0].leave_out("another config is faster", earlier[1])
+            counts.imported, winners[key] = 1, (counts, number)
         for _, number, _ in slower:
             counts.leave_out("another config is faster", number)
         if cache.objective != "time":

@@ -52,7 +52,9 @@ def read_vllm(paths: Sequence[str], arch: TargetId | None, num_cu: int | None, o
             if size == "triton_version":
                 continue
             if not device:
-                counts.leave_out(f"no profile has the model {brief(model)}; give --arch and --num-cu", number)
+                counts.leave_out(
+                    f"no profile has the model {brief(model)}; import that alone, with --arch and --num-cu", number
+                )
             elif not (re.fullmatch("[0-9]{1,18}", size) and _is_config(config)):
                 counts.leave_out("it is not a batch size with a map of plain values", number)
             else:

@@ -133,20 +133,21 @@ def _is_compiled_in(value: object) -> bool:
 
 
 def _value(name: str, text: str, module: ModuleType) -> object:
-    """`@gelu` is a function that the source has or imports, and `tl.exp` a type or a function of Triton's."""
+    """`@gelu` is a value that the source has or imports, and `tl.exp` a type or a function of Triton's."""
     if text.startswith("@") and text[1:].replace(".", "_").isidentifier():
         found: object = module
         for part in text[1:].split("."):
             found = getattr(found, part, None)
-        if not callable(found):
+        if found is None:
             functions = [f"@{key}" for key, each in vars(module).items() if isinstance(each, triton.JITFunction)]
             raise KbakeError(f"the define {name} is {brief(text)}, which is no function; {suggest(text, functions)}")
         return found
     if not text.startswith("tl."):
         return parse_value(text)
     known = {
-        f"tl.{key}": each
-        for key, each in vars(triton.language).items()
+        prefix + key: each
+        for prefix, names in (("tl.", triton.language), ("tl.math.", triton.language.math))
+        for key, each in vars(names).items()
         if type(each) is triton.language.dtype or (callable(each) and not isinstance(each, type))
     }
     if text not in known:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from math import prod
 from types import ModuleType
 from typing import Any
@@ -14,6 +15,7 @@ from kbake.model.outline import Outline, free_name, grid_comments, is_size
 
 _FRACTION = re.compile(r"(?i)(.*_)?(eps(ilon)?|scale|scaling|alpha|beta|p|prob|lr|softcap|temperature)")
 _LONGEST_CONDITION = 4000
+_OPTION_DEFAULTS = {"waves_per_eu": 0, "matrix_instr_nonkdim": 0, "kpack": 1, "maxnreg": None}
 
 Config = Mapping[str, int | str]
 
@@ -46,8 +48,10 @@ def _outline(entry: str, function: Any, roles: Roles, wrapper: Any) -> Outline:
         elif not each.has_default or each.name in supplied:
             defines[each.name] = {"num_warps": 4, "num_stages": 2}.get(each.name, roles.constant(each.name))
             guessed.append(each.name)
-    names = {name: free_name(name) for name in signature}
-    sizes = [names[name] for name, spelt in signature.items() if spelt[0] in "iu" and spelt != "u1" and is_size(name)]
+    names = {name: free_name(name) for name in signature if name not in roles.tuples}
+    integers = [name for name in names if signature[name][0] in "iu" and signature[name] != "u1"]
+    sizes = [names[name] for name in integers if is_size(name)]
+    items = {name: [f"{name}_{n}" for n in range(roles.tuples[name])] for name in signature if name in roles.tuples}
     sizes = [name for name in sizes if name in keys] or sizes
     solver = {
         "problem": dict.fromkeys(sizes, "int"),
@@ -55,11 +59,11 @@ def _outline(entry: str, function: Any, roles: Roles, wrapper: Any) -> Outline:
         "valid": _only_these(configs, values),
         "default": min(configs, key=_likely_size, default={}),
         "failed_candidates": "skip" * bool(configs),
-        "arguments": [name for name in names.values() if name not in sizes],
+        "arguments": [name for name in chain(names.values(), *items.values()) if name not in sizes],
     }
     kernel = {
         "entry": entry,
-        "signature": signature,
+        "signature": {**signature, **{name: ["i32"] * len(each) for name, each in items.items()}},
         "defines": defines,
         "options": [f"{name}=${{{name}}}" for name in values if name not in defines],
         "args": {name: other for name, other in names.items() if name != other},
@@ -72,16 +76,16 @@ def _outline(entry: str, function: Any, roles: Roles, wrapper: Any) -> Outline:
 
 def _type(name: str, roles: Roles) -> str:
     if name in roles.pointers:
-        return "*i32" if name in roles.indexes else "*fp32"
+        return "*i64" if name in roles.tables else "*i32" if name in roles.indexes else "*fp32"
     return "fp32" if _FRACTION.fullmatch(name) else "i32"
 
 
 def _configs(configs: Sequence[Any], function: Any) -> list[Config]:
-    """A config that lacks a value gets the parameter's default, or is left out. So is an option that none sets."""
+    """A config that lacks a value gets the default of that parameter or option, or else is left out."""
     given = [each.all_kwargs() for each in configs]
     names = [name for name in dict.fromkeys(name for each in given for name in each) if name != "num_ctas"]
     names += ["num_ctas"] * any(each.get("num_ctas", 1) != 1 for each in given)
-    defaults = {each.name: each.default for each in function.params if each.has_default}
+    defaults = _OPTION_DEFAULTS | {each.name: each.default for each in function.params if each.has_default}
     filled = [defaults | each for each in given]
     whole = [{name: _plain(each[name]) for name in names} for each in filled if each.keys() >= set(names)]
     return list({tuple(each.values()): each for each in whole}.values())

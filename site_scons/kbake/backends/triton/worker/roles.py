@@ -33,6 +33,10 @@ class Roles:
         """A likely value for each name that is tested, compared or used as a type."""
         self.indexes: set[str] = set()
         """The pointers whose elements become offsets, bounds or masks of bits."""
+        self.tables: set[str] = set()
+        """The pointers whose elements are pointers."""
+        self.tuples: dict[str, int] = {}
+        """The least length of each parameter that is indexed with a number."""
         addresses = [each for node in self._nodes for each in self._note(node, function, callers)]
         self.pointers = {name for each in addresses for name in self._bases(each, set())}
         self.pointers.update(filter(_POINTER_NAME.fullmatch, self._names))
@@ -55,6 +59,19 @@ class Roles:
                 self.constants.setdefault(name, value)
             case ast.Call(ast.Attribute(_, "to"), [ast.Name(name)]) | ast.keyword("dtype", ast.Name(name)):
                 self.constants[name] = "tl.float32"
+            case ast.Call(ast.Attribute(_, "zeros"), [_, ast.Name(name)]):
+                self.constants[name] = "tl.float32"
+            case ast.keyword("input_precision", ast.Name(name)):
+                self.constants[name] = "ieee"
+            case ast.Subscript(ast.Name(name), ast.Constant(int(number))) if name in self._names:
+                self.tuples[name] = max(self.tuples.get(name, 0), number + 1)
+            case ast.Call(ast.Attribute(ast.Call(_, [table, *_]), "to"), [kind]) if "pointer_type" in ast.unparse(kind):
+                self.tables.update(self._bases(table, set()))
+            case ast.Call(ast.Attribute(_, "atomic_cas" | "atomic_xchg"), [lock, *_]):
+                self.indexes.update(self._bases(lock, set()))
+                return [lock]
+            case ast.Call(ast.Name(name)) if name in function.arg_names:
+                self.constants[name] = "tl.abs"
             case ast.Attribute(ast.Attribute(value, "dtype" | "type"), "element_ty"):
                 return [value]
             case ast.Call(ast.Attribute(_, name), arguments, keywords) if _TAKES_ADDRESS.fullmatch(name):
