@@ -13,9 +13,8 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
 
-from hip import JOBS, timed
+from hip import JOBS, show, timed
 from trees import ARCH, SCONSTRUCT, Archive
 
 SOLVER = """\
@@ -88,10 +87,7 @@ def main() -> None:
                     sys.exit(f"{name} made other objects than kbake")
 
     print(f"{len(values)} configs, -j{JOBS}, median of {arguments.repeats} edits; kbake compiled one job for each")
-    medians = {name: [median(each) for each in zip(*runs[1:], strict=True)] for name, runs in times.items()}
-    for name, (clock, cpu) in medians.items():
-        ratios = f"kbake takes {medians['kbake'][0] / clock:.2f}x, and {medians['kbake'][1] / cpu:.2f}x the CPU time"
-        print(f"  {name:13} {clock:6.1f} s, {cpu:6.1f} s of CPU time  {ratios if name != 'kbake' else ''}")
+    show({name: runs[1:] for name, runs in times.items()})
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@
 
     python benchmarks/hip.py [--configs 204] [--repeats 3] [--rocm FOLDER] [--clang clang-22] [--lld ld.lld-22]
 
+It times a cold build, a new checkout with a full cache, and that after an edit to one job's defines.
 Every peer must make the very objects that kbake does. Needs HIP's headers, device libraries, ninja-build and ccache.
 """
 
 import argparse
 import hashlib
+import json
 import os
 import resource
 import shlex
@@ -36,10 +38,16 @@ INSTANCE = """
 template __global__ void rmsnorm<ELEMENT, THREADS, STEPS>(ELEMENT *, const ELEMENT *, const ELEMENT *, int, float);
 """
 HEAVY_HEADERS = "#include <hip/hip_runtime.h>\n#include <hip/hip_bf16.h>\n#include <hip/hip_fp16.h>\n"
-PEERS = ("ninja", "ninja+ccache", "ninja+pch")
+COLD = "cold"
+# Each case, with its peers. The later ones start from what a cold build has put into the caches.
+CASES = {
+    COLD: ("ninja", "ninja+ccache", "ninja+pch"),
+    "a new checkout with a full cache": ("ninja+ccache",),
+    "the same after an edit to one job": ("ninja+ccache",),
+}
 
 
-def write_project(root: Path, configs: int) -> Path:
+def write_project(root: Path, configs: int, *, edited: bool = False) -> Path:
     """The example's kernel, instantiated by defines, as a Ninja build would have it."""
     example, folder = REPOSITORY / "examples/hip/kernels", root / "kernels/rmsnorm"
     folder.mkdir(parents=True)
@@ -47,7 +55,7 @@ def write_project(root: Path, configs: int) -> Path:
     shutil.copy(example / "include/reduce.h", folder)
     (folder / "rmsnorm.hip").write_text((example / "rmsnorm/rmsnorm.hip").read_text() + INSTANCE)
     (folder / "heavy.hip").write_text(HEAVY_HEADERS)
-    (folder / "solver.yaml").write_text(SOLVER.format(indices=list(range(configs))))
+    (folder / "solver.yaml").write_text(SOLVER.format(indices=[*range(configs - 1), configs - 1 + edited]))
     return folder
 
 
@@ -75,9 +83,9 @@ def write_ninja(folder: Path, name: str, archive: Archive, paths: dict[str, str]
     (folder / f"{name}.ninja").write_text("\n".join(lines) + "\n")
 
 
-def timed(folder: Path, *argv: str) -> tuple[float, float]:
+def timed(folder: Path, *argv: str, **variables: str) -> tuple[float, float]:
     """Seconds on the clock, and of CPU time."""
-    env = {**environment(), "CCACHE_DIR": f"{folder}/ccache"}
+    env = {**environment(), **variables}
     start, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run([*argv, f"-j{JOBS}"], cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
@@ -103,23 +111,34 @@ def main() -> None:
     paths["--rocm-path=rocm"] = f"--rocm-path={rocm}"
     paths["--rocm-device-lib-path=device-libs"] = f"--rocm-device-lib-path={libraries}"
 
-    times = defaultdict(list)
+    times = {case: defaultdict(list) for case in CASES}
     for _ in range(arguments.repeats):
         with tempfile.TemporaryDirectory(prefix="kbake-benchmark-") as work:
-            folder = write_project(root := Path(work), arguments.configs)
             scons = [sys.executable, "-m", "SCons", f"arch={ARCH}", "configs=all", *variables]
-            times["kbake"].append(timed(root, *scons))
-            archive = Archive(str(root / f"dist/bench-1-{ARCH}.kbake"))
-            ours = {hashlib.sha256(code).digest() for _, code in archive.objects()}
-            assert len(ours) == arguments.configs
-            for name in PEERS:
-                write_ninja(folder, name, archive, paths)
-                times[name].append(timed(folder, "ninja", "-f", f"{name}.ninja"))
-                if {hashlib.sha256(path.read_bytes()).digest() for path in folder.glob(f"{name}/*.co")} != ours:
-                    sys.exit(f"{name} made other objects than kbake")
-                print(f"  {name}: {times[name][-1]}, kbake: {times['kbake'][-1]}", file=sys.stderr)
+            for number, (case, peers) in enumerate(CASES.items()):
+                folder = write_project(root := Path(work, f"checkout{number}"), arguments.configs, edited=number == 2)
+                times[case]["kbake"].append(timed(root, *scons, *[f"cache={work}/cache"] * (case != COLD)))
+                compiled = json.loads((root / "build/report.json").read_bytes())["compiled"]
+                assert compiled == (arguments.configs, 0, 1)[number]
+                archive = Archive(str(root / f"dist/bench-1-{ARCH}.kbake"))
+                ours = {hashlib.sha256(code).digest() for _, code in archive.objects()}
+                assert len(ours) == arguments.configs
+                for name in peers:
+                    write_ninja(folder, name, archive, paths)
+                    times[case][name].append(timed(folder, "ninja", "-f", f"{name}.ninja", CCACHE_DIR=f"{work}/ccache"))
+                    if {hashlib.sha256(path.read_bytes()).digest() for path in folder.glob(f"{name}/*.co")} != ours:
+                        sys.exit(f"{name} made other objects than kbake")
+                if case == COLD:
+                    timed(root, *scons, f"cache={work}/cache")
+                print(f"  {case}: { ({name: runs[-1] for name, runs in times[case].items()}) }", file=sys.stderr)
 
-    print(f"{arguments.configs} configs, cold, -j{JOBS}, median of {arguments.repeats}; all objects are identical")
+    print(f"{arguments.configs} configs, -j{JOBS}, median of {arguments.repeats}; all objects are identical")
+    for case, tools in times.items():
+        print(case)
+        show(tools)
+
+
+def show(times: dict[str, list[tuple[float, float]]]) -> None:
     medians = {name: [median(each) for each in zip(*runs, strict=True)] for name, runs in times.items()}
     for name, (clock, cpu) in medians.items():
         ratios = f"kbake takes {medians['kbake'][0] / clock:.2f}x, and {medians['kbake'][1] / cpu:.2f}x the CPU time"

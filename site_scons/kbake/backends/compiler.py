@@ -115,6 +115,8 @@ class Scan(NamedTuple):
     """Whether the code may ask for a line number or a file's name."""
     of_this_machine: tuple[str, ...] = ()
     """The paths among `probed` that decide only where files are found, and may differ on another machine."""
+    holds_paths: bool = False
+    """Whether `text` has a path of this machine in it, because the object may."""
     shortcut: object = None
     """What the compiler has found that lets it make the same object sooner. Only that compiler can read it."""
 
@@ -127,6 +129,7 @@ class Scan(NamedTuple):
             text_suffices=self.text_suffices and not other.read,
             volatile=self.volatile or other.volatile,
             cacheable=self.cacheable and other.cacheable,
+            holds_paths=self.holds_paths or other.holds_paths,
         )
 
 
@@ -153,6 +156,8 @@ class Compiler(ABC):
     """The files that the identity's fingerprints were taken of."""
     is_worth_a_worker = True
     """It is False where sending a job to a cluster would take longer than doing it."""
+    scan_is_costly = False
+    """Whether a scan starts a program, so that asking the shared cache for its result saves time."""
     compiles_sooner_after_scan = False
     """Whether a scan is worth its cost to a worker, which has no other use for one."""
 
@@ -165,6 +170,10 @@ class Compiler(ABC):
     def scan_together(self, jobs: Sequence[Job], context: JobContext) -> list[Scan | None]:
         """What `scan` would give for jobs that differ only in their defines, but sooner; None where it cannot."""
         return [None] * len(jobs)
+
+    def own_search_path(self, job: Job, context: JobContext) -> Sequence[str]:
+        """The folders that the compiler finds by itself on this machine, and that its command does not name."""
+        return ()
 
     @abstractmethod
     def steps(self, job: Job, prefix: str) -> list[Step]:

@@ -14,7 +14,7 @@ _CLANG_VERSIONS = range(40, 14, -1)
 def link_library(arguments: Sequence[str], search_path: str, run: Callable[[Step], object]) -> None:
     """It is not linked with the C library, so that it asks for no version of that."""
     failures = []
-    for compiler in _c_compilers(search_path):
+    for compiler in c_compilers(search_path):
         try:
             run(Step([*compiler, "-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", *arguments]))
             return
@@ -25,7 +25,7 @@ def link_library(arguments: Sequence[str], search_path: str, run: Callable[[Step
     )
 
 
-def _c_compilers(search_path: str) -> Iterator[list[str]]:
+def c_compilers(search_path: str) -> Iterator[list[str]]:
     for name in ("cc", "gcc", "clang", *(f"clang-{major}" for major in _CLANG_VERSIONS), "/opt/rocm/llvm/bin/clang"):
         if path := shutil.which(name, path=search_path):
             yield [path]

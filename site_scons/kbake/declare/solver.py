@@ -1,7 +1,7 @@
 """A solver's folder: its solver.yaml and the tables beside it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from kbake.declare.arguments import Arguments

@@ -16,6 +16,7 @@ from kbake.execute.local_runner import LocalRunner, Scanned
 from kbake.execute.processes import Cancelled, NoWorkers
 from kbake.execute.result import JobInputs, JobResult
 from kbake.execute.scan_ahead import ScanAhead
+from kbake.execute.shared_scans import SharedScans
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
@@ -71,6 +72,7 @@ class Executor:
         toolbox: Toolbox,
         store: Store,
         cache: Cache | None,
+        scans: SharedScans | None,
         workers: Workers | None,
     ) -> None:
         self._runner = runner
@@ -78,16 +80,23 @@ class Executor:
         self._toolbox = toolbox
         self._store = store
         self._cache = cache
+        self._scans = scans
         self._workers = workers
         self.scan_ahead = ScanAhead(self._scan_early)
         self._busy: set[str] = set()
         self._busy_changed = threading.Condition()
 
+    def expect(self, jobs: Sequence[Job]) -> None:
+        """Is told of the jobs that are about to run."""
+        self.scan_ahead.expect(jobs)
+        if self._scans:
+            self._scans.expect((job, self._toolbox.compiler(job.language, job.arch)) for job in jobs)
+
     def look_up(self, job: Job, entries: Collection[str]) -> JobResult | None:
         """The job's result, if nothing has to be compiled for it."""
         try:
             with self._attempt(job) as (ready, compiler, context):
-                scanned = self.scan_ahead.take(job) or self._runner.scan(ready, compiler, context)
+                scanned = self._scan(job, ready, compiler, context)
                 product = self._fetch(scanned, compiler)
                 return product and self._tracked(
                     job, _checked_result(ready, context, scanned, product, compiler, entries)
@@ -101,12 +110,14 @@ class Executor:
         for _ in range(_ATTEMPTS):
             scans: list[Scanned] = []
             with self._attempt(job, scans) as (ready, compiler, context):
-                scans.append(scanned := self.scan_ahead.take(job) or self._runner.scan(ready, compiler, context))
+                scans.append(scanned := self._scan(job, ready, compiler, context))
                 is_steady = partial(snapshot.steady_since, moment_ns=scanned.started_ns)
                 if not is_steady(scanned.inputs.files):
                     continue
                 with self._key_lock(scanned.key):
                     product, diagnostics = self._fetch(scanned, compiler), ""
+                    if product is None and scanned.symbols is not None:
+                        continue  # it was there a moment ago, and only a real scan can vouch for a compile
                     compiled = product is None
                     if product is None:
                         tools = Inputs({path: snapshot.state(path) for path in compiler.programs})
@@ -118,6 +129,8 @@ class Executor:
                         self._store.put(scanned.key, product)
                     if self._cache and scanned.scan.cacheable:
                         self._cache.offer(scanned.key)
+                    if self._scans:
+                        self._scans.note(ready, compiler, context, scanned, result, product)
                     diagnostics = self._generators.with_own_words(job, diagnostics)
                     return Execution(self._tracked(job, result), product, compiled, diagnostics)
         raise InputChanged(f"a file that {job.path(job.sources[0])} reads")
@@ -126,6 +139,13 @@ class Executor:
         """The object of the job's own commands, run here with no shortcut, and neither looked up nor stored."""
         with self._attempt(job, afresh=True) as (ready, compiler, context):
             return self._runner.compile(ready, compiler, context._replace(ask=context.run), None).product.code
+
+    def _scan(self, job: Job, ready: Job, compiler: Compiler, context: JobContext) -> Scanned:
+        """A key from the shared cache will do if its object is to be had."""
+        found = self.scan_ahead.take(job) or (self._scans and self._scans.recall(ready, compiler, context))
+        if found and (found.symbols is None or self._fetch(found, compiler)):
+            return found
+        return self._runner.scan(ready, compiler, context)
 
     def _tracked(self, job: Job, result: JobResult) -> JobResult:
         return result._replace(inputs=self._generators.tracked(job, result.inputs)) if job.generator else result
@@ -179,11 +199,12 @@ class Executor:
 
     def _scan_early(self, jobs: Sequence[Job]) -> Sequence[Scanned | None]:
         try:
-            with self._attempt(jobs[0]) as (ready, compiler, context):
-                if jobs[1:]:
-                    found = self._runner.scan_together(list(map(self._generators.with_source, jobs)), compiler, context)
-                else:
-                    found = [self._runner.scan(ready, compiler, context)]
+            with self._attempt(jobs[0]) as (_, compiler, context):
+                ready = list(map(self._generators.with_source, jobs))
+                found = [self._scans.recall(job, compiler, context) if self._scans else None for job in ready]
+                if left := [job for job, scanned in zip(ready, found, strict=True) if not scanned]:
+                    scans = iter(self._runner.scan_together(left, compiler, context))
+                    found = [scanned or next(scans) for scanned in found]
         except KbakeError:
             return [None] * len(jobs)  # the one to blame fails again in its turn
         for scanned in found:
@@ -203,8 +224,8 @@ def _checked_result(
 ) -> JobResult:
     info, code = compiler.inspect(product), product.code
     ask_compiler = partial(compiler.symbol_of, symbols=info.entries, job=job, context=context)
-    written = dict.fromkeys(entry for entry in entries if entry not in info.entries)
-    symbols = tuple([(entry, find_symbol(entry, info.entries, ask_compiler)) for entry in written])
+    written, known = dict.fromkeys(entry for entry in entries if entry not in info.entries), scanned.symbols or {}
+    symbols = tuple([(entry, known.get(entry) or find_symbol(entry, info.entries, ask_compiler)) for entry in written])
     return JobResult(scanned.key, sha256(code), len(code), info, scanned.inputs, bool(product.side_files), symbols)
 
 

@@ -15,6 +15,7 @@ from kbake.model.errors import KbakeError, brief
 from kbake.model.files import HashedFiles, Search
 from kbake.model.job import Generator
 from kbake.store.hashes import InputChanged
+from kbake.store.places import Places
 from kbake.store.snapshot import OF_FOLDERS, Inputs, RecordingFiles, Snapshot
 from kbake.worker.observations import Observations
 from kbake.worker.observer import NOT_FILES
@@ -32,6 +33,8 @@ class Dependencies(NamedTuple):
     """Every file read or looked for, and every folder listed."""
     matched: tuple[str, ...]
     """What the `inputs` stood for."""
+    listed: tuple[str, ...]
+    """The folders whose entries decided that."""
     sources: tuple[tuple[str, str], ...]
     """The project's own files among them, each with its hash."""
     fingerprint: str
@@ -40,12 +43,14 @@ class Dependencies(NamedTuple):
 
 
 class GeneratorFiles:
-    def __init__(self, snapshot: Snapshot, variables: Mapping[str, str]) -> None:
+    def __init__(self, snapshot: Snapshot, places: Places, variables: Mapping[str, str]) -> None:
         """`variables` are the generators' environment."""
         self._snapshot = snapshot
+        self._places = places
         self._variables = variables
         self._libraries = Once[list[str]]()
         self._dependencies = Once[Dependencies]()
+        self._joined = Once[JobInputs]()
 
     def of(self, folder: str, generator: Generator) -> Dependencies:
         """An argument that names a file counts as an input, so a script need not be listed twice."""
@@ -69,7 +74,10 @@ class GeneratorFiles:
             own = sorted({(os.path.normpath(path), state) for path, state in read.items() if path[0] != "/"})
             is_python = any(_PYTHON.fullmatch(os.path.basename(program)) for program in programs)
             asked = self._snapshot.inputs(files.asked)
-            return Dependencies(asked, tuple(matched), tuple(own), digest(read), is_python)
+            fixed = self._places.named_in_files(os.path.join(folder, path) for path in read if path[0] != "/")
+            fingerprint = digest(self._places.digest(read), sorted(map(self._places.folders.__getitem__, fixed)))
+            listed = tuple(path for path in asked.states if path.endswith("/"))
+            return Dependencies(asked, tuple(matched), listed, tuple(own), fingerprint, is_python)
 
         return self._dependencies.get((folder, tuple(files.asked), tuple(named), generator.inputs), gather)
 
@@ -86,19 +94,27 @@ class GeneratorFiles:
         return self._snapshot.inputs([*in_project(seen.read + seen.looked_at), *seen.watched], searches)
 
     def with_observed(self, folder: str, dependencies: Dependencies, observed: Inputs, *, volatile: bool) -> JobInputs:
-        own = [
-            (os.path.relpath(path, folder), state)
-            for path, state in observed.states.items()
-            if state and not (path.startswith("/") or path.endswith(OF_FOLDERS) or "-packages/" in path)
-        ]
-        files = self._snapshot.inputs([*dependencies.files.states, *observed.states], observed.searches)
-        return JobInputs(files, tuple(sorted({*dependencies.sources, *own})), volatile)
+        """Equal inputs are one object, which lasts as long as the build."""
+        more = {path: state for path, state in observed.states.items() if path not in dependencies.files.states}
+
+        def join() -> JobInputs:
+            own = [
+                (os.path.relpath(path, folder), state)
+                for path, state in more.items()
+                if state and not (path.startswith("/") or path.endswith(OF_FOLDERS) or "-packages/" in path)
+            ]
+            files = self._snapshot.inputs([*dependencies.files.states, *more], observed.searches)
+            return JobInputs(files, tuple(sorted({*dependencies.sources, *own})), volatile)
+
+        return self._joined.get((id(dependencies), tuple(more), observed.searches, volatile), join)
 
     def steady_since(self, folder: str, generator: Generator, dependencies: Dependencies, moment_ns: int) -> bool:
         """It works as `Snapshot.steady_since`. It also raises if a pattern now matches other paths."""
-        present = matching(partial(_names_now, os.path.join(self._snapshot.root, folder)), generator.inputs)
-        for path in sorted(set(present).symmetric_difference(dependencies.matched)):
-            raise InputChanged(os.path.join(folder, path))
+        root = self._snapshot.root
+        if any(_names_now(root, path) != self._snapshot.names(path) for path in dependencies.listed):
+            present = matching(partial(_names_now, os.path.join(root, folder)), generator.inputs)
+            for path in sorted(set(present).symmetric_difference(dependencies.matched)):
+                raise InputChanged(os.path.join(folder, path))
         return self._snapshot.steady_since(dependencies.files, moment_ns)
 
 
@@ -142,7 +158,7 @@ class _FolderFiles:
 
 def _names_now(start: str, folder: str) -> list[str]:
     try:
-        return sorted(os.listdir(os.path.join(start, folder)))
+        return sorted(set(os.listdir(os.path.join(start, folder))) - {"__pycache__"})
     except OSError:
         return []
 

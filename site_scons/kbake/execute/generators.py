@@ -12,11 +12,10 @@ import time
 from functools import partial
 from typing import NamedTuple
 
-import zstandard
-
 from kbake.backends.compiler import Printed, Step, StepFailed
 from kbake.backends.environment import Environment
 from kbake.execute.generator_files import Dependencies, GeneratorFiles
+from kbake.execute.kept_answers import KeptAnswers, Output
 from kbake.execute.once import Once
 from kbake.execute.processes import Processes
 from kbake.execute.result import JobInputs
@@ -25,23 +24,14 @@ from kbake.model.errors import KbakeError
 from kbake.model.files import Search
 from kbake.model.job import Generator, Job
 from kbake.store.atomic import WriteError, write_file
-from kbake.store.results import Store
-from kbake.store.snapshot import Inputs, Snapshot
+from kbake.store.snapshot import Snapshot
 from kbake.worker.observations import Observations, observing_variables, read_log
 
 MAX_OUTPUT_BYTES = 256 << 20
-_KEY_VERSION = 2
 _ATTEMPTS = 4
 _LAST_WORDS_BYTES = 2000
 # Python would otherwise write among the inputs, and print a set in another order each time.
 _VARIABLES = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0"}
-
-
-class _Printed(NamedTuple):
-    """An entry of the store."""
-
-    packed: bytes
-    observed: Inputs
 
 
 class _Output(NamedTuple):
@@ -53,20 +43,19 @@ class Generators:
     """Its methods are called from several threads, and leave a job that has no generator as it is."""
 
     def __init__(
-        self, snapshot: Snapshot, processes: Processes, store: Store, scratch: str, environment: Environment
+        self, snapshot: Snapshot, processes: Processes, answers: KeptAnswers, scratch: str, environment: Environment
     ) -> None:
         self._snapshot = snapshot
         self._processes = processes
-        self._store = store
+        self._answers = answers
         self._scratch = scratch
         self._folder = f"{scratch}/generated"
         self._environment = environment
-        self._files = GeneratorFiles(snapshot, environment.variables)
+        self._files = GeneratorFiles(snapshot, answers.places, environment.variables)
         self._runs = Once[_Output]()
         self._placed = Once[str]()
         self._outputs = Once[_Output]()
         self._joined = Once[JobInputs]()
-        self._distinct: dict[str, JobInputs] = {}
         self._unshown: dict[tuple[str, tuple[str, ...]], str] = {}
         """What the commands that succeeded wrote to their standard error."""
 
@@ -80,9 +69,7 @@ class Generators:
         """A scan's inputs, with the generator's files in place of the printed one, which ends with the build."""
         if not job.generator:
             return inputs
-        output = self._output(job, afresh=False)
-        key = (id(inputs), id(output.inputs))  # both last as long as the build
-        return self._joined.get(key, partial(self._join, inputs, output))
+        return self._join(inputs, self._output(job, afresh=False))
 
     def with_own_words(self, job: Job, diagnostics: str) -> str:
         """A compiler's diagnostics, after those of the job's generator if they have not been shown yet."""
@@ -103,21 +90,18 @@ class Generators:
     def _make_output(self, folder: str, generator: Generator, name: str, afresh: bool) -> _Output:
         dependencies = self._files.of(folder, generator)
         variables = self._environment.keyed_for_generators
-        place = (self._snapshot.root, folder)
-        key = digest("generator", _KEY_VERSION, place, generator, variables, dependencies.fingerprint)
+        key = ("generator", folder, generator, variables, dependencies.fingerprint)
 
         def print_to_file() -> _Output:
-            kept = None if afresh else self._store.get(key, _Printed)
-            if kept and not self._snapshot.first_change(kept.observed):
-                text, observed, is_known = zstandard.decompress(kept.packed), kept.observed, True
-            else:
-                text, observed, is_known = self._run_steadily(folder, generator, dependencies)
+            kept, is_known = None if afresh else self._answers.output(key), True
+            if not kept:
+                kept, is_known = self._run_steadily(folder, generator, dependencies)
                 if is_known and not afresh:
-                    self._store.put(key, _Printed(zstandard.compress(text), observed))
-            inputs = self._files.with_observed(folder, dependencies, observed, volatile=not is_known)
-            return _Output(self._place(name, text), self._distinct.setdefault(digest(inputs), inputs))
+                    self._answers.put_output(key, kept)
+            inputs = self._files.with_observed(folder, dependencies, kept.observed, volatile=not is_known)
+            return _Output(self._place(name, kept.text), inputs)
 
-        output = self._runs.get((key, afresh), print_to_file)
+        output = self._runs.get((digest(key), afresh), print_to_file)
         if os.path.basename(output.path) != name:  # a second kernel has the same command
             return output._replace(path=self._place(name, self._snapshot.read(output.path, MAX_OUTPUT_BYTES)))
         return output
@@ -135,10 +119,8 @@ class Generators:
 
         return self._placed.get(path, write)
 
-    def _run_steadily(
-        self, folder: str, generator: Generator, dependencies: Dependencies
-    ) -> tuple[bytes, Inputs, bool]:
-        """The output, what the command was seen to depend on, and whether all that it depends on is known.
+    def _run_steadily(self, folder: str, generator: Generator, dependencies: Dependencies) -> tuple[Output, bool]:
+        """The output, and whether all that it depends on is known.
 
         The output counts only if the files stood still while the command ran.
         """
@@ -151,7 +133,7 @@ class Generators:
             if self._snapshot.steady_since(observed, started) and is_steady:
                 self._unshown[folder, generator.command] = _readable(printed.stderr)
                 is_observed = dependencies.is_python and seen is not None and seen.is_complete
-                return printed.stdout, observed, is_observed or bool(generator.inputs)
+                return Output(printed.stdout, observed), is_observed or bool(generator.inputs)
         raise KbakeError("the generator's files are written each time that it runs; have it only print")
 
     def _run(self, generator: Generator, folder: str) -> tuple[Printed, Observations | None]:
@@ -189,12 +171,14 @@ class Generators:
         ]
         printed = self._snapshot.state(output.path)
         sources = [(os.path.normpath(name), state) for name, state in inputs.sources if state != printed]
-        joined = JobInputs(
-            self._snapshot.inputs([*paths, *output.inputs.files.states], [*searches, *output.inputs.files.searches]),
-            tuple(dict.fromkeys([*sources, *output.inputs.sources])),
-            inputs.volatile or output.inputs.volatile,
-        )
-        return self._distinct.setdefault(digest(joined), joined)  # so that a ledger holds it once
+
+        def join() -> JobInputs:
+            own = output.inputs
+            files = self._snapshot.inputs([*paths, *own.files.states], [*searches, *own.files.searches])
+            return JobInputs(files, tuple(dict.fromkeys([*sources, *own.sources])), inputs.volatile or own.volatile)
+
+        # Outputs mostly share their files, which are then worked through once, and which a ledger holds once.
+        return self._joined.get((digest(paths, searches, sources, inputs.volatile), id(output.inputs)), join)
 
 
 def printing_step(job: Job) -> list[Step]:

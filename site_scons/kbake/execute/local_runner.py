@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -34,6 +34,8 @@ class Scanned(NamedTuple):
     scan: Scan
     inputs: JobInputs
     started_ns: int
+    symbols: Mapping[str, str] | None = None
+    """The symbols of the job's entries, if the shared cache has told the key and no scan has run."""
 
     def files(self) -> dict[str, str]:
         """The hash of each file that another machine needs for the job."""
@@ -85,6 +87,8 @@ class LocalRunner:
         return self._with_key(job, compiler, compiler.scan(job, context), started)
 
     def scan_together(self, jobs: Sequence[Job], compiler: Compiler, context: JobContext) -> list[Scanned | None]:
+        if not jobs[1:]:
+            return [self.scan(jobs[0], compiler, context)]
         started = time.time_ns()
         scans = zip(jobs, compiler.scan_together(jobs, context), strict=True)
         return [scan and self._with_key(job, compiler, scan, started) for job, scan in scans]

@@ -15,6 +15,9 @@ class Once(Generic[T]):
         self._futures: dict[Hashable, Future[T]] = {}
         self._lock = threading.Lock()
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._futures
+
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._lock:
             is_first = key not in self._futures

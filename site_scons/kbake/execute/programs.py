@@ -13,19 +13,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import zstandard
-
 from kbake.backends.compiler import Ending, Printed, Step, StepFailed
 from kbake.backends.environment import Environment
 from kbake.backends.programs import Probe
 from kbake.execute.generator_files import GeneratorFiles, matching
+from kbake.execute.kept_answers import KeptAnswers, Output
 from kbake.execute.processes import Processes
-from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.model.job import Generator, Gpu
 from kbake.model.record import to_json
-from kbake.store.results import Store
-from kbake.store.snapshot import Inputs, RecordingFiles, Snapshot
+from kbake.store.snapshot import RecordingFiles, Snapshot
 from kbake.worker.observations import observing_variables, read_log
 from kbake.worker.program import VARIABLE, Setup
 from kbake.worker.stand_in import OF_THE_MODEL, UNANSWERED
@@ -68,18 +65,11 @@ class _Started(NamedTuple):
     is_observed: bool
 
 
-class _Kept(NamedTuple):
-    """An entry of the store."""
-
-    packed_notes: bytes
-    observed: Inputs
-
-
 class Programs:
     def __init__(
         self,
         snapshot: Snapshot,
-        store: Store,
+        answers: KeptAnswers,
         environment: Environment,
         named_python: str,
         processes: Callable[[], Processes],
@@ -89,12 +79,12 @@ class Programs:
         """`named_python` is what `python` and `python3` stand for: a program, an environment, or empty for this one."""
         self._named_python = named_python
         self._snapshot = snapshot
-        self._store = store
+        self._answers = answers
         self._environment = environment
         self._processes = processes
         self._scratch = scratch
         self._announce = announce
-        self._files = GeneratorFiles(snapshot, environment.variables)
+        self._files = GeneratorFiles(snapshot, answers.places, environment.variables)
 
     def notes(
         self, run: ProgramRun, identity: object, files: RecordingFiles, wrapper: Callable[[], Sequence[str]] = tuple
@@ -108,19 +98,19 @@ class Programs:
         command = Generator((python if first in ("python", "python3") else first, *rest), ())
         named = self._files.of(run.folder, command)
         environment = self._environment.keyed_for_generators
-        key = digest("program", run, python, identity, self._snapshot.root, environment, named.fingerprint)
-        if not (kept := self._store.get(key, _Kept)) or self._snapshot.first_change(kept.observed):
+        key = ("program", run, python, identity, environment, named.fingerprint)
+        if not (kept := self._answers.output(key)):
             self._announce(f"running {run}")
             started = _Started(run, [*wrapper(), *command.command], python, named.is_python)
-            self._store.put(key, kept := self._run_steadily(started))
+            self._answers.put_output(key, kept := self._run_steadily(started))
         files.add(named.files)
         files.add(kept.observed)
         notes: dict[str, list[object]] = defaultdict(list)
-        for kind, record in map(json.loads, zstandard.decompress(kept.packed_notes).splitlines()):
+        for kind, record in map(json.loads, kept.text.splitlines()):
             notes[kind].append(record)
         return notes
 
-    def _run_steadily(self, program: _Started) -> _Kept:
+    def _run_steadily(self, program: _Started) -> Output:
         """The notes count only if the files stood still while the program ran."""
         run = program.run
         for _ in range(_ATTEMPTS):
@@ -133,7 +123,7 @@ class Programs:
                     paths = [*observed.states, *self._unwritten_files(run.folder, started)]
                     observed = self._snapshot.inputs(paths, observed.searches)
                 if self._snapshot.steady_since(observed, started):
-                    return _Kept(zstandard.compress(b"\n".join(sorted(set(notes.read_bytes().splitlines())))), observed)
+                    return Output(b"\n".join(sorted(set(notes.read_bytes().splitlines()))), observed)
         raise KbakeError(f"the files that {run} reads keep changing; build again when they are at rest")
 
     def _unwritten_files(self, folder: str, since_ns: int) -> list[str]:

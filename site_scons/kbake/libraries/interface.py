@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kbake.archive.reader import Archive
     from kbake.backends.toolbox import Toolbox
     from kbake.declare.document import Document
+    from kbake.execute.kept_answers import KeptAnswers
     from kbake.execute.processes import Processes
     from kbake.execute.programs import Programs
     from kbake.formats.interface import Export
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from kbake.plan.findings import Findings
     from kbake.plan.plan import Plan
     from kbake.plan.sources import Sources
-    from kbake.store.results import Store
     from kbake.store.snapshot import RecordingFiles, Snapshot
 
 
@@ -93,7 +93,7 @@ class Context(NamedTuple):
     configs: str
     source_dirs: Sequence[str]
     snapshot: Snapshot
-    store: Store
+    answers: KeptAnswers
     toolbox: Toolbox
     programs: Programs
     threads: int

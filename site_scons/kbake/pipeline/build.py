@@ -148,11 +148,11 @@ class Build:
             configs=settings.configs,
             source_dirs=project.spec.source_dirs,
             snapshot=project.snapshot,
-            store=run.store,
+            answers=(answers := services.answers(project.snapshot)),
             toolbox=project.toolbox,
             programs=Programs(
                 project.snapshot,
-                run.store,
+                answers,
                 project.toolbox.environment,
                 settings.variables.get("triton", ""),
                 services.processes,

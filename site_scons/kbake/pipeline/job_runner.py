@@ -126,7 +126,7 @@ class JobRunner:
             raise KbakeError("\n  ".join([heading, *shortened(sorted(differences))]) + f"\n{remedy}")
 
     def _expect(self, stale: Sequence[StaleJob]) -> None:
-        self._executor.scan_ahead.expect(each.job for each in stale)
+        self._executor.expect([each.job for each in stale])
         if self._services.scans_ahead:
             self._executor.scan_ahead.run_ahead(min(self._services.local_threads, len(stale)))
 

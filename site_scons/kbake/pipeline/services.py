@@ -15,9 +15,12 @@ from kbake.backends.environment import compiler_environment
 from kbake.backends.toolbox import Toolbox
 from kbake.execute.executor import Executor
 from kbake.execute.generators import Generators
+from kbake.execute.kept_answers import KeptAnswers
 from kbake.execute.local_runner import LocalRunner
 from kbake.execute.memory import Gate, available_memory
 from kbake.execute.processes import Processes
+from kbake.execute.shared_answers import SharedAnswers
+from kbake.execute.shared_scans import SharedScans
 from kbake.formats.interface import Workspace
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
@@ -26,6 +29,7 @@ from kbake.pipeline.run import Run
 from kbake.pipeline.settings import Settings
 from kbake.store.atomic import WriteError
 from kbake.store.memo import Records
+from kbake.store.places import Places
 from kbake.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -48,6 +52,7 @@ class Services:
         self._records = records
         self._processes: Processes | None = None
         self._cache: SharedCache | None = None
+        self._shared: dict[Snapshot, SharedAnswers] = {}
         pending = records.get(_PENDING_UPLOADS, tuple[str, ...]) if settings.fills_cache and not run.mode.dry else ()
         self._pending_uploads = pending or ()
         """The keys that an earlier build could not upload."""
@@ -119,8 +124,16 @@ class Services:
         with self._lock:
             scratch = self.scratch()
             runner = LocalRunner(snapshot, self.processes(), scratch)
-            generators = Generators(snapshot, self.processes(), self._run.store, scratch, toolbox.environment)
-            return Executor(runner, generators, toolbox, self._run.store, self._open_cache(), self._cluster)
+            generators = Generators(snapshot, self.processes(), self.answers(snapshot), scratch, toolbox.environment)
+            scans = SharedScans(self._shared[snapshot]) if snapshot in self._shared else None
+            return Executor(runner, generators, toolbox, self._run.store, self._open_cache(), scans, self._cluster)
+
+    def answers(self, snapshot: Snapshot) -> KeptAnswers:
+        with self._lock:
+            places = Places(snapshot, self._build_folder)
+            if (cache := self._open_cache()) and snapshot not in self._shared:
+                self._shared[snapshot] = SharedAnswers(cache, snapshot, places, self._records.own_code)
+            return KeptAnswers(self._run.store, snapshot, places, self._shared.get(snapshot))
 
     def expect(self, requesters: Collection[object]) -> None:
         """Names those who will call `threads_for` and `release`, so that a cluster is not left in between."""
@@ -155,6 +168,8 @@ class Services:
     def flush(self) -> None:
         """Waits for the uploads, among them those that an earlier build could not make."""
         if cache := self._open_cache() if self._pending_uploads else self._cache:
+            for answers in list(self._shared.values()):
+                answers.flush()
             cache.flush()
             if self._settings.cache_mode == "read-only":
                 cache.warn_if_absent()

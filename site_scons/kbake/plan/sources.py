@@ -79,10 +79,16 @@ class Sources:
         """The source's path, and whether it lies in one of `source_dirs`."""
         for base in ("", *self.source_dirs):
             found = self.movable(os.path.join(base, name))
-            if self._files.is_file(path := os.path.join(self._folder, found)):
+            path = os.path.join(self._folder, found)
+            # A file that is too large is left to `read`, which refuses it without hashing it.
+            if _size(os.path.join(self._root, path)) > MAX_SOURCE_BYTES or self._files.is_file(path):
                 refuse_empty_or_lfs_pointer(path, self._files.read(path, MAX_SOURCE_BYTES))
                 return (f"./{found}" if found.startswith(("-", "@")) else found), bool(base)
         near = self.names(os.path.dirname(name))
         guess = suggest(os.path.basename(name), near)
         remedy = guess if guess.startswith("did") else "correct the path, or name its folder in source_dirs="
         raise KbakeError(f"no file {brief(name)} in {', '.join([self._folder, *self.source_dirs])}; {remedy}")
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0

@@ -12,18 +12,22 @@ from enum import Enum, auto
 from functools import partial
 from queue import SimpleQueue
 
+import zstandard
+
 from kbake.backends.compiler import Product
 from kbake.execute.executor import Inspect
 from kbake.model.errors import KbakeError
 from kbake.model.record import decode
 from kbake.remote.cache_backends import CacheBackend, Denied, Unusable
-from kbake.store.record import seal, unseal
+from kbake.store.record import pack, seal, unpack, unseal
 from kbake.store.results import Store
 
 READERS, WRITERS = 16, 8
 PATIENCE_SECONDS = 15.0
 # An answer is prompt if it takes a second at most, and another for each megabyte.
 _PROMPT_SECONDS, _PROMPT_BYTES_A_SECOND = 1.0, 1e6
+
+_DAMAGED = "has a damaged entry; what is damaged is compiled again"
 
 
 class _Known(Enum):
@@ -45,10 +49,12 @@ class SharedCache:
         self._backend = backend
         self._store = store
         self._warn = warn
-        self._read_only = read_only
+        self.read_only = read_only
         self._reading, self._writing, self._warned = True, not read_only, False
         self._known: dict[str, _Known] = {}
         self._unstored: dict[str, Product] = {}
+        self._groups: dict[str, object] = {}
+        """The entries of `ask_group` that nobody has taken yet."""
         self._sending = 0
         self._looked = False
         self._was_denied, self._was_read = False, False
@@ -78,11 +84,29 @@ class SharedCache:
     def offer(self, key: str) -> None:
         """Starts to copy an entry of the store to the cache, unless it is there."""
         with self._changed:
-            if self._read_only or key in self.pending_uploads or self._known.get(key) is _Known.HELD:
+            if self.read_only or key in self.pending_uploads or self._known.get(key) is _Known.HELD:
                 return
             self.pending_uploads.add(key)
             self._sending += 1
-            self._writes.put(partial(self._write, key))
+            self._writes.put(partial(self._send, partial(self._write, key)))
+
+    def ask_group(self, key: str) -> None:
+        """Starts to read an entry that builds rewrite, and that the store therefore does not keep."""
+        with self._changed:
+            if self._reading and key not in self._groups:
+                self._groups[key] = _Known.ASKED
+                self._reads.put(partial(self._read_group, key))
+
+    def take_group(self, key: str) -> object:
+        """The entry's value, or None. The next call reads it again."""
+        self.ask_group(key)
+        self._wait(lambda: self._groups.get(key) is not _Known.ASKED)
+        return None if (value := self._groups.pop(key, None)) is _Known.ASKED else value
+
+    def put_group(self, key: str, value: object) -> None:
+        with self._changed:
+            self._sending += 1
+            self._writes.put(partial(self._send, partial(self._write_group, key, value)))
 
     def flush(self) -> None:
         """Waits for what was offered."""
@@ -125,21 +149,34 @@ class SharedCache:
             with self._changed:
                 self._changed.notify_all()
 
-    def _read(self, key: str, inspect: Inspect) -> None:
-        started, data, known = time.monotonic(), None, _Known.LACKING
+    def _fetch(self, key: str) -> bytes | None:
+        started, data = time.monotonic(), None
         try:
             with suppress(FileNotFoundError):
                 data = self._backend.read(key) if self._reading else None
+                self._was_read |= data is not None
         except Denied:
             self._was_denied = True
         except Exception as error:
             self._trouble(f"cannot be used ({describe(error)}); the build goes on without it")
             self.cancel()
         self._answered(started, len(data or b""))
-        if data is not None:
-            self._was_read = True
+        return data
+
+    def _read_group(self, key: str) -> None:
+        value = None
+        if (data := self._fetch(key)) is not None:
+            try:
+                value = unpack(zstandard.decompress(decode(bytes, unseal(key, data))))
+            except (ValueError, TypeError, zstandard.ZstdError):
+                self._trouble(_DAMAGED)
+        self._groups[key] = value
+
+    def _read(self, key: str, inspect: Inspect) -> None:
+        known = _Known.LACKING
+        if (data := self._fetch(key)) is not None:
             if not (entry := checked_entry(key, data, inspect)):
-                self._trouble("has a damaged entry; what is damaged is compiled again")
+                self._trouble(_DAMAGED)
             elif self._store.read_only:
                 self._unstored[key], known = entry, _Known.HELD
             else:
@@ -149,18 +186,26 @@ class SharedCache:
         with self._changed:
             self._known[key] = known
 
-    def _write(self, key: str) -> None:
-        started, data = time.monotonic(), b""
+    def _write(self, key: str) -> int:
+        data, is_lacking = b"", self._known.get(key) is _Known.LACKING or not self._backend.has(key)
+        if is_lacking and (entry := self._store.get(key, Product)):
+            self._backend.write(key, data := seal(key, entry))
+            self._check_readable(key)
+        with self._changed:
+            self._known[key] = _Known.HELD
+            self.pending_uploads.discard(key)
+        return len(data)
+
+    def _write_group(self, key: str, value: object) -> int:
+        self._backend.write(key, data := seal(key, zstandard.compress(pack(value))))
+        return len(data)
+
+    def _send(self, write: Callable[[], int]) -> None:
+        """`write` tells how many bytes it has sent."""
+        started = time.monotonic()
         try:
             if self._writing:
-                lacking = self._known.get(key) is _Known.LACKING or not self._backend.has(key)
-                if lacking and (entry := self._store.get(key, Product)):
-                    self._backend.write(key, data := seal(key, entry))
-                    self._check_readable(key)
-                self._answered(started, len(data))
-                with self._changed:
-                    self._known[key] = _Known.HELD
-                    self.pending_uploads.discard(key)
+                self._answered(started, write())
         except Exception as error:
             self._trouble(f"cannot be written to ({describe(error)}); results are kept locally only")
             self._writing = False

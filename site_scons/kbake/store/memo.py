@@ -18,17 +18,17 @@ class Records:
 
     def __init__(self, folder: str, snapshot: Snapshot) -> None:
         self._folder = folder
-        self._own_code = _hash_of_kbake(snapshot)
+        self.own_code = _hash_of_kbake(snapshot)
         self._unsaved: dict[str, bytes] = {}
 
     def get(self, name: str, kind: type[T]) -> T | None:
-        key = f"{self._own_code} {name}"
+        key = f"{self.own_code} {name}"
         sealed = self._unsaved.get(name)
         data = unseal(key, sealed) if sealed else read_record(f"{self._folder}/{name}", key)
         return None if data is None else decode(kind, data)
 
     def put(self, name: str, value: object) -> None:
-        self._unsaved[name] = seal(f"{self._own_code} {name}", value)
+        self._unsaved[name] = seal(f"{self.own_code} {name}", value)
 
     def save(self) -> None:
         for name, sealed in self._unsaved.copy().items():

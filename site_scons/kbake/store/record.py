@@ -10,17 +10,27 @@ import msgpack
 from kbake.store.atomic import write_file
 
 
-def seal(key: str, value: object) -> bytes:
+def pack(value: object) -> bytes:
     payload: bytes = msgpack.packb(value, unicode_errors="surrogateescape")
+    return payload
+
+
+def unpack(payload: bytes | memoryview) -> object:
+    """Lists come back as tuples."""
+    return msgpack.unpackb(payload, use_list=False, unicode_errors="surrogateescape")
+
+
+def seal(key: str, value: object) -> bytes:
+    payload = pack(value)
     return _checksum(key, payload) + payload
 
 
 def unseal(key: str, data: bytes) -> object:
-    """The value, with tuples for lists; None if the record is damaged."""
+    """The value; None if the record is damaged."""
     payload = memoryview(data)[32:]
     if _checksum(key, payload) != data[:32]:
         return None
-    return msgpack.unpackb(payload, use_list=False, unicode_errors="surrogateescape")
+    return unpack(payload)
 
 
 def read_record(path: str, key: str) -> object:

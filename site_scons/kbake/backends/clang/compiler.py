@@ -127,7 +127,9 @@ class Clang(Compiler):
         ]
         scan = scan.joined(named_files(paths, context.files))
         recorded = digest(command) if any(map(RECORDS_COMMAND.match, options)) else ""
-        return options, scan._replace(text=recorded, volatile=any(map(HIDES_LOOKUPS.match, [*options, *words])))
+        return options, scan._replace(
+            text=recorded, holds_paths=bool(recorded), volatile=any(map(HIDES_LOOKUPS.match, [*options, *words]))
+        )
 
     def _prefix_maps(self, job: Job) -> list[str]:
         """Keeps this machine's paths out of `__FILE__` and debug information."""

@@ -7,7 +7,8 @@ from kbake.backends.clang import INSTANTIATE
 from kbake.backends.clang.compiler import Setup
 from kbake.backends.clang.find import Install
 from kbake.backends.clang.precompiled import PrecompiledHeaders
-from kbake.backends.clang.preprocessing import Preprocessing
+from kbake.backends.clang.preprocessing import Preprocessing, list_source
+from kbake.backends.clang.skipped_prelude import SkippedPreludes
 from kbake.backends.compiler import Compiled, JobContext, Scan, run_steps
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
@@ -25,6 +26,7 @@ class Hip(Preprocessing):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._precompiled = PrecompiledHeaders(self.command, setup.install.rocm)
+        self._skipped = SkippedPreludes(self.command)
         self.compiles_sooner_after_scan = bool(setup.install.rocm) and not setup.has_unseen_options
 
     def language_flags(self, install: Install) -> list[str]:
@@ -68,10 +70,14 @@ class Hip(Preprocessing):
         # With ROCm, clang includes headers by itself that could see any define.
         return not self.setup.install.rocm and not job.details
 
-    def with_shortcut(self, job: Job, context: JobContext, scan: Scan, output: bytes) -> Scan:
+    def scan(self, job: Job, context: JobContext) -> Scan:
         if not self.compiles_sooner_after_scan:
-            return scan
-        return scan._replace(shortcut=self._precompiled.choose(job, context, scan, output))
+            return super().scan(job, context)
+        listing = self._skipped.listing(job, context) or list_source(self.command, job, context)
+        scan = self.scan_listing(job, context, listing)
+        if choice := self._precompiled.choose(job, context, scan, listing.output):
+            self._skipped.learn(job, context, listing, choice)
+        return scan._replace(shortcut=choice)
 
     def compile(self, job: Job, context: JobContext, scan: Scan | None) -> Compiled:
         steps = self.steps(job, context.prefix)

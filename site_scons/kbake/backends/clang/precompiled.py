@@ -20,14 +20,29 @@ import os
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kbake.backends.clang.options import RULES
+from kbake.backends.clang.prelude import (
+    CHANGED_MACRO,
+    ECHO,
+    MARKER,
+    Choice,
+    Command,
+    Defines,
+    Precompiled,
+    Prelude,
+    after_predefines,
+    file_times,
+    for_front_end,
+    macro_name,
+    skipping_start,
+    with_all_defines,
+    without_config,
+)
 from kbake.backends.clang.preprocessing import listing_flags
-from kbake.backends.clang.source_start import Start, Text, read_text, starts_of, without_start
+from kbake.backends.clang.source_start import Start, Text, read_text, starts_of
 from kbake.backends.compiler import (
     MAX_INPUT_BYTES,
     Compiled,
@@ -40,7 +55,6 @@ from kbake.backends.compiler import (
     run_steps,
 )
 from kbake.backends.scanning.headers import parse_depfile, tidy
-from kbake.backends.scanning.options import Effect
 from kbake.model.digest import sha256
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
@@ -54,18 +68,10 @@ _MOST_PRELUDES = 64
 """The limit is for one arch. Each takes about 15 MB in the scratch folder once it is precompiled."""
 _MOST_STARTS = 6
 
-_MARKER = '"kbake_marker"'
-_ECHO = b" /* clang -E -dI */\n"
-_FIRST_HEADER = b'\n#include "__clang_hip_runtime_wrapper.h"' + _ECHO
-_CHANGED_MACRO = re.compile(rb"\n#(?:define|undef) ([\w$]+)")
 _DEFINITION = re.compile(rb'^(?:define [^@\n]*@|@(?![^ ]* = external))"?([^"( ]+)', re.MULTILINE)
 _IN_EVERY_OBJECT = re.compile(rb"llvm\.|\.str|__hip_cuid_|__oclc_ABI_version")
-_ONLY_DIAGNOSES = re.compile(r"-Werror(=[\w+#-]+)?|-pedantic-errors")
 _OF_TOOLCHAIN = re.compile(r"/include/hip/|/clang/\d|/c\+\+/|/include/math\.h$")
 _FOLDER_OPTION = re.compile(r"(?:-I|-isystem|-iquote|-idirafter)?(/.*)")
-
-Command = Callable[[Job, Sequence[str]], Step]
-Defines = tuple[tuple[str, str], ...]
 
 
 class _Recipe(NamedTuple):
@@ -78,44 +84,11 @@ class _Recipe(NamedTuple):
     defines: Defines = ()
 
 
-class _Precompiled(NamedTuple):
-    path: str
-    symbols: frozenset[bytes]
-    """What it defines before the optimiser runs, whatever the source."""
-
-
-@dataclass(eq=False)
-class _Prelude:
-    job: Job
-    """Compiles the prelude alone."""
-    folder: str
-    """The folder of the job which made it, where the relative paths among `files` start."""
-    text_size: int
-    text_hash: str
-    """A hash of its preprocessed text."""
-    files: Mapping[str, str | None]
-    """Each header in the order of its first use, with its hash."""
-    file_times: Sequence[object]
-    is_all_toolchain: bool
-    """Whether it has no header of the project, and no templates but those of HIP, clang and the standard library."""
-    ignores: dict[tuple[str, ...], bool] = field(default_factory=dict)
-    """Whether it is blind to the defines of these names."""
-    requests: int = 0
-    precompiled: _Precompiled | None = None
-    is_unusable: bool = False
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
-class _Choice(NamedTuple):
-    prelude: _Prelude
-    start: Start
-
-
 class PrecompiledHeaders:
     def __init__(self, command: Command, rocm: str) -> None:
         self._command = command
         self._rocm = rocm
-        self._preludes: dict[_Recipe, _Prelude | None] = {}
+        self._preludes: dict[_Recipe, Prelude | None] = {}
         self._requests = Counter[_Recipe]()
         self._expected = Counter[Job | None]()
         self._starts: dict[str | None, list[Start]] = {}
@@ -123,14 +96,14 @@ class PrecompiledHeaders:
         self._lock = threading.Lock()
 
     def expect(self, job: Job) -> None:
-        self._expected[_without_config(job)] += 1
+        self._expected[without_config(job)] += 1
 
-    def choose(self, job: Job, context: JobContext, scan: Scan, output: bytes) -> _Choice | None:
+    def choose(self, job: Job, context: JobContext, scan: Scan, output: bytes) -> Choice | None:
         """The best prelude that is exact for the job. `output` is what the job's scan printed."""
-        if scan.volatile or not scan.cacheable or not (simple := _with_all_defines(job)):
+        if scan.volatile or not scan.cacheable or not (simple := with_all_defines(job)):
             return None
-        source, text = job.sources[0], _after_predefines(output)
-        text = text.replace(os.fsencode(f'#include "{source}"') + _ECHO, b"", len(job.sources) > 1 or bool(job.details))
+        source, text = job.sources[0], after_predefines(output)
+        text = text.replace(os.fsencode(f'#include "{source}"') + ECHO, b"", len(job.sources) > 1 or bool(job.details))
         is_read_once = not any(os.fsencode(f"{os.path.basename(source)}{end} /* clang") in text for end in '">')
         with self._lock:
             if (state := context.files.state(source)) not in self._starts:
@@ -148,25 +121,21 @@ class PrecompiledHeaders:
 
     def compile(self, job: Job, context: JobContext, choice: object, steps: Sequence[Step]) -> Compiled | None:
         """Runs the job's steps with its prelude precompiled. None if the job has to be compiled plainly."""
-        if not isinstance(choice, _Choice):
+        if not isinstance(choice, Choice):
             return None
         prelude = choice.prelude
         with prelude.lock:
             prelude.requests += 1
-            is_first, expected = prelude.requests == 1, self._expected[_without_config(job)]
+            is_first, expected = prelude.requests == 1, self._expected[without_config(job)]
             pays_off = prelude.requests >= (2 if expected >= _JOBS_TO_START_EARLY else JOBS_TO_PAY_OFF)
             if pays_off and not (prelude.precompiled or prelude.is_unusable):
                 prelude.precompiled = self._precompile(prelude, context)
                 prelude.is_unusable = not prelude.precompiled
         if is_first or not prelude.precompiled:
             return None
-        words = ["-include-pch", prelude.precompiled.path]
-        if choice.start.size:
-            with open(copy := f"{context.scratch}/without-prelude", "wb") as file:
-                file.write(without_start(context.files.read(job.sources[0], MAX_INPUT_BYTES), choice.start))
-            words += ["-remap-file", f"{job.sources[0]};{copy}"]
+        words = ["-include-pch", prelude.precompiled.path, *skipping_start(job, context, choice.start)]
         try:
-            made = run_steps([steps[0]._replace(argv=[*steps[0].argv, *_for_front_end(words)]), *steps[1:]], context)
+            made = run_steps([steps[0]._replace(argv=[*steps[0].argv, *for_front_end(words)]), *steps[1:]], context)
         except KbakeError as error:
             if isinstance(error, StepFailed) and error.ending is Ending.TIMED_OUT:
                 raise
@@ -174,7 +143,7 @@ class PrecompiledHeaders:
         kept = [symbol for symbol in prelude.precompiled.symbols if symbol + b"\0" in made.product.code]
         return None if kept[1:] else made
 
-    def _try(self, job: Job, context: JobContext, scan: Scan, text: bytes, start: Start) -> _Choice | None:
+    def _try(self, job: Job, context: JobContext, scan: Scan, text: bytes, start: Start) -> Choice | None:
         own_text = read_text(start.directives)
         if not own_text.can_be_precompiled:
             return None
@@ -185,7 +154,7 @@ class PrecompiledHeaders:
         # The toolchain's headers mention many short words without being affected by them, so those count only second.
         for suspects in (self._of_project(job, headers), headers):
             texts = [own_text, *(self._text(context.files, path) for path in suspects)]
-            seen = tuple(each for each in job.defines if any(_name(each[0]) in words for words, _ in texts))
+            seen = tuple(each for each in job.defines if any(macro_name(each[0]) in words for words, _ in texts))
             others = tuple(name for name, value in job.defines if (name, value) not in seen)
             prelude = self._prelude(recipe._replace(defines=seen), job, context, scan)
             if (
@@ -193,11 +162,11 @@ class PrecompiledHeaders:
                 and self._fits(prelude, job, context, scan, text, others)
                 and self._ignores(prelude, others, context)
             ):
-                return _Choice(prelude, start)
+                return Choice(prelude, start)
         return None
 
     def _fits(
-        self, prelude: _Prelude, job: Job, context: JobContext, scan: Scan, text: bytes, others: Sequence[str]
+        self, prelude: Prelude, job: Job, context: JobContext, scan: Scan, text: bytes, others: Sequence[str]
     ) -> bool:
         read = [path for path in scan.read if path not in job.sources][: len(prelude.files)]
         if prelude.is_unusable or read != list(prelude.files):
@@ -206,24 +175,24 @@ class PrecompiledHeaders:
             return False
         if any(context.files.state(path) != state for path, state in prelude.files.items()):
             return False
-        names, own = set(map(_name, others)), self._of_project(job, read)
+        names, own = set(map(macro_name, others)), self._of_project(job, read)
         texts = [self._text(context.files, path) for path in own]
         if any(names & each.words or not each.can_be_precompiled for each in texts):
             return False
         # A precompiled header knows its files by their absolute paths, so no relative one may reach the object.
-        relative, rest = [path for path in own if path[0] != "/"], text[prelude.text_size :].replace(b'"' + _ECHO, b"")
+        relative, rest = [path for path in own if path[0] != "/"], text[prelude.text_size :].replace(b'"' + ECHO, b"")
         is_named = any(os.fsencode(f'{os.path.basename(path)}"') in rest for path in relative)
         return not relative or (job.folder == prelude.folder and not scan.observes_positions and not is_named)
 
-    def _ignores(self, prelude: _Prelude, names: tuple[str, ...], context: JobContext) -> bool:
+    def _ignores(self, prelude: Prelude, names: tuple[str, ...], context: JobContext) -> bool:
         if names and names not in prelude.ignores:
-            marked = prelude.job._replace(defines=(*prelude.job.defines, *((name, _MARKER) for name in names)))
+            marked = prelude.job._replace(defines=(*prelude.job.defines, *((name, MARKER) for name in names)))
             text, read = self._preprocess(marked, context)
             is_same = sha256(text) == prelude.text_hash and read == tuple(prelude.files)
-            prelude.ignores[names] = is_same and set(map(_name, names)).isdisjoint(_CHANGED_MACRO.findall(text))
+            prelude.ignores[names] = is_same and set(map(macro_name, names)).isdisjoint(CHANGED_MACRO.findall(text))
         return not names or prelude.ignores[names]
 
-    def _prelude(self, recipe: _Recipe, job: Job, context: JobContext, scan: Scan) -> _Prelude | None:
+    def _prelude(self, recipe: _Recipe, job: Job, context: JobContext, scan: Scan) -> Prelude | None:
         """The job's prelude. It is None if it does not preprocess, or if too few jobs have asked for it yet."""
         if recipe not in self._preludes:
             self._requests[recipe] += 1
@@ -234,20 +203,20 @@ class PrecompiledHeaders:
             self._preludes[recipe] = self._read_prelude(recipe, job, context, scan)
         return self._preludes[recipe]
 
-    def _read_prelude(self, recipe: _Recipe, job: Job, context: JobContext, scan: Scan) -> _Prelude | None:
+    def _read_prelude(self, recipe: _Recipe, job: Job, context: JobContext, scan: Scan) -> Prelude | None:
         os.mkdir(folder := f"{context.shared}/prelude-{os.urandom(8).hex()}")
         with open(path := f"{folder}/prelude.hip", "wb") as file:
             file.write(recipe.directives)
         beside = ("-iquote", os.path.dirname(job.sources[0]) or ".") if recipe.place else ()
         alone = job._replace(sources=(path,), defines=recipe.defines, options=beside + job.options, details=())
-        times = dict(zip(scan.read, _file_times(scan.read, context.folder), strict=True))
+        times = dict(zip(scan.read, file_times(scan.read, context.folder), strict=True))
         text, read = self._preprocess(alone, context)
         if not text:
             return None
         files = {each: context.files.state(each) for each in read}
         others = (self._text(context.files, each) for each in read if not _OF_TOOLCHAIN.search(each))
         is_all_toolchain = not self._of_project(job, read) and not any(b"template" in each.words for each in others)
-        return _Prelude(alone, job.folder, len(text), sha256(text), files, list(map(times.get, read)), is_all_toolchain)
+        return Prelude(alone, job.folder, len(text), sha256(text), files, list(map(times.get, read)), is_all_toolchain)
 
     def _preprocess(self, job: Job, context: JobContext) -> tuple[bytes, tuple[str, ...]]:
         """The text of a prelude, and its headers. Both are empty if the preprocessor fails."""
@@ -258,16 +227,16 @@ class PrecompiledHeaders:
             return b"", ()
         with open(depfile, "rb") as file:
             read = dict.fromkeys(map(tidy, parse_depfile(file.read())))
-        return _after_predefines(printed.stdout).rstrip(), tuple(path for path in read if path != tidy(job.sources[0]))
+        return after_predefines(printed.stdout).rstrip(), tuple(path for path in read if path != tidy(job.sources[0]))
 
-    def _precompile(self, prelude: _Prelude, context: JobContext) -> _Precompiled | None:
+    def _precompile(self, prelude: Prelude, context: JobContext) -> Precompiled | None:
         path = f"{os.path.dirname(prelude.job.sources[0])}/prelude.pch"
-        making = ["-S", *_for_front_end(["-emit-pch"]), "-o", path]
+        making = ["-S", *for_front_end(["-emit-pch"]), "-o", path]
         # Only the toolchain's templates are instantiated early. Others may be specialised further down, or may use
         # tables, which would then change places in the object.
         making += ["-fpch-instantiate-templates"] if prelude.is_all_toolchain else []
         # Leaving the device libraries out of a listing is a change for clang to ignore.
-        loading = _for_front_end(["-fno-validate-pch", "-include-pch", path])
+        loading = for_front_end(["-fno-validate-pch", "-include-pch", path])
         try:
             with ThreadPoolExecutor(1) as pool:  # the other jobs are waiting, so a core is free
                 plainly = pool.submit(self._emitted, prelude.job, [], context)
@@ -276,12 +245,12 @@ class PrecompiledHeaders:
             is_exact = symbols == plainly.result() and all(symbol.startswith(b"__") for symbol in symbols)
         except KbakeError:
             return None
-        is_edited = _file_times(prelude.files, context.folder) != prelude.file_times
-        return _Precompiled(path, symbols) if is_exact and not is_edited and not warnings.strip() else None
+        is_edited = file_times(prelude.files, context.folder) != prelude.file_times
+        return Precompiled(path, symbols) if is_exact and not is_edited and not warnings.strip() else None
 
     def _emitted(self, job: Job, more: Sequence[str], context: JobContext) -> frozenset[bytes]:
         """What the job's source defines before the optimiser runs."""
-        listing = ["-S", "-emit-llvm", "-nogpulib", *_for_front_end(["-disable-llvm-passes"]), *more, "-w", "-o", "-"]
+        listing = ["-S", "-emit-llvm", "-nogpulib", *for_front_end(["-disable-llvm-passes"]), *more, "-w", "-o", "-"]
         code = context.run(self._command(job, listing)).stdout
         return frozenset(name for name in _DEFINITION.findall(code) if not _IN_EVERY_OBJECT.match(name))
 
@@ -296,56 +265,3 @@ class PrecompiledHeaders:
         if (state := files.state(path)) not in self._texts:
             self._texts[state] = read_text(files.read(path, MAX_INPUT_BYTES) if state else b"")
         return self._texts[state]
-
-
-def _with_all_defines(job: Job) -> Job | None:
-    """The job with its `-D` options among its defines; None if its options rule a precompiled header out."""
-    defines, options, undefined = list(job.defines), list[str](), set[bytes]()
-    for group in RULES.grouped(job.options):
-        flag, value = group[0][:2], "".join(group)[2:]
-        if flag == "-D":
-            name, has_value, text = value.partition("=")
-            defines.append((name, text if has_value else "1"))
-        elif group[0] in ("-imacros", "-O0", "-nogpuinc") or not _leaves_out_positions(group):
-            return None
-        else:
-            undefined |= {_name(value)} if flag == "-U" else set()
-            options += group
-    names = {_name(name) for name, _ in defines}
-    if len(names) < len(defines) or names & undefined:  # their order would matter
-        return None
-    return job._replace(defines=tuple(defines), options=tuple(options))
-
-
-def _without_config(job: Job) -> Job | None:
-    """What the jobs that can share a prelude have in common."""
-    simple = _with_all_defines(job)
-    return simple and simple._replace(defines=(), details=(), key=None)
-
-
-def _leaves_out_positions(option: Sequence[str]) -> bool:
-    return RULES.effect(option) is Effect.PLAIN or bool(_ONLY_DIAGNOSES.fullmatch(option[0]))
-
-
-def _name(define: str) -> bytes:
-    return os.fsencode(define.partition("(")[0].strip())
-
-
-def _after_predefines(output: bytes) -> bytes:
-    return output.partition(_FIRST_HEADER)[2]
-
-
-def _for_front_end(words: Iterable[str]) -> list[str]:
-    return [each for word in words for each in ("-Xclang", word)]
-
-
-def _file_times(paths: Iterable[str], folder: str) -> list[object]:
-    """What changes whenever one of the files is written or replaced."""
-    times: list[object] = []
-    for path in paths:
-        try:
-            status = os.stat(os.path.join(folder, path))
-            times.append((status.st_ino, status.st_size, status.st_ctime_ns))
-        except OSError:
-            times.append(object())
-    return times

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from kbake.backends.clang import shared_preprocessor
-from kbake.backends.clang.compiler import Clang
+from kbake.backends.clang.compiler import Clang, Setup
 from kbake.backends.clang.options import RULES
+from kbake.backends.clang.prelude import Command
 from kbake.backends.compiler import JobContext, Printed, Scan
 from kbake.backends.scanning.assembler import assembler_folders
 from kbake.backends.scanning.headers import HeaderUse, parse_depfile, parse_search_path
@@ -31,22 +33,37 @@ _ADVICE = {
 }
 
 
+class Listing(NamedTuple):
+    """What one run of the preprocessor has printed, read and searched."""
+
+    output: bytes
+    read: tuple[str, ...]
+    searched: tuple[str, ...]
+
+
 class Preprocessing(Clang):
+    scan_is_costly = True
     records_type_names = False
     """Whether an object holds the names of its kernels' argument types."""
 
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._search_paths: dict[object, list[str]] = {}
+
+    def own_search_path(self, job: Job, context: JobContext) -> Sequence[str]:
+        """The driver chooses among the C++ libraries that are installed. Only an unknown option can change that."""
+        options = job.options if self.effect_of(job.options) is Effect.UNKNOWN else ()
+        if (key := options and (job.folder, options)) not in self._search_paths:
+            bare = job._replace(sources=(os.devnull,), includes=(), defines=(), options=options, details=())
+            listing = context.run(self.command(bare, ["-###", "-E", "-o", "-"])).stderr
+            self._search_paths[key] = re.findall(r'"-[\w-]*(?:isystem|idirafter|-dir|sysroot|I)" "(/[^"]*)"', listing)
+        return self._search_paths[key]
+
     def scan(self, job: Job, context: JobContext) -> Scan:
-        depfile = f"{context.scratch}/kbake.d"
-        printed = context.run(self.command(job, listing_flags(depfile, "object")))
-        try:
-            with open(depfile, "rb") as file:
-                read = parse_depfile(file.read())
-        except FileNotFoundError:
-            raise KbakeError("the preprocessor reported success but wrote nothing") from None
-        # An embedded file is listed by its absolute path, which may lead through the job's private folder.
-        read = tuple([os.path.realpath(path) if path.startswith(context.scratch) else path for path in read])
-        scan = self._scan_text(job, context, Preprocessed(printed.stdout), read, parse_search_path(printed.stderr))
-        return self.with_shortcut(job, context, scan, printed.stdout)
+        return self.scan_listing(job, context, list_source(self.command, job, context))
+
+    def scan_listing(self, job: Job, context: JobContext, listing: Listing) -> Scan:
+        return self._scan_text(job, context, Preprocessed(listing.output), listing.read, listing.searched)
 
     def scan_together(self, jobs: Sequence[Job], context: JobContext) -> list[Scan | None]:
         def clang(source: str, target: str, more: Sequence[str]) -> Printed:
@@ -60,10 +77,6 @@ class Preprocessing(Clang):
     def shares_preprocessor(self, job: Job) -> bool:
         """Whether to try several jobs like this one in one run of the preprocessor."""
         return True
-
-    def with_shortcut(self, job: Job, context: JobContext, scan: Scan, output: bytes) -> Scan:
-        """The scan, with whatever the preprocessor's output proves that the compile may skip."""
-        return scan
 
     def advice(self, job: Job, message: str) -> list[str]:
         argv = self.command(job, ()).argv
@@ -93,6 +106,19 @@ class Preprocessing(Clang):
         precompiled = named_files([name + suffix for name in forced for suffix in (".pch", ".gch")], files)
         inline = self.setup.assembler_files.of_inline_assembly(files, text, [*searched, *assembler_folders(options)])
         return scan.joined(named).joined(precompiled).joined(inline)
+
+
+def list_source(command: Command, job: Job, context: JobContext, more: Sequence[str] = ()) -> Listing:
+    depfile = f"{context.scratch}/kbake.d"
+    printed = context.run(command(job, [*listing_flags(depfile, "object"), *more]))
+    try:
+        with open(depfile, "rb") as file:
+            read = parse_depfile(file.read())
+    except FileNotFoundError:
+        raise KbakeError("the preprocessor reported success but wrote nothing") from None
+    # An embedded file is listed by its absolute path, which may lead through the job's private folder.
+    read = tuple([os.path.realpath(path) if path.startswith(context.scratch) else path for path in read])
+    return Listing(printed.stdout, read, parse_search_path(printed.stderr))
 
 
 def listing_flags(depfile: str, target: str) -> list[str]:

@@ -35,6 +35,8 @@ class Cuda(Compiler):
         tools = {toolkit.name: ToolVersion(toolkit.version, toolkit.fingerprint)}
         self.identity = Identity({"the compiler": toolkit.fingerprint, **host.environment_facts}, tools)
         self.programs = toolkit.programs
+        # As the host's preprocessor, clang would choose among the installed C++ libraries, which no file tells.
+        self.scan_is_costly = not any(os.path.basename(path).startswith("clang") for path in self.programs)
 
     @abstractmethod
     def command(self, toolkit: Toolkit, job: Job, hip_headers: str, output: str) -> Step: ...
@@ -52,7 +54,7 @@ class Cuda(Compiler):
         scan = self._headers.scan(job.folder, files, use._replace(read=(*job.sources, *use.read)))
         fingerprint, suffices = text.fingerprint()
         if any(map(RECORDS_FOLDER.match, options)):
-            fingerprint = digest(fingerprint, context.folder)
+            fingerprint, scan = digest(fingerprint, context.folder), scan._replace(holds_paths=True)
         volatile = scan.volatile or self._headers.has_test_that_flags_can_change(job, options, files, scan)
         scan = scan._replace(text=fingerprint, text_suffices=suffices and effect is Effect.PLAIN, volatile=volatile)
         return scan.joined(named)

@@ -100,6 +100,8 @@ class TritonCompiler(Compiler):
 
 
 class Triton(TritonCompiler):
+    scan_is_costly = True
+
     def __init__(self, install: Install, arch: TargetId, own: Mapping[str, str], passed: Mapping[str, str]) -> None:
         super().__init__(install, arch, own, passed)
         self._sources: dict[tuple[object, ...], _Source] = {}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from kbake.execute.kept_answers import KeptAnswers
 from kbake.libraries.miopen.databases import write_databases
 from kbake.libraries.miopen.problem import BatchNormProblem, KernelKey, Problem
 from kbake.libraries.miopen.unsteady import steady_part
@@ -11,7 +12,6 @@ from kbake.libraries.miopen.worker.messages import LISTED, Answer, Description, 
 from kbake.libraries.miopen.workers import Question, SystemFolder, Workers
 from kbake.model.digest import digest
 from kbake.model.lazy import locked_property
-from kbake.store.results import Store
 
 
 class Answers(NamedTuple):
@@ -21,11 +21,11 @@ class Answers(NamedTuple):
 
 
 class RememberedLibrary:
-    def __init__(self, workers: Workers, identity: str, store: Store, root: str) -> None:
+    def __init__(self, workers: Workers, identity: str, kept: KeptAnswers, root: str) -> None:
         """`identity` is a hash of the library, and of the code that asks it."""
         self.workers = workers
         self.identity = identity
-        self._store = store
+        self._kept = kept
         self._root = root
         self._sources: dict[str, bytes] = {}
         self._answers: dict[str, Answer] = {}
@@ -34,8 +34,8 @@ class RememberedLibrary:
 
     @locked_property
     def description(self) -> Description:
-        if not (description := self._store.get(key := digest(self.identity, "description"), Description)):
-            self._store.put(key, description := self.workers.describe())
+        if not (description := self._kept.get(self.identity, "description", Description)):
+            self._kept.put(self.identity, "description", description := self.workers.describe())
         return description
 
     @property
@@ -46,9 +46,9 @@ class RememberedLibrary:
     def source(self, name: str) -> bytes:
         """A source file's content. It is empty if the library does not have it, or does not export it."""
         if name not in self._sources:
-            if (content := self._store.get(key := digest(self.identity, "source", name), bytes)) is None:
+            if (content := self._kept.get(self.identity, ("source", name), bytes)) is None:
                 content = self.workers.source(name) if self.description.has_sources else b""
-                self._store.put(key, content)
+                self._kept.put(self.identity, ("source", name), content)
             self._sources[name] = content
         return self._sources[name]
 
@@ -61,10 +61,11 @@ class RememberedLibrary:
     ) -> Answers:
         """`announce` is told of the questions that have to be asked."""
         keys = {question: self.key(question, databases) for question in questions}
-        for (_, problem), key in keys.items():
+        groups = {device: digest(self.identity, device) for device in {device for device, _ in keys}}
+        for (device, problem), key in keys.items():
             if isinstance(problem, KernelKey):
                 self._answers[key] = (SolverRun(LISTED, "", "default", False, (problem,), ()),)
-            elif key not in self._answers and (answer := self._store.get(key, Answer)) is not None:
+            elif key not in self._answers and (answer := self._kept.get(groups[device], key, Answer)) is not None:
                 self._answers[key] = self._shared(answer)
         unconfirmed: dict[Question, Answer] = {}
 
@@ -74,7 +75,7 @@ class RememberedLibrary:
                     unconfirmed[question] = answer
                     return
                 answer = tuple(_steady(*runs) for runs in zip(unconfirmed[question], answer, strict=False))
-            self._store.put(keys[question], answer)
+            self._kept.put(groups[question.device], keys[question], answer)
             self._answers[keys[question]] = self._shared(answer)
 
         failures = {}

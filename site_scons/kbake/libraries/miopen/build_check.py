@@ -42,7 +42,7 @@ class KernelDbCheck:
                 declaration = questions.declaration
                 digests = dict(self._digests(library, questions, num_cu, databases, objects))
                 record = digest("checked", self._context.package, declaration.document.path, name)
-                passed = set(self._context.store.get(record, tuple[bytes, ...]) or ())
+                passed = set(self._context.answers.get(record, "", tuple[bytes, ...]) or ())
                 # One problem is always tried, which shows that MIOpen can open the file.
                 changed = [question for question in digests if digests[question] not in passed] or list(digests)[:1]
                 self._context.announce(f"checking {name} with {described(library, arch, changed)}", len(changed), True)
@@ -50,7 +50,7 @@ class KernelDbCheck:
                 verdict = check_kernel_dbs(library.workers, folder, {name: path}, changed, declaration.choice)
                 answers = self._asker.answers(library, questions).by_question
                 _refuse_misses(name, _unforeseen(verdict, answers, objects), questions)
-                self._context.store.put(record, tuple(digests.values()))
+                self._context.answers.put(record, "", tuple(digests.values()))
 
     def _digests(
         self,

@@ -108,6 +108,8 @@ class MiopenProvider:
         contents = source_files(library, names, header)
         folder = f"{self._context.kept_folder()}/miopen/{digest(files.state(path), sha256(header))[:16]}"
         for name, content in contents.items():
+            if ".." in name.split("/"):  # the names may have come from the shared cache
+                raise KbakeError(f"{path} is said to have a header named {name!r}; build without cache=")
             if not is_in_place(f"{folder}/{name}", content):
                 write_file(f"{folder}/{name}", content)
                 self._context.snapshot.note_own_file(f"{folder}/{name}", sha256(content))

@@ -64,7 +64,7 @@ class MiopenAsker:
             code = [f"{each}/{name}" for each in folders for name in files.names(each) if name.endswith((".py", ".c"))]
             code += [f"{here}/{name}.py" for name in ("stand_in", "internals", "problem", "unsteady")]
             identity = digest("miopen", [files.state(each) for each in (path, *code)])
-            self._opened = RememberedLibrary(workers, identity, context.store, self._root)
+            self._opened = RememberedLibrary(workers, identity, context.answers, self._root)
         return self._opened
 
     def questions(self, document: Document, arch: Arch, files: RecordingFiles) -> Questions:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kbake.backends.compiler import Step
 from kbake.backends.host import Identity
-from kbake.backends.host_library import link_library
+from kbake.backends.host_library import c_compilers, link_library
 from kbake.execute.threads import for_each
 from kbake.libraries.interface import Context
 from kbake.libraries.triton.inside import modules
@@ -74,7 +74,12 @@ class Attachments:
     def _compile(self, source: str) -> bytes:
         """On NVIDIA, an empty library stands in for the driver's."""
         context, includes = self._context, self.without_launchers.includes
-        if code := context.store.get(key := digest("Triton's C module", source, self._tools.facts), bytes):
+        search_path = context.environ.get("PATH", os.defpath)
+        tools = [*(each[0] for each in c_compilers(search_path)), f"{includes[-1]}/Python.h"]
+        group = digest(
+            "Triton's C modules", self._tools.facts, list(map(context.snapshot.state, tools[:1] + tools[-1:]))
+        )
+        if code := context.answers.get(group, source, bytes):
             return code
         if not os.path.isfile(f"{includes[-1]}/Python.h"):
             raise KbakeError(f"Triton's C modules need {includes[-1]}/Python.h; install it (on Debian, python3-dev)")
@@ -82,7 +87,7 @@ class Attachments:
             Path(folder, "module.c").write_text(source)
             Path(folder, "empty.c").touch()
             run = partial(context.processes().run, folder=folder, scratch=folder)
-            link = partial(link_library, search_path=context.environ.get("PATH", os.defpath), run=run)
+            link = partial(link_library, search_path=search_path, run=run)
             driver = ["-Wl,--no-as-needed", "libcuda.so.1"] if self._is_nvidia else []
             try:
                 link(["empty.c", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"])
@@ -101,5 +106,5 @@ class Attachments:
                 )
             except KbakeError as error:
                 raise KbakeError(f"Triton's C modules are part of the package, but {error}") from None
-            context.store.put(key, code := Path(folder, "module.so").read_bytes())
+            context.answers.put(group, source, code := Path(folder, "module.so").read_bytes())
         return code
