@@ -58,8 +58,10 @@ def look_ups(program, dist, target_id, num_cu):
         variables = environment() | {"HOME": home, "MIOPEN_LOG_LEVEL": "6"}
         command = [sys.executable, "-m", "kbake", "run", dist, "--", program, target_id, str(num_cu)]
         for mode in ({"MIOPEN_FIND_MODE": "NORMAL"}, {}):
-            options = {"input": problems, "env": variables | mode, "capture_output": True, "text": True, "check": True}
-            log += subprocess.run(command, **options).stderr
+            options = {"input": problems, "env": variables | mode, "capture_output": True, "text": True}
+            log += (done := subprocess.run(command, **options)).stderr
+            if done.returncode:  # as it may where MIOpen itself compiles a kernel that it has missed
+                print(f"  the program failed on {target_id}:", *set(re.findall("MIOpen Error: (.*)", done.stderr)))
     return [set(re.findall(f"{words} binary for: (.*)", log)) for words in ("Successfully loaded", "Unable to load")]
 
 
@@ -73,6 +75,10 @@ def run_example(root, archs):
     shares = f"{asking.seconds / cold.seconds:.3f}x of the cold build, {asking.cpu_seconds / cold.cpu_seconds:.3f}x CPU"
     print(f"recording and asking {asking}; {shares}")
     print(f"nothing to do    {scons(root, *build)}; {work_done(root)}")
+    count_look_ups(root, archs)
+
+
+def count_look_ups(root, archs):
     program, (kdbs,) = root / "find", root.glob("dist/*-kdb")
     subprocess.run(["cc", "-rdynamic", REPOSITORY / "benchmarks/miopen_find.c", "-lMIOpen", "-o", program], check=True)
     for arch in archs.split(","):

@@ -18,7 +18,7 @@ def solver(rows):
 ONE, BORROWED = {"n": 1}, {"n": 1, "donor": "gfx908"}
 HALF, SINGLE = {"n": 1, "dtype": "f16"}, {"n": 1, "dtype": "f32"}
 CASES = {
-    "all rows go": ([ONE, {"n": 2}, {"n": 3}], [], ["is no longer tuned for n=1 and 2 more of its 3 problems"]),
+    "all rows go": ([ONE, {"n": 2}, {"n": 3}], [], [f"is no longer tuned for n={n}" for n in "123"]),
     "another problem takes its place": ([ONE], [{"n": 2}], ["is no longer tuned for n=1"]),
     "only a donor's row is left": ([ONE], [BORROWED], ["has only borrowed tuning left for n=1"]),
     "a borrowed row goes": ([BORROWED], [], ["no longer borrows tuning for n=1"]),
@@ -36,4 +36,4 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_tuning_is_lost_where_selection_falls_back(case):
     old, new, expected = CASES[case]
-    assert list(tuning_losses(solver(old), solver(new))) == expected
+    assert [message for message, _ in tuning_losses(solver(old), solver(new))] == expected

@@ -49,6 +49,14 @@ def test_a_retuned_row_swaps_one_config_and_one_object(files):
     scale = solvers(files)["scale"]
     assert scale["configs"] == {"added": [{"factor": 3}], "removed": [{"factor": 2}]}
     assert scale["tuning_rows"] == {"added": 1, "removed": 0, "changed": 1}
+    chosen = [
+        [(*row[side]["config"].values(), row[side]["origin"]) for side in ("old", "new")] for row in scale["tuning"]
+    ]
+    assert [(row["change"], row["problem"]) for row in scale["tuning"]] == [
+        ("changed", {"n": 1024}),
+        ("added", {"n": 64}),
+    ]
+    assert chosen == [[(2, "tuned"), (3, "tuned")], [(1, "default"), (1, "tuned")]]
     assert [(each["change"], each["targets"][0][:20]) for each in scale["objects"]] == [
         ("added", "scale.gfx90a.cu104.3"),
         ("removed", "scale.gfx90a.cu104.2"),

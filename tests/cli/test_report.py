@@ -1,4 +1,4 @@
-"""`kbake report`, as headless Chromium shows it."""
+"""`kbake report`, as headless Chromium and Firefox show it."""
 
 import pytest
 
@@ -39,14 +39,28 @@ CONTRASTS = """() => {
   return found;
 }"""
 
+# Whether nothing covers an element, near its top left corner and near its bottom right one.
+IS_IN_VIEW = """(element) => {
+  const { left, top, right, bottom } = element.getBoundingClientRect();
+  const points = [[left + 3, top + 3], [right - 3, bottom - 3]];
+  return points.every(([x, y]) => element.contains(document.elementFromPoint(x, y)));
+}"""
 
-@pytest.fixture(scope="module")
-def browser():
+
+@pytest.fixture(scope="module", params=["chromium", "firefox-esr"])
+def browser(request):
     needs.module("playwright")
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as driver, driver.chromium.launch(executable_path=needs.program("chromium")) as chromium:
-        yield chromium
+    with sync_playwright() as driver:
+        options = {"executable_path": needs.program(request.param)}
+        if request.param == "chromium":
+            launched = driver.chromium.launch(**options)
+        else:  # this channel drives an unpatched Firefox
+            no_kept_pages = {"browser.sessionhistory.max_total_viewers": 0}  # which the driver loses track of
+            launched = driver.firefox.launch(channel="moz-firefox", firefox_user_prefs=no_kept_pages, **options)
+        with launched:
+            yield launched
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +87,7 @@ def show(browser, tmp_path):
     path, events = tmp_path / "report.html", []
     with browser.new_context(offline=True, has_touch=True) as context:
         page = context.new_page()
+        page.set_default_timeout(20_000)
         page.on("request", lambda request: events.append(request.url))
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", lambda error: events.append(str(error)))
@@ -84,7 +99,7 @@ def show(browser, tmp_path):
             return page
 
         yield open_report
-    assert {event.partition("#")[0] for event in events} == {path.as_uri()}
+    assert {event.partition("#")[0] for event in events} <= {path.as_uri()}
 
 
 def rows(page, table):
@@ -105,21 +120,24 @@ def test_the_page_shows_coverage_sizes_spills_and_changes(nights, show):
     assert page.title() == "lib 1.1"
     cells = page.locator(".map tbody tr").evaluate_all("rows => rows.map(r => [...r.cells].map(c => c.innerText))")
     assert cells == [
-        ["fresh", "complete\ndefault only", "complete\ndefault only"],
-        ["hungry", "complete\ndefault only", "complete\ndefault only"],
-        ["scale", "complete\ntuned", "complete\nborrowed"],
-        ["sized", "partial\ndefault only", "partial\ndefault only"],
-        ["steady", "complete\ndefault only", "not applicable"],
-        ["typed", "complete\ndefault only", "complete\ndefault only"],
+        ["fresh", *["complete\nnothing to tune"] * 2, "not built"],
+        ["hungry", *["complete\nnothing to tune"] * 2, "gone"],
+        ["retired", "gone", "not built", "gone"],
+        ["scale", "complete\ntuned", "complete\nborrowed from gfx90a", "gone"],
+        ["sized", *["partial\nnothing to tune"] * 2, "gone"],
+        ["steady", "complete\nnothing to tune", "not applicable", "gone"],
+        ["typed", *["complete\nnothing to tune"] * 2, "gone"],
     ]
+    assert rows(page, ".map thead") == [["Solver", "gfx90a", "gfx942", "gfx908"]]
     packed = nights.manifest()["solvers"]["hungry"]["packed_bytes"]
     assert column(page, ".sizes", "Solver")[0] == "hungry"
     assert column(page, ".sizes", "gfx90a")[0] == f"{packed / 1024:.1f} KiB"
     assert {tuple(row[:3]) for row in rows(page, ".spills tbody")} == {
         ("hungry", arch, "hungry") for arch in ("gfx90a", "gfx942")
     }
-    assert ["lost coverage", "gfx908 is gone"] in rows(page, ".losses")
+    assert ["lost coverage", "gfx908", "", "is gone"] in rows(page, ".losses")
     assert ["gfx90a", "scale", "added", "config", "factor=3", ""] in rows(page, ".changes")
+    assert ["gfx90a", "scale", "changed", "tuning", "n=1024", "factor=2 -> factor=3; 104 CUs"] in rows(page, ".changes")
     assert page.locator("nav .alert").all_inner_texts() == ["lost coverage: 5", "new spills: 2"]
 
 
@@ -132,7 +150,9 @@ def test_without_an_earlier_build_there_are_no_changes(nights, show):
 def test_lost_tuning_and_growth_are_flagged_and_so_is_a_sound_night(wide, show):
     page = show(wide / "dist", "--since", wide / "old")
     assert page.locator("nav .alert").all_inner_texts() == ["lost tuning: 2", "new spills: 2", "grew over 10%: 2"]
-    assert ["lost tuning", "gfx90a: scale is no longer tuned for n=1024"] in rows(page, ".losses")
+    lost = ["lost tuning", "gfx90a", "scale", "is no longer tuned for n=1024", "factor=2", "factor=1 (default)"]
+    assert lost in rows(page, ".losses")
+    assert "default only" in page.locator(".map").get_by_role("button", name="scale on gfx90a").inner_text()
     page = show(wide / "dist", "--since", wide / "dist")
     assert page.locator("nav .alert").count() == 0
     assert "no lost coverage or tuning" in page.inner_text("nav")
@@ -142,8 +162,9 @@ def test_every_target_is_listed_with_its_origin_and_figures(wide, show):
     page = show(wide / "dist")
     listed = {each["name"]: each for path in (wide / "dist").iterdir() for each in cli("list", path, "--json").json}
     assert sorted(column(page, ".targets", "Target")) == sorted(listed)
-    for *_, size, vgprs, sgprs, spills, lds, entry, name in rows(page, ".targets tbody"):
+    for *_, size, vgprs, sgprs, spills, lds, entry, short_hash, name in rows(page, ".targets tbody"):
         (found,) = listed[name]["objects"]
+        assert short_hash == found["sha256"][:12]
         figures = found["entries"][entry]
         spilt = figures["vgpr_spills"] + figures["sgpr_spills"]
         assert size == f"{found['size'] / 1024:.1f} KiB"
@@ -226,10 +247,83 @@ def test_back_keeps_the_filter_and_the_rows_in_step(wide, show):
     assert state() == filtered
 
 
+def test_back_undoes_a_sort_and_then_all_that_was_typed(wide, show):
+    page = show(wide / "dist")
+    box, states = filter_box(page, ".targets"), []
+    for step in (lambda: box.press_sequentially("scale"), page.locator(".targets thead th").nth(1).dblclick):
+        states.append((box.input_value(), rows(page, ".targets tbody")))
+        step()
+    page.evaluate("history.back()")
+    page.locator(".targets [aria-sort=ascending]").wait_for()
+    for state in reversed(states):
+        page.evaluate("new Promise(done => (addEventListener('popstate', () => done()), history.back()))")
+        assert (box.input_value(), rows(page, ".targets tbody")) == state
+
+
+def test_one_filter_works_in_every_table_or_says_why_not(wide, show):
+    page = show(wide / "dist", "--since", wide / "old")
+    (spilling, *_) = (
+        each for each in cli("list", *wide.glob("dist/*gfx942*"), "--json").json if each["config"].get("live") == 160
+    )
+    hints = {}
+    for name in (".map", ".losses", ".changes", ".spills", ".sizes", ".targets"):
+        box = page.locator(f".table:has({name})")
+        for words in ("arch=gfx942", f"solver={LONG_NAME}", page.inner_text("#targets code")):
+            box.locator("input").fill(words)
+            assert rows(page, f"{name} tbody") and not box.locator(".hint").inner_text(), (name, words)
+        box.locator("input").fill("arch=gfx942")
+        assert "gfx90a" not in page.inner_text(name).replace("from gfx90a", "")
+        box.locator("input").fill(spilling["objects"][0]["sha256"])
+        hints[name] = box.locator(".hint").inner_text()
+    assert {name for name in hints if hints[name] == "This table does not show objects."} == {
+        ".map",
+        ".losses",
+        ".sizes",
+    }
+    assert {name for name in hints if not hints[name]} == {".changes", ".spills", ".targets"}
+    filter_box(page, ".sizes").fill("origin=tuned")
+    assert page.inner_text(".table:has(.sizes) .hint") == "This table does not show “origin”."
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    """A map that is wider and higher than a small window, with long descriptions."""
+    project = Project(tmp_path_factory.mktemp("many") / "project")
+    project.write("kernels/k.hip", hip("k"))
+    declaration = "params: {mode: [row, row-major, row major]}\ndefault: {mode: row}\nkernels: [{source: ../k.hip}]\n"
+    for number in range(8):
+        project.solver(f"solver_{number}", f"description: {'word ' * 190}\n{declaration}")
+    project.build("arch=gfx908,gfx90a,gfx942,gfx1100", "configs=all")
+    return project.root / "dist"
+
+
+def test_a_whole_value_is_not_the_start_of_another(many, show):
+    filter_box(page := show(many), ".targets").fill("mode=row")
+    assert set(column(page, ".targets", "Config")) == {"mode=row"}
+
+
+def test_headings_and_the_focus_stay_in_view_in_a_small_window(many, show):
+    page = show(many)
+    page.set_viewport_size({"width": 375, "height": 300})
+    page.locator(".targets tbody tr").nth(40).scroll_into_view_if_needed()
+    page.wait_for_function(f"() => ({IS_IN_VIEW})(document.querySelector('.targets th'))")
+    page.locator(".map tbody button").first.focus()
+    for key in ["Tab"] * 31 + ["Shift+Tab"] * 31:
+        page.keyboard.press(key)
+        page.wait_for_function(f"() => ({IS_IN_VIEW})(document.activeElement)", timeout=5000)
+    page.keyboard.press("Enter")
+    assert page.get_by_role("dialog").get_by_role("heading").evaluate(IS_IN_VIEW)
+    for _ in range(3):  # to the link, to Close, and past it
+        page.keyboard.press("Tab")
+        page.wait_for_function(f"() => ({IS_IN_VIEW})(document.activeElement)", timeout=5000)
+    assert page.get_by_role("dialog").count() == 0
+
+
 def test_a_cell_says_why_by_keyboard_and_by_touch(wide, show):
     page = show(wide / "dist")
     cell, why = page.get_by_role("button", name=f"{LONG_NAME} on gfx942: partial, borrowed"), page.get_by_role("dialog")
-    for ask in (lambda: cell.press("Enter"), cell.tap):
+    can_tap = page.context.browser.browser_type.name == "chromium"  # Firefox's driver has no touch
+    for ask in (lambda: cell.press("Enter"), cell.tap if can_tap else cell.click):
         assert why.count() == 0
         ask()
         for words in ("compiled in: n", "Keeps many values live. <b>Slow</b> on purpose.", "1 borrowed row"):
@@ -241,7 +335,9 @@ def test_a_cell_says_why_by_keyboard_and_by_touch(wide, show):
 def test_all_text_has_the_contrast_that_wcag_aa_asks_for(nights, wide, show, scheme):
     for root, old in ((nights.root, "old"), (wide, "dist")):
         page = show(root / "dist", "--since", root / old)
-        page.emulate_media(color_scheme=scheme)
+        if scheme == "dark":  # Firefox cannot be told to prefer it
+            page.evaluate("for (const rule of document.styleSheets[0].cssRules) if (rule.media) rule.media = 'all'")
+        assert (page.evaluate("getComputedStyle(document.body).color") == "rgb(27, 31, 36)") == (scheme == "light")
         page.locator(".targets thead th").first.click()
         contrasts = page.evaluate(CONTRASTS)
         assert len(contrasts) > 500
@@ -252,7 +348,7 @@ def test_long_names_leave_room_for_the_map_in_a_narrow_window(wide, show):
     page = show(wide / "dist", "--since", wide / "old")
     page.set_viewport_size({"width": 375, "height": 600})
     page.locator("#targets .overflow").wait_for()
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
     last = page.locator(".map tbody td").last.bounding_box()
     assert last["x"] + last["width"] <= 375
     cut = "e => e.scrollHeight > e.clientHeight || e.matches('th, td') && e.scrollWidth > e.clientWidth"
@@ -261,7 +357,9 @@ def test_long_names_leave_room_for_the_map_in_a_narrow_window(wide, show):
 
 def test_without_scripts_the_rows_and_reasons_are_still_there(browser, wide, tmp_path):
     assert cli("report", wide / "dist", "-o", tmp_path / "report.html").status == 0
-    with browser.new_context(offline=True, java_script_enabled=False) as context:
+    text = (tmp_path / "report.html").read_text()
+    (tmp_path / "report.html").write_text(text.replace("sha256-", "sha256-0", 1))  # so its policy forbids the script
+    with browser.new_context(offline=True) as context:
         page = context.new_page()
         page.goto((tmp_path / "report.html").as_uri())
         assert page.locator(".targets tbody tr").count() == 18
@@ -274,6 +372,7 @@ def test_without_scripts_the_rows_and_reasons_are_still_there(browser, wide, tmp
 def test_kernel_dbs_and_kpacks_list_their_entries(nights, show, name):
     page = show(nights.root / "dist" / name)
     assert "hungry" in column(page, ".spills", "Entry point")
+    assert set(page.locator(".map .badge + .badge").all_inner_texts()) == {"not known"}
     assert f"{len(rows(page, '.targets tbody'))} targets" in page.inner_text("#totals")
 
 

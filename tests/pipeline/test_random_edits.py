@@ -131,6 +131,7 @@ VARIABLES = {
     "num_cu": ["", "", "64"],
     "exclude": ["", "", "s"],
     "version": ["1", "2"],
+    "cache_mode": ["read-write", "read-write", "read-only"],
     "code_object_version": ["", "", "6"],
 }
 
@@ -151,8 +152,11 @@ def test_random_edits_give_what_a_clean_build_gives(project, tmp_path):
     for name, contents in FILES.items():
         put(name, contents[0])
     history, successes = [], 0
-    for _ in range(STEPS):
+    for step in range(STEPS):
         name = chance.choice([*FILES, *VARIABLES, "damage", *["kernels/k/k.hip", "kernels/k/solver.yaml"] * 2])
+        if is_moved := chance.random() < 0.2:  # to a new checkout, which has only the cache; the old one may stay
+            old, project = project, project.copy(tmp_path / f"{'deep/' * (step % 2)}checkout{step}")
+            shutil.rmtree(old.root if chance.random() < 0.5 else old.root / "build", ignore_errors=True)
         if name in FILES:
             put(name, choice := chance.choice(FILES[name]))
         elif name in VARIABLES:
@@ -160,14 +164,15 @@ def test_random_edits_give_what_a_clean_build_gives(project, tmp_path):
         else:
             # SCons trusts what its own builders have made, so that is not damaged.
             kept = sorted(path for path in project.root.glob("[bd]*/**/*") if path.is_file() and path.name != "g.h")
+            kept += sorted(tmp_path.glob("cache/*/*"))
             for path in (choice := chance.sample(kept, len(kept) // 4)):
                 path.write_bytes(path.read_bytes()[:-1])
-        history.append((name, choice))
+        history.append((name, choice, is_moved))
         excluded = [project.variables.get("exclude"), project.variables.get("code_object_version") and "t"]
         only_version_5 = f"exclude={','.join(filter(None, excluded))}"
         clean = project.copy(tmp_path / "clean")
         with clean.start(only_version_5) as reference:
-            run = project.scons(only_version_5)
+            run = project.scons(only_version_5, f"cache={tmp_path}/cache" if step % 10 else "cache=")
             reference.communicate()
         assert run.status == reference.returncode, (history[-5:], run.output)
         assert "Traceback" not in run.output

@@ -132,8 +132,18 @@ def web():
         server.shutdown()
 
 
+def is_object(name, data):
+    """The other entries say what jobs have read."""
+    return isinstance(unseal(name.rpartition("/")[2], data), tuple)
+
+
 def entries(bucket, prefix):
-    return [each["Key"] for each in bucket.list_objects_v2(Bucket="kernels", Prefix=prefix).get("Contents", [])]
+    names = [each["Key"] for each in bucket.list_objects_v2(Bucket="kernels", Prefix=prefix).get("Contents", [])]
+    return [name for name in names if is_object(name, bucket.get_object(Bucket="kernels", Key=name)["Body"].read())]
+
+
+def objects(web):
+    return [path for path, data in web.files.items() if is_object(path, data)]
 
 
 def s3_error(code):
@@ -272,6 +282,15 @@ def test_look_ups_run_side_by_side_at_j1_across_solvers(project, tmp_path, web):
     assert (run.compiled, run.stderr) == ([], "")
 
 
+def test_a_new_checkout_asks_once_for_all_the_scans_of_a_source(scale, tmp_path, web):
+    scale.build(web.cache, ALL)
+    asked = []
+    web.before = lambda request: asked.append((request.command, request.path.partition("?")[0]))
+    assert scale.copy(tmp_path / "other").build(web.cache, ALL).compiled == []
+    # The first request, for an entry that is never there, opens the session.
+    assert sorted(asked[1:]) == sorted(("GET", path) for path in web.files) and len(web.files) == 5
+
+
 def test_what_could_not_be_sent_is_sent_by_the_next_build(scale, tmp_path, web):
     web.before = lambda request: request.command == "PUT" and 507
     run = scale.build(web.cache)
@@ -279,7 +298,7 @@ def test_what_could_not_be_sent_is_sent_by_the_next_build(scale, tmp_path, web):
     assert_no_secrets(scale, run)
     web.before = lambda request: None
     assert scale.build(web.cache).report["ran"] == []
-    assert len(web.files) == 2
+    assert len(objects(web)) == 2
     assert "would compile" not in scale.copy(tmp_path / "other").build(web.cache, "-n").stdout
     asked = []
     web.before = asked.append
@@ -293,7 +312,7 @@ def test_a_bucket_that_may_not_be_listed_is_filled_and_read(scale, tmp_path, web
     web.missing, web.error = 403, s3_error("AccessDenied")
     cache, env = web.cache if protocol == "http" else "cache=s3://kernels/x", s3_variables(web.server_port)
     assert scale.build(cache, env=env).stderr == ""
-    assert len(web.files) == 2
+    assert len(objects(web)) == 2
     run = scale.copy(tmp_path / "other").build(cache, ALL, "cache_mode=read-only", env=env)
     assert (run.compiled, run.stderr) == (["scale 3", "scale 4"], "")
 
@@ -350,7 +369,7 @@ def test_a_server_that_stays_busy_is_given_up(scale, web):
 def test_a_failed_build_still_shares_what_it_compiled(scale, web):
     scale.append("kernels/scale/scale.hip", "#if FACTOR == 2\n#error no\n#endif\n")
     scale.scons(web.cache, "-j1").refused("error: no")
-    assert len(web.files) == 1
+    assert len(objects(web)) == 1
 
 
 def test_a_folder_can_be_read_only_too(scale, tmp_path):

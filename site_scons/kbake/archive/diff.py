@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from kbake.archive.inventory import ArchInventory, KernelKey, ObjectSummary, Pairs, SolverInventory
+from kbake.archive.inventory import ArchInventory, Choice, KernelKey, ObjectSummary, Pairs, RowKey, SolverInventory
 from kbake.archive.losses import coverage_losses, tuning_losses
 from kbake.archive.manifest import SolverSummary
 from kbake.model.errors import KbakeError
@@ -40,6 +40,31 @@ class ObjectChange(NamedTuple):
     new: ObjectSummary | None
 
 
+class RowChange(NamedTuple):
+    change: str
+    problem: Mapping[str, Value]
+    num_cu: int | None
+    gpu: str
+    borrowed_from: str
+    old: Choice | None
+    new: Choice | None
+    """These two have the row's config or, in the build that lacks the row, what its problem gets there."""
+
+
+class Finding(NamedTuple):
+    """One thing that has got worse."""
+
+    arch: str
+    solver: str
+    words: str
+    row: RowChange | None = None
+    joint: str = " "
+    """What stands before the words in a message."""
+
+    def __str__(self) -> str:
+        return f"{self.arch}{f': {self.solver}' * bool(self.solver)}{self.joint}{self.words}"
+
+
 class SolverChange(NamedTuple):
     """`sources`, `configs`, `problems` and `tuning_rows` are by kind of change: "added", "removed" or "changed"."""
 
@@ -55,6 +80,8 @@ class SolverChange(NamedTuple):
     tuning_rows: Mapping[str, int]
     tuning_models: Mapping[str, list[str]]
     """The GPU models that those rows name, by the same kinds."""
+    tuning: list[RowChange]
+    """The rows that differ, where both builds have the solver."""
     declaration: list[str]
     """The parts of the declaration that differ."""
     objects: list[ObjectChange]
@@ -75,8 +102,8 @@ class Diff(NamedTuple):
     changed: bool
     archs: list[ArchChange]
     """Every arch is listed, for its size. Below it, only what differs is."""
-    lost_coverage: list[str]
-    lost_tuning: list[str]
+    lost_coverage: list[Finding]
+    lost_tuning: list[Finding]
 
 
 def compare(old: Mapping[str, ArchInventory], new: Mapping[str, ArchInventory]) -> Diff:
@@ -100,15 +127,15 @@ class _Comparison:
     """Compares one solver at a time, so that only one is in memory, and gathers the losses on the way."""
 
     def __init__(self) -> None:
-        self.lost_coverage: list[str] = []
-        self.lost_tuning: list[str] = []
+        self.lost_coverage: list[Finding] = []
+        self.lost_tuning: list[Finding] = []
 
     def arch(self, arch: str, old: ArchInventory | None, new: ArchInventory | None) -> ArchChange:
         names = sorted({name for side in (old, new) if side for name in side.solvers})
         solvers = [solver for name in names if (solver := self._solver(arch, name, old, new))]
         size = Sides(old.size if old else None, new.size if new else None)
         if not new:
-            self.lost_coverage.append(f"{arch} is gone")
+            self.lost_coverage.append(Finding(arch, "", "is gone"))
         if not (old and new):
             return ArchChange(arch, size.change, size, {}, {}, solvers)
         toolchain = _differences(*({name: tool.stated() for name, tool in s.toolchain.items()} for s in (old, new)))
@@ -123,14 +150,18 @@ class _Comparison:
         before, after = _inventories(name, old_arch, new_arch)
         if old and new_arch:
             losses = coverage_losses(old.coverage, new.coverage if new else None, before, after)
-            self.lost_coverage += (f"{arch}: {name} {loss}" for loss in losses)
+            self.lost_coverage += (Finding(arch, name, loss) for loss in losses)
+        changed_rows = _differences(before.rows, after.rows)
+        tuning = {key: _row_change(key, before, after) for key in changed_rows} if old and new else {}
         if new and new.coverage != "not_applicable":
-            self.lost_tuning += (f"{arch}: {name} {loss}" for loss in tuning_losses(before, after))
+            removed = {key.problem: each for key, each in reversed(tuning.items()) if each.change == "removed"}
+            lost = tuning_losses(before, after)
+            self.lost_tuning += (Finding(arch, name, words, removed.get(problem)) for words, problem in lost)
 
         def sides(figure: Callable[[SolverSummary], T]) -> Sides[T]:
             return Sides(figure(old) if old else None, figure(new) if new else None)
 
-        rows = _by_change(_differences(before.rows, after.rows))
+        rows = _by_change(changed_rows)
         change = SolverChange(
             solver=name,
             change=Sides(old, new).change,
@@ -143,6 +174,7 @@ class _Comparison:
             problems=_added_and_removed(before.problems, after.problems),
             tuning_rows={kind: len(keys) for kind, keys in rows.items()},
             tuning_models={kind: sorted({key.gpu for key in keys} - {""}) for kind, keys in rows.items()},
+            tuning=list(tuning.values()),
             declaration=list(_differences(before.declaration, after.declaration)) if old and new else [],
             objects=list(_object_changes(before, after)),
         )
@@ -158,6 +190,15 @@ def _inventories(name: str, old: ArchInventory | None, new: ArchInventory | None
         side.read_solver(name) if side and name in side.solvers and not same else SolverInventory()
         for side in (old, new)
     ]
+
+
+def _row_change(row: RowKey, before: SolverInventory, after: SolverInventory) -> RowChange:
+    old, new = (
+        Choice(dict(side.rows[row]), "borrowed" if row.donor else "tuned") if row in side.rows else side.selects(row)
+        for side in (before, after)
+    )
+    change = Sides(before.rows.get(row), after.rows.get(row)).change
+    return RowChange(change, dict(row.problem), row.num_cu, row.gpu, row.donor, old, new)
 
 
 def _source_hashes(solver: SolverSummary | None) -> dict[str, str]:

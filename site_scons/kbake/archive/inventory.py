@@ -12,7 +12,9 @@ from kbake.archive.index import Index
 from kbake.archive.manifest import SolverSummary
 from kbake.archive.origins import target_origins
 from kbake.archive.reader import Archive
+from kbake.archive.select import Request
 from kbake.model.arch import Arch
+from kbake.model.errors import KbakeError
 from kbake.model.expression import Scope, Value
 from kbake.model.lazy import lazy_property
 from kbake.model.lets import reads
@@ -66,6 +68,11 @@ class RowKey(NamedTuple):
     gpu: str = ""
 
 
+class Choice(NamedTuple):
+    config: Mapping[str, Value]
+    origin: str
+
+
 @dataclass(frozen=True)
 class SolverInventory:
     """What one solver has on one arch. With no arguments, it stands for a solver that is not there."""
@@ -82,6 +89,8 @@ class SolverInventory:
     rows: Mapping[RowKey, Pairs] = field(default_factory=dict)
     """The config of each tuning row."""
     declaration: Mapping[str, object] = field(default_factory=dict)
+    selects: Callable[[RowKey], Choice | None] = lambda row: None
+    """What a row's problem gets on its device. It is None if that is nothing, or the row has an empty field."""
 
     @lazy_property
     def configs(self) -> dict[Pairs, Mapping[str, Value]]:
@@ -157,6 +166,13 @@ def _read_solver(archive: Archive, name: str) -> SolverInventory:
     def applies(problem: Mapping[str, Value]) -> bool | None:
         return solver.applies.holds(Scope(solver.lets, {**arch.values, **problem}))
 
+    def selects(row: RowKey) -> Choice | None:
+        try:
+            solution = Request(archive, name, arch.target, row.num_cu, row.gpu, dict(row.problem)).best()
+        except KbakeError:
+            return None
+        return Choice(solution.config, solution.origin)
+
     with archive.container.damage(f"the index of {name}"):
         return SolverInventory(
             targets=_targets(index, arch),
@@ -172,6 +188,7 @@ def _read_solver(archive: Archive, name: str) -> SolverInventory:
                 for fields in [sorted_pairs(solver.known_fields(row.problem))]
             },
             declaration=solver.to_index(),
+            selects=selects,
         )
 
 

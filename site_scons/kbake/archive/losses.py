@@ -23,18 +23,18 @@ def coverage_losses(was: str, now: str | None, before: SolverInventory, after: S
             for value in values
             if value not in after.choices[name]
         ]
-        yield from (f"no longer takes {_spelt(problem)}" for problem in dropped)
+        yield from (f"no longer takes {spelt(problem)}" for problem in dropped)
         refused = list(_refused(before, after))
-        yield from (f"no longer applies to {_spelt(problem)}" for problem in refused)
+        yield from (f"no longer applies to {spelt(problem)}" for problem in refused)
         # What was reported just now is not reported again for each problem that it takes away.
         compiled = {name for problem in before.problems for name, _ in problem}
         reported = [each for each in (*refused, *dropped) if compiled.issuperset(dict(each))]
         for problem in _unserved(before.problems, [*after.problems, *reported]):
-            yield f"has no kernel for {_spelt(problem)}"
+            yield f"has no kernel for {spelt(problem)}"
 
 
-def tuning_losses(before: SolverInventory, after: SolverInventory) -> Iterator[str]:
-    """One message for each way in which problems fell back, with one of the problems and their number."""
+def tuning_losses(before: SolverInventory, after: SolverInventory) -> Iterator[tuple[str, Pairs]]:
+    """Each problem that has fallen back, after a message that says how."""
     own_before, own_after = (_TunedProblems(side, before.fields, borrowed=False) for side in (before, after))
     any_after = _TunedProblems(after, before.fields, borrowed=True)
     problems = dict.fromkeys(row.problem for row in before.rows)
@@ -50,8 +50,8 @@ def tuning_losses(before: SolverInventory, after: SolverInventory) -> Iterator[s
         for problem in dict.fromkeys(row.problem for row in before.rows if row.gpu == gpu):
             if any_after.covers(problem) and not of_model.covers(problem):
                 lost[f"has lost the tuning of the {gpu} for"].append(problem)
-    for words, (first, *others) in lost.items():
-        yield f"{words} {_spelt(first)}" + f" and {len(others):,} more of its {len(problems):,} problems" * bool(others)
+    for words, found in lost.items():
+        yield from ((f"{words} {spelt(problem)}", problem) for problem in found)
 
 
 class _TunedProblems:
@@ -108,5 +108,5 @@ def _only(problem: Pairs, fields: frozenset[str]) -> Pairs:
     return tuple([(name, value) for name, value in problem if name in fields])
 
 
-def _spelt(problem: Pairs) -> str:
+def spelt(problem: Pairs) -> str:
     return " ".join(f"{name}={spell(value)}" for name, value in problem) or "any problem"

@@ -62,6 +62,11 @@ class SolverSummary(NamedTuple):
         key: dict[str, Any] = {f"{library}_configs": configs}
         return self._replace(**key) if key.keys() <= set(self._fields) else self
 
+    def config_origins(self) -> set[str]:
+        """Where the configs of a library's kernels come from. It is empty for a declared solver."""
+        by_owner = self.miopen_configs or self.triton_configs or {}
+        return {origin for by_origin in by_owner.values() for origin in by_origin}
+
     def stated(self) -> dict[str, object]:
         """The keys that the manifest has for this solver."""
         return {

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kbake.archive.diff import BuildSummary, Diff, ObjectChange, Sides, SolverChange
-from kbake.archive.inventory import ObjectSummary
+from kbake.archive.inventory import Choice, ObjectSummary
 from kbake.model.display import entry_name, pairs
 from kbake.model.domain import spell
 from kbake.model.quantity import counted, show_bytes
 
 _USE = ("vgprs", "sgprs", "agprs", "vgpr_spills", "sgpr_spills", "lds_bytes", "scratch_bytes")
-_SHORT_HASH = 12
+SHORT_HASH = 12
 
 
 class ChangeLine(NamedTuple):
@@ -46,6 +46,12 @@ def growth(old: int | None, new: int | None) -> str:
     return f"{show_bytes(old)} -> {show_bytes(new)} ({'+' * (new > old)}{show_bytes(new - old)}{share})"
 
 
+def choice_text(choice: Choice | None) -> str:
+    if not choice:
+        return "no row"
+    return pairs(choice.config) + f" ({choice.origin})" * (choice.origin != "tuned")
+
+
 def _solver_lines(arch: str, solver: SolverChange) -> Iterator[ChangeLine]:
     def line(change: str, kind: str, subject: str, detail: str = "") -> ChangeLine:
         return ChangeLine(arch, solver.solver, change, kind, subject, detail)
@@ -61,9 +67,14 @@ def _solver_lines(arch: str, solver: SolverChange) -> Iterator[ChangeLine]:
     yield from (line(change, "source", path) for change, paths in solver.sources.items() for path in paths)
     if solver.declaration:
         yield line("changed", "declaration", ", ".join(solver.declaration))
-    for change, count in solver.tuning_rows.items():
-        if count:
-            yield line(change, "tuning", counted(count, "row"), ", ".join(solver.tuning_models[change]))
+    for row in sorted(solver.tuning, key=lambda row: row.change):
+        device = [
+            counted(row.num_cu, "CU") if row.num_cu else "",
+            row.gpu,
+            row.borrowed_from and f"from {row.borrowed_from}",
+        ]
+        detail = [" -> ".join(map(choice_text, (row.old, row.new))), *filter(None, device)]
+        yield line(row.change, "tuning", pairs(row.problem) if row.problem else "any problem", "; ".join(detail))
     for kind, by_change in (("config", solver.configs), ("problem", solver.problems)):
         yield from (line(change, kind, pairs(each)) for change, found in by_change.items() for each in found)
     for each in solver.objects:
@@ -77,14 +88,14 @@ def _object_facts(change: ObjectChange) -> Iterator[str]:
     if change.old and change.new:
         yield from _moved_figures(change.old, change.new)
     elif only := change.old or change.new:
-        yield show_bytes(only.size)
+        yield from (only.sha256[:SHORT_HASH], show_bytes(only.size))
         for figure in ("vgprs", "sgprs", "vgpr_spills", "sgpr_spills", "lds_bytes"):
             if most := max((getattr(entry, figure) for entry in only.entries.values()), default=0):
                 yield f"{figure} {most}"
 
 
 def _moved_figures(old: ObjectSummary, new: ObjectSummary) -> Iterator[str]:
-    yield f"{old.sha256[:_SHORT_HASH]} -> {new.sha256[:_SHORT_HASH]}"
+    yield f"{old.sha256[:SHORT_HASH]} -> {new.sha256[:SHORT_HASH]}"
     if old.size != new.size:
         yield f"size {old.size} -> {new.size}"
     symbols = {**old.entries, **new.entries}
@@ -104,7 +115,7 @@ def _tool_change(sides: Sides[Mapping[str, object]]) -> str:
         return " -> ".join(str(tool["version"] or "used") if tool else "not used" for tool in sides)
 
     def shown(tool: Mapping[str, object], key: str) -> str:
-        return str(tool.get(key))[: _SHORT_HASH if key == "fingerprint" else None]
+        return str(tool.get(key))[: SHORT_HASH if key == "fingerprint" else None]
 
     keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     return "; ".join(f"{key} {shown(old, key)} -> {shown(new, key)}" for key in keys)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kbake.archive.diff import Diff, ObjectChange
+from kbake.archive.diff import Diff, Finding, ObjectChange
 from kbake.cli.changes import growth
 from kbake.model.display import entry_name
 from kbake.model.errors import KbakeError, brief
@@ -13,12 +13,16 @@ from kbake.model.quantity import parse_bytes
 
 
 class Regression(NamedTuple):
-    """One kind of regression, with a message for each case of it."""
+    """One kind of regression, with each case of it."""
 
     check: str
     """The check's name after `--fail-on`."""
     heading: str
-    messages: list[str]
+    findings: list[Finding]
+
+    @property
+    def messages(self) -> list[str]:
+        return list(map(str, self.findings))
 
 
 class GrowthLimit(NamedTuple):
@@ -39,7 +43,7 @@ class GrowthLimit(NamedTuple):
 
 def regressions(diff: Diff) -> list[Regression]:
     spills = [
-        f"{arch.arch}: {solver.solver}: {message}"
+        Finding(arch.arch, solver.solver, message, joint=": ")
         for arch in diff.archs
         for solver in arch.solvers
         for change in solver.objects
@@ -52,12 +56,12 @@ def regressions(diff: Diff) -> list[Regression]:
     ]
 
 
-def excess_growth(diff: Diff, limit: GrowthLimit) -> Iterator[str]:
-    """A message for each arch that both builds have and that grew by more."""
+def excess_growth(diff: Diff, limit: GrowthLimit) -> Iterator[Finding]:
+    """A finding for each arch that both builds have and that grew by more."""
     for arch in diff.archs:
         old, new = arch.size
         if old and new and new - old > limit.size + old * limit.percent / 100:
-            yield f"{arch.arch} grew past --max-growth {limit.text}: {growth(old, new)}"
+            yield Finding(arch.arch, "", f"grew past --max-growth {limit.text}: {growth(old, new)}")
 
 
 def _new_spills(change: ObjectChange) -> Iterator[str]:

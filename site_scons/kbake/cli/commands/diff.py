@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     limit = None if arguments.max_growth is None else GrowthLimit.parse(arguments.max_growth)
     diff = compare(inventories(arguments.old), inventories(arguments.new))
     found = regressions(diff)
-    failures = [*_failures(diff, found, checks), *(excess_growth(diff, limit) if limit else ())]
+    failures = [*_failures(diff, found, checks), *(map(str, excess_growth(diff, limit)) if limit else ())]
     if arguments.json:
         messages = {each.heading.replace(" ", "_"): each.messages for each in found}
         print_json({**diff._asdict(), **messages, "failures": failures})

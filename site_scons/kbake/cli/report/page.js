@@ -3,19 +3,22 @@
 
 const PAGE_ROWS = 100;
 const PLAIN_VIEW = { filter: "", column: null, descending: false, pages: 1 };
+const PAIR = /^([^=]+)=(.+)$/s;
+// A value may hold spaces and hyphens, so it ends only before another pair, an arrow, a bracket or a new clause.
+const END_OF_VALUE = String.raw`(?=$|[,;:] | (\w+=|->|\())`;
 
-// Splits a filter into words. Double quotes keep a space within a word.
+// Splits a filter into words. Double quotes keep a space within a word. A hash is cut to the length that tables show.
 function wordsOf(filter) {
   const words = filter.toLowerCase().match(/(?:"[^"]*"|\S)+/g) ?? [];
-  return words.map((word) => word.replace(/"([^"]*)"/g, "$1"));
+  return words.map((word) => word.replace(/"([^"]*)"/g, "$1").replace(/^(object=)?([\da-f]{12})[\da-f]{2,}$/, "$1$2"));
 }
 
 // Gives the test of one word for the lower-case texts of one column. A plain word may stand anywhere in a text.
 // In name=value the value must be whole, and the name may be the column's heading.
 function testFor(word, heading) {
-  const [, name, value] = word.match(/^([^=]+)=(.+)$/s) ?? [];
+  const [, name, value] = word.match(PAIR) ?? [];
   if (!name) return (text) => text.includes(word);
-  const whole = new RegExp(`(?<!\\w)${word.replace(/[^\w]/g, "\\$&")}(?!\\w)`);
+  const whole = new RegExp(`(?<!\\S)${word.replace(/[^\w]/g, "\\$&")}${END_OF_VALUE}`);
   return (text) => (name === heading && text.split(", ").includes(value)) || whole.test(text);
 }
 
@@ -24,17 +27,22 @@ class Table {
     this.name = box.dataset.name;
     this.input = box.querySelector("input");
     this.count = box.querySelector("output");
+    this.hint = box.querySelector(".hint");
     this.more = box.querySelector(".more");
     this.data = box.querySelector("script");
     this.body = box.querySelector("tbody");
     this.headings = [...box.querySelectorAll("thead th")];
+    this.names = this.headings.map((heading) => heading.textContent.toLowerCase());
     this.elements = [...this.body.rows];
     this.view = PLAIN_VIEW;
 
     this.input.hidden = false;
-    this.input.addEventListener("input", () => this.change({ filter: this.input.value, pages: 1 }));
+    this.input.addEventListener("input", () => {
+      // All that is typed in one go is one step for Back.
+      this.change({ filter: this.input.value, pages: 1 }, history.state?.typingIn !== this.name, this.name);
+    });
     this.more.hidden = !box.dataset.isLong;
-    this.more.addEventListener("click", () => this.change({ pages: this.view.pages + 1 }));
+    this.more.addEventListener("click", () => this.change({ pages: this.view.pages + 1 }, false));
     this.headings.forEach((heading, column) => {
       const button = document.createElement("button");
       button.append(...heading.childNodes);
@@ -51,9 +59,9 @@ class Table {
     return (this.parsed ??= JSON.parse(this.data.textContent));
   }
 
-  change(part) {
+  change(part, isNewStep = true, typingIn = null) {
     this.show({ ...this.view, ...part });
-    history.replaceState(currentViews(), "");
+    history[isNewStep ? "pushState" : "replaceState"]({ ...currentViews(), typingIn }, "");
   }
 
   // The filter box, the headings and the rows are all drawn from one view, so they cannot disagree.
@@ -64,29 +72,52 @@ class Table {
     this.headings.forEach((heading, column) => {
       heading.ariaSort = column !== view.column ? null : view.descending ? "descending" : "ascending";
     });
-    const rows = this.matchingRows(view.filter);
+    // Where each arch has a column, arch=value chooses a column and not rows.
+    const words = wordsOf(view.filter);
+    const isChosen = (number) => this.headings[number].dataset.isArch && words.includes(`arch=${this.names[number]}`);
+    const archWords = this.names.filter((_, number) => isChosen(number)).map((name) => `arch=${name}`);
+    const rowWords = words.filter((word) => !archWords.includes(word));
+    const rows = this.matchingRows(rowWords);
+    this.hint.textContent = rows.length ? "" : this.whyNone(rowWords);
     if (view.column !== null) {
       const { ranks } = this.columns[view.column];
       rows.sort(view.descending ? (a, b) => ranks[b] - ranks[a] : (a, b) => ranks[a] - ranks[b]);
     }
     const shown = rows.slice(0, view.pages * Math.max(PAGE_ROWS, this.elements.length));
     this.body.replaceChildren(...shown.map((row) => this.elements[row] ?? this.makeRow(row)));
+    this.headings.forEach((heading, number) => {
+      if (!heading.dataset.isArch) return;
+      heading.hidden = archWords.length > 0 && !isChosen(number);
+      for (const row of this.body.rows) row.cells[number].hidden = heading.hidden;
+    });
     this.count.textContent = `${shown.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} rows`;
     this.more.hidden = shown.length === rows.length;
   }
 
   // The numbers of the rows that hold every word, each in any of their cells.
-  matchingRows(filter) {
+  matchingRows(words) {
     let rows = [...this.columns[0].ranks.keys()];
-    for (const word of wordsOf(filter)) {
+    for (const word of words) {
       const holders = this.columns.flatMap((column, number) => {
         column.lowerCase ??= column.texts.map((text) => text.toLowerCase());
-        const holds = column.lowerCase.map(testFor(word, this.headings[number].textContent.toLowerCase()));
+        const holds = column.lowerCase.map(testFor(word, this.names[number]));
         return holds.includes(true) ? [{ holds, ranks: column.ranks }] : [];
       });
       rows = rows.filter((row) => holders.some(({ holds, ranks }) => holds[ranks[row]]));
     }
     return rows;
+  }
+
+  whyNone(words) {
+    const word = words.find((each) => !this.matchingRows([each]).length);
+    if (!word) return "No row has all of these words.";
+    const [, name] = word.match(PAIR) ?? [];
+    const isColumn = this.names.includes(name) || (name === "arch" && this.headings.some((each) => each.dataset.isArch));
+    if (name && !isColumn && !this.matchingRows([`${name}=`]).length) return `This table does not show “${name}”.`;
+    if (/^[\da-f]{12}$/.test(word) && !this.names.some((each) => each === "object" || each === "detail")) {
+      return "This table does not show objects.";
+    }
+    return `No row has “${word}”.` + (name ? " After “=”, a value must be whole." : "");
   }
 
   makeRow(row) {
@@ -113,6 +144,20 @@ function watchWidth(box) {
   );
   observer.observe(scroller);
   observer.observe(table);
+
+  // Headings stick to the box that scrolls, and not to the window, so they are moved down as the window scrolls.
+  const followWindow = () => table.style.setProperty("--scrolled", `${-scroller.getBoundingClientRect().top}px`);
+  addEventListener("scroll", followWindow, { passive: true });
+  new ResizeObserver(followWindow).observe(document.body);
+
+  // A browser scrolls to the focus without regard for the sticky headings and first column that may cover it.
+  table.addEventListener("focusin", ({ target }) => {
+    const cell = target.closest("td, th + th");
+    if (!cell || !target.matches(":focus-visible")) return;
+    const corner = table.rows[0].cells[0];
+    cell.style.scrollMargin = `${cell.matches("td") ? corner.offsetHeight : 0}px 0 0 ${corner.offsetWidth}px`;
+    cell.scrollIntoView({ block: "nearest", inline: "nearest" });
+  });
 }
 
 const tables = [...document.querySelectorAll(".table")].map((box) => new Table(box));
@@ -137,7 +182,13 @@ document.addEventListener("click", (event) => {
   link.closest("[popover]").hidePopover();
   history.pushState(null, "", link.hash);
   const targets = tables.find((table) => table.name === "targets");
-  targets.change({ filter: link.dataset.filter, pages: 1 });
+  targets.change({ filter: link.dataset.filter, pages: 1 }, false);
   document.querySelector(link.hash).scrollIntoView();
   targets.input.focus({ preventScroll: true });
+});
+
+// The page behind a popover is dimmed and may be covered, so the popover closes when the focus leaves it.
+document.addEventListener("focusin", ({ target }) => {
+  const open = document.querySelector(":popover-open");
+  if (open && !open.contains(target)) open.hidePopover();
 });

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from kbake.archive import layout
 from kbake.archive.diff import Diff, summarise_build
 from kbake.archive.inventory import ArchInventory
-from kbake.cli.changes import change_lines, growth, title
+from kbake.cli.changes import change_lines, choice_text, growth, title
 from kbake.cli.regressions import GrowthLimit, Regression, excess_growth, regressions
 from kbake.cli.report.coverage import coverage_map
 from kbake.cli.report.markup import Html, document, tag
@@ -20,7 +21,7 @@ def render(archs: Mapping[str, ArchInventory], diff: Diff | None, limit: GrowthL
     lists = TargetLists(archs)
     found = _regressions(diff, limit) if diff else []
     sections = {
-        "Coverage": coverage_map(archs, solvers),
+        "Coverage": coverage_map(archs, solvers, lists.tuning, diff),
         **({"Changes": list(_changes(diff, found))} if diff else {}),
         "Spills": list(lists.spills()),
         "Sizes": [tag("p", "Each arch's column has the packed size in that arch's archive."), _sizes(archs, solvers)],
@@ -39,7 +40,7 @@ def render(archs: Mapping[str, ArchInventory], diff: Diff | None, limit: GrowthL
 
 def _regressions(diff: Diff, limit: GrowthLimit) -> list[Regression]:
     grown = Regression("growth", f"grew over {limit.text}", list(excess_growth(diff, limit)))
-    return [each for each in (*regressions(diff), grown) if each.messages]
+    return [each for each in (*regressions(diff), grown) if each.findings]
 
 
 def _totals(archs: Mapping[str, ArchInventory], solvers: Sequence[str]) -> Html:
@@ -59,9 +60,10 @@ def _flags(diff: Diff | None, found: Sequence[Regression], limit: GrowthLimit, s
     if diff:
         yield tag("span", f"Since {title(diff.old)}:")
         for each in found:
-            yield tag("a", f"{each.heading}: {len(each.messages):,}", href="#changes", class_="badge alert")
+            yield tag("a", f"{each.heading}: {len(each.findings):,}", href="#changes", class_="badge alert")
         if not found:
-            verdict = f"no lost coverage or tuning, no new spills, and no growth over {limit.text}"
+            lost = "coverage or tuning" if diff.new.format == layout.FORMAT else "coverage"
+            verdict = f"no lost {lost}, no new spills, and no growth over {limit.text}"
             yield tag("span", verdict, class_="badge sound")
     if spilling:
         yield tag("a", f"kernels that spill: {spilling:,}", href="#spills", class_="badge partial")
@@ -70,8 +72,14 @@ def _flags(diff: Diff | None, found: Sequence[Regression], limit: GrowthLimit, s
 def _changes(diff: Diff, found: Sequence[Regression]) -> Iterator[Html]:
     yield tag("p", f"Since {title(diff.old)}: {growth(diff.old.size, diff.new.size)}")
     if found:
-        rows = [(each.heading, message) for each in found for message in each.messages]
-        yield table("losses", "the regressions", [Column("Regression"), Column("Where and what", "prose")], rows)
+        columns = [Column("Regression"), Column("Arch"), Column("Solver", "name"), Column("What", "prose")]
+        columns += [Column("Old config", "prose"), Column("New config", "prose")] * bool(diff.lost_tuning)
+        rows = [
+            (each.heading, arch, solver, words, *(map(choice_text, (row.old, row.new)) if row else ("", "")))
+            for each in found
+            for arch, solver, words, row, _ in each.findings
+        ]
+        yield table("losses", "the regressions", columns, rows)
     if lines := list(change_lines(diff)):
         columns = [Column("Arch"), Column("Solver", "name"), Column("Change"), Column("Kind")]
         yield table("changes", "the changes", [*columns, Column("What", "prose"), Column("Detail", "prose")], lines)
@@ -87,7 +95,8 @@ def _sizes(archs: Mapping[str, ArchInventory], solvers: Sequence[str]) -> Html:
             packed[name] += solver.packed_bytes
             unpacked[name] += solver.object_bytes
     largest = max([1, *packed.values()])
-    packed_column, *others = map(size_column, ["Packed", "Unpacked", *archs])
+    packed_column, *others = map(size_column, ["Packed", "Unpacked"])
+    others += [size_column(arch)._replace(is_arch=True) for arch in archs]
     rows, elements = [], []
     for name in sorted(solvers, key=lambda name: -packed[name]):
         by_arch = [arch.solvers[name].packed_bytes if name in arch.solvers else None for arch in archs.values()]

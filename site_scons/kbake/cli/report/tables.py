@@ -26,6 +26,8 @@ class Column(NamedTuple):
     style: str = "word"
     """The class of its cells: a `word` stays on one line, `prose` and `name` wrap, and a `number` is at the right."""
     show: Callable[[int], str] = str
+    is_arch: bool = False
+    """Whether its heading is an arch, so that a filter for another arch hides it."""
 
 
 def size_column(heading: str) -> Column:
@@ -43,7 +45,9 @@ def table(
     columns = [_narrowed(column, (row[number] for row in rows)) for number, column in enumerate(columns)]
     if elements is None:
         elements = [tag("tr", *map(cell, columns, row)) for row in rows[:ROWS_SHOWN]]
-    headings = tag("tr", *(tag("th", each.heading, scope="col", class_=each.style) for each in columns))
+    headings = tag(
+        "tr", *(tag("th", each.heading, scope="col", class_=each.style, data_is_arch=each.is_arch) for each in columns)
+    )
     markup = tag("table", tag("thead", headings), tag("tbody", *elements), class_=name)
     data = [_column_data(column, [row[number] for row in rows]) for number, column in enumerate(columns)]
     return tag(
@@ -59,6 +63,7 @@ def table(
                 hidden="hidden",
             ),
             tag("output", f"{len(elements):,} of {len(rows):,} rows"),
+            tag("span", class_="hint", role="status"),
             tag("span", "Scroll sideways for more columns.", class_="overflow", hidden="hidden"),
             class_="controls",
         ),
@@ -69,6 +74,11 @@ def table(
         data_name=name,
         data_is_long=len(elements) < len(rows),
     )
+
+
+def filter_words(**values: str) -> str:
+    """The filter for those whole values."""
+    return " ".join(f'{name}="{value}"' if " " in value else f"{name}={value}" for name, value in values.items())
 
 
 def cell(column: Column, value: Cell) -> Html:

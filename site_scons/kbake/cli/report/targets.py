@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from kbake.archive.inventory import ArchInventory, TargetSummary
+from kbake.cli.changes import SHORT_HASH
+from kbake.cli.report.coverage import State, tuning_of
 from kbake.cli.report.markup import Html, tag
-from kbake.cli.report.tables import Column, size_column, table
+from kbake.cli.report.tables import Column, filter_words, size_column, table
 from kbake.model.display import entry_name, pairs, peak_use
 
 
@@ -22,6 +24,7 @@ class _TargetRow(NamedTuple):
     spills: int | None
     lds: int | None
     entries: str
+    objects: str
     name: str
 
 
@@ -29,7 +32,7 @@ _TARGET_COLUMNS = (
     *(Column("Solver", "name"), Column("Arch"), Column("CUs", "number")),
     *(Column("Config", "prose"), Column("Problem", "prose"), Column("Origin"), size_column("Size")),
     *(Column(heading, "number") for heading in ("VGPRs", "SGPRs", "Spills", "LDS bytes")),
-    *(Column("Entry points", "name"), Column("Target", "prose")),
+    *(Column("Entry points", "name"), Column("Object", "prose"), Column("Target", "prose")),
 )
 
 
@@ -59,9 +62,12 @@ class TargetLists:
         self._archs = archs
         self._targets: list[_TargetRow] = []
         self._spills: list[_SpillRow] = []
+        self.tuning: dict[tuple[str, str], State] = {}
+        """What the map shows of each solver on each arch."""
         for solver in sorted({name for arch in archs.values() for name in arch.solvers}):
             for arch in (arch for arch in archs.values() if solver in arch.solvers):
                 inventory = arch.read_solver(solver)
+                self.tuning[solver, arch.arch] = tuning_of(arch, solver, inventory)
                 for target in inventory.targets:
                     names = {count: inventory.name(target, count) for count in target.counts or [None]}
                     self._targets += _target_rows(solver, arch.arch, target, names)
@@ -75,7 +81,7 @@ class TargetLists:
         help_text = tag(
             "p",
             "Filter by words, or by whole values as in ",
-            tag("code", "solver=gemm origin=tuned tile=64"),
+            tag("code", filter_words(solver=self._targets[0].solver, arch=self._targets[0].arch)),
             ". Where a target has several kernels, its size is their sum and its other figures are their largest.",
         )
         return [help_text, table("targets", "the targets", _TARGET_COLUMNS, self._targets)]
@@ -104,9 +110,10 @@ def _target_rows(solver: str, arch: str, target: TargetSummary, names: Mapping[i
         use = use._replace(sgprs=None, spills=None)
     size = sum(each.size for each in objects)
     entries = ", ".join(entry_name(symbol) for each in objects for symbol in each.entries)
+    hashes = ", ".join(each.sha256[:SHORT_HASH] for each in objects)
     config, problem = pairs(target.config), pairs(target.problem)
     return [
-        _TargetRow(solver, arch, count, config, problem, target.origin, size, *use, entries, name)
+        _TargetRow(solver, arch, count, config, problem, target.origin, size, *use, entries, hashes, name)
         for count, name in names.items()
     ]
 
@@ -117,7 +124,7 @@ def _spill_rows(solver: str, arch: str, target: TargetSummary, names: Iterable[s
             if entry.spills:
                 figures = (entry.vgpr_spills, entry.sgpr_spills, entry.scratch_bytes)
                 for name in names:
-                    yield _SpillRow(solver, arch, entry_name(symbol), source, *figures, found.sha256[:12], name)
+                    yield _SpillRow(solver, arch, entry_name(symbol), source, *figures, found.sha256[:SHORT_HASH], name)
 
 
 def _is_nvidia(arch: str) -> bool:
