@@ -225,7 +225,7 @@ def run_steps(steps: Sequence[Step], context: JobContext) -> Compiled:
 
 def read_object_file(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             if (size := os.fstat(file.fileno()).st_size) > MAX_OBJECT_BYTES:
                 raise KbakeError(f"the object has {size:,} bytes, over the limit of {MAX_OBJECT_BYTES:,}")
             return file.read()

@@ -112,8 +112,6 @@ class Executor:
             with self._attempt(job, scans) as (ready, compiler, context):
                 scans.append(scanned := self._scan(job, ready, compiler, context))
                 is_steady = partial(snapshot.steady_since, moment_ns=scanned.started_ns)
-                if not is_steady(scanned.inputs.files):
-                    continue
                 with self._key_lock(scanned.key):
                     product, diagnostics = self._fetch(scanned, compiler), ""
                     if product is None and scanned.symbols is not None:
@@ -122,8 +120,10 @@ class Executor:
                     if product is None:
                         tools = Inputs({path: snapshot.state(path) for path in compiler.programs})
                         product, diagnostics = self._compile(ready, compiler, context, scanned)
-                        if not (is_steady(scanned.inputs.files) and is_steady(tools)):
+                        if not is_steady(tools):
                             continue
+                    if not is_steady(scanned.inputs.files):
+                        continue
                     result = _checked_result(ready, context, scanned, product, compiler, entries)
                     if compiled:
                         self._store.put(scanned.key, product)

@@ -6,18 +6,26 @@ path is the one argument.
 """
 
 import os
+import select
 import signal
 import sys
 from contextlib import suppress
 
+_PIPE_BYTES, _PAUSE_MS = 65536, 50
+
 
 def main() -> None:
     groups: set[int] = set()
-    for number in map(int, sys.stdin):
-        if number > 0:
-            groups.add(number)
-        else:
-            groups.discard(-number)
+    rest, closing = b"", select.poll()
+    closing.register(0, select.POLLHUP)
+    while data := os.read(0, _PIPE_BYTES):
+        *lines, rest = (rest + data).split(b"\n")
+        for number in map(int, lines):
+            if number > 0:
+                groups.add(number)
+            else:
+                groups.discard(-number)
+        closing.poll(_PAUSE_MS)  # waking for each line would cost the build a switch of processes
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             if os.readlink(f"/proc/{pid}/fd/2").startswith(f"/memfd:{os.path.basename(sys.argv[1])}"):

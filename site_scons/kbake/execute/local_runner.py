@@ -80,7 +80,7 @@ class LocalRunner:
             raise
         finally:
             if scratch:
-                shutil.rmtree(scratch, ignore_errors=True)
+                _remove(scratch)
 
     def scan(self, job: Job, compiler: Compiler, context: JobContext) -> Scanned:
         started = time.time_ns()
@@ -145,6 +145,16 @@ class LocalRunner:
                 sources.append((portable_path(path, folders), state))
             self._inputs.setdefault(key, JobInputs(files, tuple(sources), volatile))
         return self._inputs[key]
+
+
+def _remove(folder: str) -> None:
+    """Most hold three files, for which `rmtree` would take twice as long."""
+    try:
+        for name in os.listdir(folder):
+            os.unlink(f"{folder}/{name}")
+        os.rmdir(folder)
+    except OSError:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class _JobFiles:

@@ -65,7 +65,7 @@ class Gate:
         return self._budget // max(self._each, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
     def _has_room(self) -> bool:
-        return self._running < max(1, min(self._most, self._fitting()))
+        return not self._running or self._running < min(self._most, self._fitting())
 
     @contextmanager
     def admitted(self) -> Iterator[None]:

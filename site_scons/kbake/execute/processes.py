@@ -54,6 +54,10 @@ class Processes:
         self._stream_name = f"kbake-{os.urandom(8).hex()}"
         parent = tempfile.gettempdir()
         self._temporary = f"{parent if re.fullmatch(r'[A-Za-z0-9_./+-]+', parent) else '/tmp'}/{self._stream_name}"
+        # Python has this call only if it was built against a recent C library, and conda's was not.
+        self._memfd_create = ctypes.CDLL(None, use_errno=True).memfd_create
+        self._nothing = os.open(os.devnull, os.O_RDONLY)
+        """The input of a program that is given none."""
         self._cancelled = False
         self._closed = threading.Event()
         self._guardian = subprocess.Popen(
@@ -68,21 +72,28 @@ class Processes:
 
     def run(self, step: Step, folder: str, scratch: str, conditions: Conditions | None = None) -> Printed:
         variables, timeout = conditions or self.conditions
-        with self._gate.admitted(), ExitStack() as stack:
-            self._end_idle(self._gate.room_for_idle())
-            stdout, stderr = stack.enter_context(self._stream()), stack.enter_context(self._stream())
-            stdin: IO[bytes] | int = subprocess.DEVNULL
-            if step.stdin is not None:
-                stdin = stack.enter_context(self._stream())
-                stdin.write(os.fsencode(step.stdin))
-                stdin.seek(0)
-            process = self._start(step, folder, {**variables, **_temporary(scratch)}, (stdin, stdout, stderr))
+        with self._gate.admitted():
+            if self._idle:
+                self._end_idle(self._gate.room_for_idle())
+            streams = list[int]()
             try:
-                with self._limited(step, process, (stdout, stderr), timeout) as deadline:
-                    _await_end(process)
+                for _ in range(2 if step.stdin is None else 3):
+                    streams.append(self._stream())
+                stdout, stderr, stdin = (*streams, self._nothing)[:3]
+                if step.stdin is not None:
+                    with open(stdin, "wb", closefd=False) as file:
+                        file.write(os.fsencode(step.stdin))
+                        file.seek(0)
+                process = self._start(step, folder, {**variables, **_temporary(scratch)}, (stdin, stdout, stderr))
+                try:
+                    with self._limited(process, (stdout, stderr), timeout) as deadline:
+                        _await_end(process)
+                finally:
+                    self._end(process)
+                output = Printed(_content(stdout, step), _content(stderr, step).decode(errors="surrogateescape"))
             finally:
-                self._end(process)
-            output = Printed(_content(stdout), _content(stderr).decode(errors="surrogateescape"))
+                for stream in streams:
+                    os.close(stream)
         if process.returncode:
             raise self._failure(step, process.returncode, deadline, timeout, output)
         return output
@@ -94,10 +105,10 @@ class Processes:
             resident = self._resident(step, folder, {**variables, **_temporary(scratch)})
             process = resident.process
             unless_kept.callback(self._end_resident, resident)
-            with self._limited(step, process, (resident.stderr,), timeout) as deadline:
+            with self._limited(process, (resident.stderr.fileno(),), timeout) as deadline:
                 if (peak := resident.ask(step.stdin or "")) is None:
                     _await_end(process)
-            output = Printed(b"", _content(resident.stderr).decode(errors="surrogateescape"))
+            output = Printed(b"", _content(resident.stderr.fileno(), step).decode(errors="surrogateescape"))
             if peak is not None and time.monotonic() < deadline:
                 self._gate.note_peak(peak)
                 self._idle.add(resident)
@@ -123,9 +134,12 @@ class Processes:
         if self._guardian.returncode is None:
             self._guardian.communicate()
 
-    def _stream(self, buffering: int = -1) -> IO[bytes]:
+    def _stream(self) -> int:
         """A file in memory. A stray grandchild could hold a pipe open for ever, and a full disk would drop the text."""
-        return open(_memfd_create(self._stream_name), "w+b", buffering)
+        descriptor: int = self._memfd_create(self._stream_name.encode(), _MFD_CLOEXEC)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return descriptor
 
     def _start(
         self, step: Step, folder: str, variables: Mapping[str, str], streams: Sequence[IO[bytes] | int]
@@ -157,17 +171,15 @@ class Processes:
             self._end_resident(resident)  # which is no fault of this job
         self._end_idle(self._gate.room_for_idle())
         with ExitStack() as unless_started:
-            stderr = unless_started.enter_context(self._stream(buffering=0))
+            stderr = unless_started.enter_context(open(self._stream(), "w+b", buffering=0))
             process = self._start(step, folder, variables, (subprocess.PIPE, subprocess.PIPE, stderr))
             unless_started.pop_all()
         return Resident(command, process, stderr)
 
     @contextmanager
-    def _limited(
-        self, step: Step, process: "subprocess.Popen[bytes]", streams: Sequence[IO[bytes]], timeout: float
-    ) -> Iterator[float]:
+    def _limited(self, process: "subprocess.Popen[bytes]", streams: tuple[int, ...], timeout: float) -> Iterator[float]:
         """Within the block, the process is killed if it prints too much, or at the deadline that this gives."""
-        running = _Running(time.monotonic() + timeout, tuple(stream.fileno() for stream in streams))
+        running = _Running(time.monotonic() + timeout, streams)
         with self._lock:
             self._running[process.pid] = running
         try:
@@ -175,8 +187,6 @@ class Processes:
         finally:
             with self._lock:
                 del self._running[process.pid]
-        if _prints_too_much(running):
-            raise StepFailed(f"{_name(step)} printed over {MAX_INPUT_BYTES:,} bytes, and was stopped", Ending.KILLED)
 
     def _end(self, process: "subprocess.Popen[bytes]") -> None:
         _kill(process.pid)
@@ -219,14 +229,6 @@ class Processes:
                     _kill(group)
 
 
-def _memfd_create(name: str) -> int:
-    """Python has this call only if it was built against a recent C library, and conda's was not."""
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
-
-
 def _name(step: Step) -> str:
     return os.path.basename(step.argv[0])
 
@@ -236,9 +238,10 @@ def _await_end(process: "subprocess.Popen[bytes]") -> None:
     os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
 
 
-def _content(stream: IO[bytes]) -> bytes:
-    stream.seek(0)
-    return stream.read()
+def _content(stream: int, step: Step) -> bytes:
+    if (size := os.lseek(stream, 0, os.SEEK_END)) > MAX_INPUT_BYTES:
+        raise StepFailed(f"{_name(step)} printed over {MAX_INPUT_BYTES:,} bytes, and was stopped", Ending.KILLED)
+    return os.pread(stream, size, 0) if size else b""
 
 
 def _prints_too_much(running: _Running) -> bool:

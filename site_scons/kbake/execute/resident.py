@@ -45,6 +45,9 @@ class IdleResidents:
         self._waiting: list[Resident] = []
         self._lock = threading.Lock()
 
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
     def add(self, resident: Resident) -> None:
         with self._lock:
             self._waiting.append(resident)

@@ -38,10 +38,11 @@ class Store:
 
     def get(self, key: str, kind: type[T]) -> T | None:
         """An entry's value. It is None if the entry is missing or damaged. Reading counts as a use."""
+        if (data := read_record(entry_path(self.folder, key), key)) is None:
+            return None
         self.mark_used(key)
-        data = read_record(entry_path(self.folder, key), key)
         try:
-            return None if data is None else decode(kind, data)
+            return decode(kind, data)
         except RecordError:
             return None
 

@@ -112,7 +112,7 @@ def list_source(command: Command, job: Job, context: JobContext, more: Sequence[
     depfile = f"{context.scratch}/kbake.d"
     printed = context.run(command(job, [*listing_flags(depfile, "object"), *more]))
     try:
-        with open(depfile, "rb") as file:
+        with open(depfile, "rb", buffering=0) as file:
             read = parse_depfile(file.read())
     except FileNotFoundError:
         raise KbakeError("the preprocessor reported success but wrote nothing") from None
