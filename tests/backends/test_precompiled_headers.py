@@ -1,5 +1,6 @@
 """Precompiled headers are made unasked, and never change an object."""
 
+import shutil
 from contextlib import closing
 
 import pytest
@@ -67,6 +68,35 @@ def test_a_first_build_of_many_configs_precompiles_early_and_an_edit_to_one_does
     watched.project.append("kernels/k/k.hip", "#if N == 1\n__device__ int more;\n#endif\n")
     assert watched.build() == (0, 0)
     assert watched.run.compiled == ["k 1"]
+
+
+AFTER_THE_PRELUDE = {
+    "nothing special": ("", "N + LATE + __LINE__", 3),
+    "a header that is read once": ('#if N > 4\n#include "first.h"\n#endif\n', "N", 1),
+    "a counter": (
+        "#if N > 4\n#define LATE_COUNT __COUNTER__\n#else\n#define LATE_COUNT 0\n#endif\n",
+        "LATE_COUNT + N",
+        1,
+    ),
+    "a header for some configs": ('#if N > 4\n#include "late.h"\n#endif\n', "N + LATE", 3),
+}
+
+
+@pytest.mark.parametrize("case", AFTER_THE_PRELUDE)
+def test_a_scan_that_skips_the_prelude_gives_the_key_of_a_full_one(watched, case):
+    middle, value, skipping = AFTER_THE_PRELUDE[case]
+    source = f'#include "first.h"\nusing number = int;\n{middle}' + KERNEL.format(value)
+    files = {"first_h": f"#pragma once\n{RUNTIME}#define LATE 1\n", "late_h": "#undef LATE\n#define LATE 2\n"}
+    watched.declare(6, "defines: {N: '${n}'}", k_hip=source, **files)
+    watched.build()
+    scans = [line for line in watched.log.read_text().splitlines() if "kbake.d" in line]
+    assert sum("-imacros" not in line for line in scans) == 6 - skipping
+    # In the opposite order, the last three jobs are the ones that are scanned in full.
+    watched.project.replace("kernels/k/solver.yaml", "1, 2, 3, 4, 5, 6", "6, 5, 4, 3, 2, 1")
+    watched.project.replace("kernels/k/solver.yaml", "{n: 1}", "{n: 6}")
+    shutil.rmtree(watched.project.root / "build/state")
+    watched.build()
+    assert (len(watched.run.report["ran"]), watched.run.compiled) == (6, [])
 
 
 def test_an_error_that_a_precompiled_header_would_lose_fails_a_build_of_many_configs(watched):

@@ -98,7 +98,7 @@ def test_shards_fill_a_cache_from_which_another_tree_makes_the_same_kdb(asking):
     assert asking.scons("build_dir=alone", "dist_dir=expected").status == 0
     for number in (1, 2):
         assert asking.scons(f"build_dir=shard{number}", "cache=shared", f"shard={number}/2", "compile").status == 0
-    assert asking.work("cache=shared") == (3, 0, 3)
+    assert asking.work("cache=shared") == (0, 0, 3)
     assert (asking.root / KDB).read_bytes() == (asking.root / KDB.replace("dist", "expected")).read_bytes()
 
 

@@ -148,6 +148,18 @@ OPERATIONS = [
 ]
 
 
+def test_a_new_checkout_takes_the_recording_and_the_answers_from_the_cache(asking):
+    asking.program('nn.BatchNorm2d(8).cuda().eval()(torch.randn(2, 8, 16, 16, device="cuda"))')
+    assert asking.build("cache=shared").report["programs"] == 1
+    shutil.copytree(asking.root / "kernels", asking.root / "other/kernels")
+    shutil.copy(asking.root / "SConstruct", asking.root / "other")
+    asking.build("-C", "other", "cache=../shared")
+    report = json.loads((asking.root / "other/build/report.json").read_text())
+    assert [report[name] for name in ("programs", "asked", "compiled")] == [0, 0, 0]
+    (archive,) = (asking.root / "other/dist").glob("*.kbake")
+    assert archive.read_bytes() == (asking.root / "dist" / archive.name).read_bytes()
+
+
 def test_any_program_that_links_miopen_and_its_log_or_kernel_db(asking):
     commands = [[DRIVER, *words, "-V", "0", "-i", "1"] for words in OPERATIONS]
     asking.solver("ops", json.dumps({"miopen": {"program": commands}})).variables["format"] = "kdb"

@@ -83,6 +83,8 @@ class Executor:
         self._scans = scans
         self._workers = workers
         self.scan_ahead = ScanAhead(self._scan_early)
+        self._infos: dict[object, ObjectInfo] = {}
+        """Each distinct description of an object once, since many objects have the same."""
         self._busy: set[str] = set()
         self._busy_changed = threading.Condition()
 
@@ -148,7 +150,8 @@ class Executor:
         return self._runner.scan(ready, compiler, context)
 
     def _tracked(self, job: Job, result: JobResult) -> JobResult:
-        return result._replace(inputs=self._generators.tracked(job, result.inputs)) if job.generator else result
+        info = self._infos.setdefault(result.info.identity, result.info)
+        return result._replace(info=info, inputs=self._generators.tracked(job, result.inputs))
 
     def _compile(self, job: Job, compiler: Compiler, context: JobContext, scanned: Scanned) -> Compiled:
         workers = self._workers if scanned.scan.cacheable and compiler.is_worth_a_worker else None

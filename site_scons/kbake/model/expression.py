@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from operator import itemgetter
@@ -95,7 +96,7 @@ def values_of(expressions: Sequence[Expression], scope: Scope) -> list[Datum | U
 def spell_values(expressions: Sequence[Expression], values: Sequence[Datum | Unknown]) -> tuple[str, ...]:
     """A value of each expression, as the compiler sees it."""
     if {int}.issuperset(map(type, values)):
-        return tuple(map(str, values))
+        return tuple(map(sys.intern, map(str, values)))  # a plan keeps these for each job
     return tuple(map(_spell, expressions, values))
 
 

@@ -1,6 +1,7 @@
 """A unit that had to be planned: its jobs, which of them are stale, and their results as they come in."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
@@ -114,9 +115,8 @@ class PlannedUnit:
         source = os.path.normpath(each.path(each.sources[-1]))
         if self.plan.provided and os.path.isabs(source):  # the library's, which its keys know by name alone
             source = os.path.basename(source)
-        return JobLabel(
-            self.unit.name, self.serials[job], self.plan.job_name(job), source, reason or self.stale.get(job, "")
-        )
+        unit, source = sys.intern(self.unit.name), sys.intern(source)  # the report keeps a label for each job
+        return JobLabel(unit, self.serials[job], self.plan.job_name(job), source, reason or self.stale.get(job, ""))
 
     def all_results(self) -> list[JobResult]:
         results = [result for result in self.results if result]

@@ -166,11 +166,13 @@ class Report:
             "programs": len(list(self.of_kind(RanProgram))),
             "audited": len(audits),
             "audit_differences": [each._asdict() for each in audits if each.packaged_sha256 != each.plain_sha256],
-            "ran": [{**event.job.fields(), "compiled": event.compiled} for event in self.of_kind(Ran)],
         }
         with replacing(path) as partial, open(partial, "w", encoding="utf-8") as file:
-            json.dump(data, file, indent=1)
-            file.write("\n")
+            # The jobs are written one at a time, because a list of them all would take much memory.
+            file.write(json.dumps(data, indent=1).removesuffix("\n}") + ',\n "ran": [')
+            for number, event in enumerate(self.of_kind(Ran)):
+                file.write(f"{',' * bool(number)}\n  {json.dumps({**event.job.fields(), 'compiled': event.compiled})}")
+            file.write("\n ]\n}\n")
 
     def failures(self) -> list[str]:
         return sorted(f"{event.job.title}: {event.message.splitlines()[0]}" for event in self.of_kind(Failed))

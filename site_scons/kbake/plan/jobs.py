@@ -25,6 +25,8 @@ class JobMaker:
         self._sources = sources
         self._plan = plan
         self._numbers: dict[Job, int] = {}
+        self._defines: dict[tuple[str, str], tuple[str, str]] = {}
+        """Each distinct define once, since most jobs have the same few."""
         self._located: dict[tuple[int, tuple[str, ...]], _Located] = {}
 
     def check_fixed_sources(self, mistakes: Mistakes) -> None:
@@ -42,7 +44,8 @@ class JobMaker:
         placeholders = plan.solver.kernels[variant.kernel].placeholders(target.config)
         values = {each.text: value for each, value in zip(placeholders, variant.values, strict=True)}
         flags = kernel.flags if target.config else kernel.untuned_flags
-        defines = tuple([(name, template.render(values)) for name, template in flags.defines])
+        pairs = [(name, template.render(values)) for name, template in flags.defines]
+        defines = tuple(map(self._defines.setdefault, pairs, pairs))
         for name, value in defines:
             if "\n" in value.strip():
                 raise KbakeError(f"the define {name} is {brief(value)}; a compiler reads only its first line")

@@ -1,6 +1,6 @@
 """Preprocesses only what follows a job's prelude, which is a small part of a source that includes HIP's headers.
 
-A job is like an earlier one if it differs only in the values of defines that the prelude is proved not to see. Its
+A job is like an earlier one if it differs only in plain values of defines that the prelude is proved not to see. Its
 prelude then gives the same text and leaves the same macros. So clang starts from those macros, and the earlier text is
 put before its output. The preprocessor keeps three more things from a prelude, and a job that could tell is scanned
 in full: the files that may be read only once, the count of `__COUNTER__`, and the stack of `push_macro`.
@@ -19,9 +19,11 @@ from kbake.backends.clang.prelude import (
     MARKER,
     Choice,
     Command,
+    Defines,
     after_predefines,
     file_times,
     for_front_end,
+    macro_name,
     skipping_start,
     with_all_defines,
 )
@@ -34,11 +36,15 @@ from kbake.model.job import Job
 
 _SCANS_TO_PAY_OFF = 3
 _READ_ONCE = re.compile(rb"\bonce\b")
+_PLAIN_VALUE = re.compile(r"[\w.:+-][\w .:+*-]*", re.ASCII)
 _MACROS_READ = b"\n#__include_macros "
 
 
 class _Skipped(NamedTuple):
     choice: Choice
+    defines: Defines
+    """Those of the job that was scanned in full."""
+    macro_names: frozenset[bytes]
     macros: str
     """A header that defines all that the prelude leaves defined."""
     text: bytes
@@ -46,6 +52,13 @@ class _Skipped(NamedTuple):
     """These two are what a full scan gives up to the end of the prelude."""
     read_once: frozenset[object]
     """The identities of the prelude's files that may have `#pragma once`."""
+
+    def suits(self, defines: Defines) -> bool:
+        """Without showing a value, macros can tell only whether it is empty, or has a comma or a bracket."""
+        return set(self.choice.prelude.job.defines) <= set(defines) and all(
+            _PLAIN_VALUE.fullmatch(value) and self.macro_names.isdisjoint(re.findall(rb"\w+", value.encode()))
+            for _, value in set(defines).symmetric_difference(self.defines)
+        )
 
 
 class SkippedPreludes:
@@ -59,7 +72,7 @@ class SkippedPreludes:
         """What preprocessing the whole job would give. It is None if that has to be done."""
         if simple := with_all_defines(job):
             for skipped in self._skipped.get(_likeness(simple), ()):
-                if set(skipped.choice.prelude.job.defines) <= set(simple.defines):
+                if skipped.suits(simple.defines):
                     return self._listing(job, context, skipped)
         return None
 
@@ -71,7 +84,7 @@ class SkippedPreludes:
             self._scans[key := (_likeness(simple), choice)] += 1
             if self._scans[key] != _SCANS_TO_PAY_OFF:
                 return
-        if (skipped := self._prepare(job, context, listing, choice)) and (
+        if (skipped := self._prepare(simple, context, listing, choice)) and (
             again := self._listing(job, context, skipped)
         ):
             texts = [Preprocessed(each.output) for each in (listing, again)]
@@ -94,7 +107,11 @@ class SkippedPreludes:
             file.write(b"\n".join([b"#pragma clang system_header", *lines, b"#define __COUNTER__ " + MARKER.encode()]))
         last = max(number for number, path in enumerate(_files(listing)) if path in prelude.files)
         once = [path for path in prelude.files if _READ_ONCE.search(context.files.read(path, MAX_INPUT_BYTES))]
-        return _Skipped(choice, macros, text, _files(listing)[: last + 1], frozenset(map(context.files.identity, once)))
+        names = frozenset(
+            [*changed, *CHANGED_MACRO.findall(b"\n" + defined), *(macro_name(name) for name, _ in job.defines)]
+        )
+        read, identities = _files(listing)[: last + 1], frozenset(map(context.files.identity, once))
+        return _Skipped(choice, job.defines, names, macros, text, read, identities)
 
     def _listing(self, job: Job, context: JobContext, skipped: _Skipped) -> Listing | None:
         words = ["-imacros", skipped.macros, *skipping_start(job, context, skipped.choice.start)]
