@@ -144,7 +144,7 @@ def _ask(library, call, solver, **query):
 def _plain(solution):
     """A checksum of its code, and the rest as `kbake select --json` has it."""
     checksum = zlib.adler32(b"".join(kernel.code for kernel in solution.kernels)) & 0xFFFF
-    data = {name: value for name, value in asdict(solution).items() if name != "device"}
+    data = {name: value for name, value in asdict(solution).items() if name not in ("device", "constants")}
     for kernel in data["kernels"]:
         kernel["args"] = kernel["args"] and [arg._asdict() for arg in kernel["args"]]
         kernel["size"] = len(kernel.pop("code"))

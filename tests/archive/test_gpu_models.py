@@ -1,6 +1,7 @@
 """Tuning rows that name a GPU's model."""
 
 import json
+import re
 
 import pytest
 
@@ -61,4 +62,5 @@ def test_the_model_reaches_the_command_the_miss_log_the_diff_and_the_report(scal
     assert diff["lost_tuning"] == ["gfx90a: scale has lost the tuning of the MI250 for n=8"]
     assert diff["archs"][0]["solvers"][0]["tuning_models"]["removed"] == ["MI250"]
     assert cli("report", new, "--since", old, "-o", page).status == 0
+    assert re.search("tuning of the MI250 for n=8</td><td[^>]*>factor=3</td><td[^>]*>factor=2<", page.read_text())
     assert "models: MI210" in page.read_text() and "tuning of the MI250" in page.read_text()

@@ -36,4 +36,4 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_tuning_is_lost_where_selection_falls_back(case):
     old, new, expected = CASES[case]
-    assert [message for message, _ in tuning_losses(solver(old), solver(new))] == expected
+    assert [message for message, *_ in tuning_losses(solver(old), solver(new))] == expected

@@ -78,6 +78,7 @@ AFTER_THE_PRELUDE = {
         "LATE_COUNT + N",
         1,
     ),
+    "a name that is not ASCII": ("#if N > 4\nconstexpr int late = π;\n#endif\n", "N", 3),
     "a header for some configs": ('#if N > 4\n#include "late.h"\n#endif\n', "N + LATE", 3),
 }
 
@@ -86,7 +87,10 @@ AFTER_THE_PRELUDE = {
 def test_a_scan_that_skips_the_prelude_gives_the_key_of_a_full_one(watched, case):
     middle, value, skipping = AFTER_THE_PRELUDE[case]
     source = f'#include "first.h"\nusing number = int;\n{middle}' + KERNEL.format(value)
-    files = {"first_h": f"#pragma once\n{RUNTIME}#define LATE 1\n", "late_h": "#undef LATE\n#define LATE 2\n"}
+    files = {
+        "first_h": f"#pragma once\n{RUNTIME}#define LATE 1\n#define π 3\n",
+        "late_h": "#undef LATE\n#define LATE 2\n",
+    }
     watched.declare(6, "defines: {N: '${n}'}", k_hip=source, **files)
     watched.build()
     scans = [line for line in watched.log.read_text().splitlines() if "kbake.d" in line]
@@ -97,6 +101,17 @@ def test_a_scan_that_skips_the_prelude_gives_the_key_of_a_full_one(watched, case
     shutil.rmtree(watched.project.root / "build/state")
     watched.build()
     assert (len(watched.run.report["ran"]), watched.run.compiled) == (6, [])
+
+
+def test_a_forced_header_is_not_read_again_after_the_prelude(watched):
+    source = (
+        f'{RUNTIME}#include "own.h"\nusing number = int;\n#if N < 6\n#undef W\n#define W N\n#endif\n'
+        + KERNEL.format("W")
+    )
+    files = {"forced_h": "#define W 5\n", "own_h": "#undef W\n#define W 64\n"}
+    watched.declare(6, "defines: {N: '${n}'}, options: [-include, forced.h]", k_hip=source, **files)
+    watched.build()
+    assert len(set(watched.objects())) == 6
 
 
 def test_an_error_that_a_precompiled_header_would_lose_fails_a_build_of_many_configs(watched):

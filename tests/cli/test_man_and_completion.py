@@ -34,7 +34,7 @@ def test_the_man_page_has_every_command_and_option(share):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("kbake i", ["import", "inspect"]),
+        ("kbake i", ["import", "init", "inspect"]),
         ("kbake diff --fa", ["--fail-on"]),
         ("kbake import miopen --n", ["--num-cu"]),
         ("kbake verify li", ["lib.kbake", "library"]),

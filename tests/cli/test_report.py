@@ -135,7 +135,7 @@ def test_the_page_shows_coverage_sizes_spills_and_changes(nights, show):
     assert {tuple(row[:3]) for row in rows(page, ".spills tbody")} == {
         ("hungry", arch, "hungry") for arch in ("gfx90a", "gfx942")
     }
-    assert ["lost coverage", "gfx908", "", "is gone"] in rows(page, ".losses")
+    assert ["lost coverage", "gfx908", "", "gfx908 is gone"] in rows(page, ".losses")
     assert ["gfx90a", "scale", "added", "config", "factor=3", ""] in rows(page, ".changes")
     assert ["gfx90a", "scale", "changed", "tuning", "n=1024", "factor=2 -> factor=3; 104 CUs"] in rows(page, ".changes")
     assert page.locator("nav .alert").all_inner_texts() == ["lost coverage: 5", "new spills: 2"]

@@ -111,3 +111,27 @@ def test_a_triton_source_and_a_triton_program_are_not_run(tmp_path, cache):
     assert other.archive("sm_90").read_bytes() == project.archive("sm_90").read_bytes()
     other.replace("kernels/k/value.py", "1", "2"), other.replace("kernels/train/train.py", "7.0", "8.0")
     assert len(other.build(cache).compiled) == 2
+
+
+def test_a_folder_beside_the_project_moves_with_it(scale, tmp_path, cache):
+    runs = logging_compiler(scale, tmp_path)
+    scale.replace("SConstruct", 'license="MIT"', "include=['../common']")
+    scale.replace("kernels/include/inner.h", "#define BIAS 10", '#include "bias.h"')
+    checkouts = [scale.copy(tmp_path / name / "project") for name in ("first", "second", "third")]
+    for checkout, bias in zip(checkouts, (1, 1, 2), strict=True):
+        checkout.write("../common/bias.h", f"#define BIAS {bias}\n")
+    assert [(len(each.build(cache).compiled), runs() > 0) for each in checkouts] == [(2, True), (0, False), (2, True)]
+
+
+def test_a_generator_follows_the_link_to_its_folder_and_reads_beside_its_own_checkout(project, tmp_path, cache):
+    far = "open(os.path.abspath('../../../value')).read()"
+    first, second = (project.copy(tmp_path / "gpu-packages" / name / "project") for name in "12")
+    for checkout, value in ((first, "1"), (second, "2")):
+        for name, read in (("far", far), ("../../linked", "open('value').read()")):
+            script = f"import os\nprint({opencl('k', 'V')!r}.replace('V', {read}))"
+            checkout.solver(name, "kernels: [{source: k.cl, generator: {command: [python3, g.py]}}]", g_py=script)
+        checkout.write("../value", value), checkout.write("../linked/value", value * 2)
+        checkout.link("kernels/linked", "../../linked")
+        assert len(checkout.build(cache).compiled) == 2
+    second.link("kernels/linked", "../../../1/linked")
+    assert len(second.build().compiled) == 1

@@ -57,7 +57,7 @@ class Finding(NamedTuple):
     arch: str
     solver: str
     words: str
-    row: RowChange | None = None
+    rows: tuple[RowChange, ...] = ()
     joint: str = " "
     """What stands before the words in a message."""
 
@@ -154,9 +154,12 @@ class _Comparison:
         changed_rows = _differences(before.rows, after.rows)
         tuning = {key: _row_change(key, before, after) for key in changed_rows} if old and new else {}
         if new and new.coverage != "not_applicable":
-            removed = {key.problem: each for key, each in reversed(tuning.items()) if each.change == "removed"}
-            lost = tuning_losses(before, after)
-            self.lost_tuning += (Finding(arch, name, words, removed.get(problem)) for words, problem in lost)
+            removed: dict[Pairs, list[RowChange]] = defaultdict(list)
+            for key, row in tuning.items():
+                removed[key.problem] += [row] * (row.change == "removed")
+            for words, problem, gpu in tuning_losses(before, after):
+                rows_lost = tuple(row for row in removed[problem] if gpu in ("", row.gpu))
+                self.lost_tuning.append(Finding(arch, name, words, rows_lost))
 
         def sides(figure: Callable[[SolverSummary], T]) -> Sides[T]:
             return Sides(figure(old) if old else None, figure(new) if new else None)

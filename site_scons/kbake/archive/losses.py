@@ -33,25 +33,25 @@ def coverage_losses(was: str, now: str | None, before: SolverInventory, after: S
             yield f"has no kernel for {spelt(problem)}"
 
 
-def tuning_losses(before: SolverInventory, after: SolverInventory) -> Iterator[tuple[str, Pairs]]:
-    """Each problem that has fallen back, after a message that says how."""
+def tuning_losses(before: SolverInventory, after: SolverInventory) -> Iterator[tuple[str, Pairs, str]]:
+    """For each problem that has fallen back: a message, the problem, and the GPU model if only that has lost it."""
     own_before, own_after = (_TunedProblems(side, before.fields, borrowed=False) for side in (before, after))
     any_after = _TunedProblems(after, before.fields, borrowed=True)
     problems = dict.fromkeys(row.problem for row in before.rows)
-    lost: dict[str, list[Pairs]] = defaultdict(list)
+    lost: dict[tuple[str, str], list[Pairs]] = defaultdict(list)
     for problem in problems:
         was_own = own_before.covers(problem)
         if not any_after.covers(problem):
-            lost["is no longer tuned for" if was_own else "no longer borrows tuning for"].append(problem)
+            lost["is no longer tuned for" if was_own else "no longer borrows tuning for", ""].append(problem)
         elif was_own and not own_after.covers(problem):
-            lost["has only borrowed tuning left for"].append(problem)
+            lost["has only borrowed tuning left for", ""].append(problem)
     for gpu in sorted({row.gpu for row in before.rows} - {""}):
         of_model = _TunedProblems(after, before.fields, borrowed=True, gpu=gpu)
         for problem in dict.fromkeys(row.problem for row in before.rows if row.gpu == gpu):
             if any_after.covers(problem) and not of_model.covers(problem):
-                lost[f"has lost the tuning of the {gpu} for"].append(problem)
-    for words, found in lost.items():
-        yield from ((f"{words} {spelt(problem)}", problem) for problem in found)
+                lost[f"has lost the tuning of the {gpu} for", gpu].append(problem)
+    for (words, gpu), found in lost.items():
+        yield from ((f"{words} {spelt(problem)}", problem, gpu) for problem in found)
 
 
 class _TunedProblems:

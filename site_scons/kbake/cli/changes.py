@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from kbake.archive.diff import BuildSummary, Diff, ObjectChange, Sides, SolverChange
+from kbake.archive.diff import BuildSummary, Diff, ObjectChange, RowChange, Sides, SolverChange
 from kbake.archive.inventory import Choice, ObjectSummary
 from kbake.model.display import entry_name, pairs
 from kbake.model.domain import spell
@@ -52,6 +52,11 @@ def choice_text(choice: Choice | None) -> str:
     return pairs(choice.config) + f" ({choice.origin})" * (choice.origin != "tuned")
 
 
+def device_texts(row: RowChange) -> list[str]:
+    count, donor = counted(row.num_cu, "CU") if row.num_cu else "", row.borrowed_from and f"from {row.borrowed_from}"
+    return list(filter(None, (count, row.gpu, donor)))
+
+
 def _solver_lines(arch: str, solver: SolverChange) -> Iterator[ChangeLine]:
     def line(change: str, kind: str, subject: str, detail: str = "") -> ChangeLine:
         return ChangeLine(arch, solver.solver, change, kind, subject, detail)
@@ -68,12 +73,7 @@ def _solver_lines(arch: str, solver: SolverChange) -> Iterator[ChangeLine]:
     if solver.declaration:
         yield line("changed", "declaration", ", ".join(solver.declaration))
     for row in sorted(solver.tuning, key=lambda row: row.change):
-        device = [
-            counted(row.num_cu, "CU") if row.num_cu else "",
-            row.gpu,
-            row.borrowed_from and f"from {row.borrowed_from}",
-        ]
-        detail = [" -> ".join(map(choice_text, (row.old, row.new))), *filter(None, device)]
+        detail = [" -> ".join(map(choice_text, (row.old, row.new))), *device_texts(row)]
         yield line(row.change, "tuning", pairs(row.problem) if row.problem else "any problem", "; ".join(detail))
     for kind, by_change in (("config", solver.configs), ("problem", solver.problems)):
         yield from (line(change, kind, pairs(each)) for change, found in by_change.items() for each in found)

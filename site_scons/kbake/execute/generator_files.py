@@ -12,10 +12,10 @@ from kbake.execute.once import Once
 from kbake.execute.result import JobInputs
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError, brief
-from kbake.model.files import HashedFiles, Search
+from kbake.model.files import WHERE_IT_LEADS, HashedFiles, Search
 from kbake.model.job import Generator
 from kbake.store.hashes import InputChanged
-from kbake.store.places import Places
+from kbake.store.places import INSTALLED, Places
 from kbake.store.snapshot import OF_FOLDERS, Inputs, RecordingFiles, Snapshot
 from kbake.worker.observations import Observations
 from kbake.worker.observer import NOT_FILES
@@ -73,9 +73,12 @@ class GeneratorFiles:
             read = {path: state for path in (*programs, *libraries, *named, *matched) if (state := files.state(path))}
             own = sorted({(os.path.normpath(path), state) for path, state in read.items() if path[0] != "/"})
             is_python = any(_PYTHON.fullmatch(os.path.basename(program)) for program in programs)
-            asked = self._snapshot.inputs(files.asked)
+            # Python resolves the links in its working folder and in its script's path.
+            started = [os.path.join(folder, path) for path in (".", *programs, *named) if path[0] != "/"]
+            leads = {path + WHERE_IT_LEADS: self._snapshot.state(path + WHERE_IT_LEADS) for path in started}
+            asked = self._snapshot.inputs([*files.asked, *leads])
             fixed = self._places.named_in_files(os.path.join(folder, path) for path in read if path[0] != "/")
-            fingerprint = digest(self._places.digest(read), sorted(map(self._places.folders.__getitem__, fixed)))
+            fingerprint = digest(self._places.digest(read, leads), sorted(map(self._places.folders.__getitem__, fixed)))
             listed = tuple(path for path in asked.states if path.endswith("/"))
             return Dependencies(asked, tuple(matched), listed, tuple(own), fingerprint, is_python)
 
@@ -101,7 +104,7 @@ class GeneratorFiles:
             own = [
                 (os.path.relpath(path, folder), state)
                 for path, state in more.items()
-                if state and not (path.startswith("/") or path.endswith(OF_FOLDERS) or "-packages/" in path)
+                if state and not (path.startswith("/") or path.endswith(OF_FOLDERS) or INSTALLED.search(path))
             ]
             files = self._snapshot.inputs([*dependencies.files.states, *more], observed.searches)
             return JobInputs(files, tuple(sorted({*dependencies.sources, *own})), volatile)

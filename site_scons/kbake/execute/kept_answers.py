@@ -9,7 +9,7 @@ import zstandard
 from kbake.execute.result import JobInputs
 from kbake.execute.shared_answers import SharedAnswers
 from kbake.model.digest import digest
-from kbake.store.places import PROJECT, Places
+from kbake.store.places import PROJECT_NAME, Places
 from kbake.store.results import Store
 from kbake.store.snapshot import Inputs, Snapshot
 
@@ -80,5 +80,5 @@ class KeptAnswers:
         if self._shared:
             fixed, name = self.places.named_in(output.text), os.fsencode(os.path.basename(self._snapshot.root))
             if re.search(rb"(?<!\w)%b(?!\w)" % re.escape(name), output.text):
-                fixed.add(PROJECT)
+                fixed.add(PROJECT_NAME)
             self._shared.put(self.places.digest(command), "", packed, JobInputs(output.observed, (), False), fixed)

@@ -16,7 +16,7 @@ from kbake.execute.result import JobInputs
 from kbake.model.digest import digest
 from kbake.model.record import RecordError, decode
 from kbake.store.elsewhere import same_here
-from kbake.store.places import PROJECT, Places, innermost
+from kbake.store.places import HOME, PROJECT, Places, innermost
 from kbake.store.snapshot import Snapshot
 
 _MOST_VERSIONS = 4
@@ -55,12 +55,12 @@ class _Entry(NamedTuple):
 
 
 class SharedAnswers:
-    def __init__(self, cache: GroupCache, snapshot: Snapshot, places: Places, own_code: str) -> None:
-        """Only the kbake with `own_code` as its hash reads the entries, since another may look for other files."""
+    def __init__(self, cache: GroupCache, snapshot: Snapshot, places: Places, owner: object) -> None:
+        """Only builds with the same `owner` read the entries."""
         self.places = places
         self._cache = cache
         self._snapshot = snapshot
-        self._own_code = own_code
+        self._owner = owner
         self._entries = Once[_Entry]()
         self._checked = Once[JobInputs | None]()
         self._fixed_by_files = Once[tuple[JobInputs, set[str]]]()
@@ -108,7 +108,7 @@ class SharedAnswers:
                 self._cache.put_group(key, _merged([*self._flushed[key], *entry.readings]))
 
     def _key(self, group: str) -> str:
-        return digest("answers", self._own_code, group)
+        return digest("answers", self._owner, group)
 
     def _load(self, key: str) -> _Entry:
         try:
@@ -123,7 +123,7 @@ class SharedAnswers:
 
     def _check(self, reading: _Reading, by_python: bool) -> JobInputs | None:
         places, theirs = self.places, reading.folders
-        if PROJECT not in theirs or any(places.folders.get(name) != theirs.get(name) for name in reading.fixed):
+        if PROJECT not in theirs or not places.has_same(reading.fixed, theirs):
             return None
         files = same_here(reading.inputs.files, theirs, places, self._snapshot, by_python=by_python)
         return files and reading.inputs._replace(files=files)
@@ -133,8 +133,8 @@ class SharedAnswers:
         absolute = [name for search in files.searches for name in search.names if name.startswith("/")]
         fixed = self.places.named_in_files(path for path, state in files.states.items() if state)
         fixed.update(filter(None, (innermost(name, folders) for name in absolute)))
-        if innermost(folders.get("home", ""), folders) == PROJECT:  # then a path could be of either
-            fixed |= {PROJECT, "home"}
+        if innermost(folders.get(HOME, ""), folders) == PROJECT:  # then a path could be of either
+            fixed |= {PROJECT, HOME}
         return fixed
 
 

@@ -29,7 +29,7 @@ class SharedScans:
 
     def expect(self, jobs: Iterable[tuple[Job, Compiler]]) -> None:
         for kind, compiler in {_kind(job): compiler for job, compiler in jobs if compiler.scan_is_costly}.items():
-            self._answers.expect(digest(kind, compiler.identity.facts))
+            self._answers.expect(self._answers.places.digest(kind, compiler.identity.facts))
 
     def recall(self, job: Job, compiler: Compiler, context: JobContext) -> Scanned | None:
         if not compiler.scan_is_costly:
@@ -56,7 +56,8 @@ class SharedScans:
         places = self._answers.places
         programs = self._programs.get(compiler, partial(places.digest, compiler.programs))
         command = places.digest(compiler.steps(job, ""), compiler.own_search_path(job, context))
-        return digest(_kind(job), compiler.identity.facts), digest(programs, command, compiler.recipe(job))[:32]
+        question = digest(programs, command, compiler.recipe(job))[:32]
+        return places.digest(_kind(job), compiler.identity.facts), question
 
 
 def _kind(job: Job) -> tuple[object, ...]:

@@ -4,6 +4,9 @@ from typing import NamedTuple, Protocol
 
 from kbake.model.errors import DeclarationError, KbakeError
 
+WHERE_IT_LEADS = "//."
+"""The ending of a path whose state is its real path. Code that resolves a link depends on that."""
+
 
 class Files(Protocol):
     """A view of the file system that remembers all it was asked, the answers "no" included.

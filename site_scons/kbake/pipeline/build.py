@@ -148,7 +148,7 @@ class Build:
             configs=settings.configs,
             source_dirs=project.spec.source_dirs,
             snapshot=project.snapshot,
-            answers=(answers := services.answers(project.snapshot)),
+            answers=(answers := services.answers(project)),
             toolbox=project.toolbox,
             programs=Programs(
                 project.snapshot,

@@ -25,6 +25,7 @@ from kbake.formats.interface import Workspace
 from kbake.model.errors import KbakeError
 from kbake.model.job import Job
 from kbake.pipeline.folders import Folders
+from kbake.pipeline.project import Project
 from kbake.pipeline.run import Run
 from kbake.pipeline.settings import Settings
 from kbake.store.atomic import WriteError
@@ -120,19 +121,23 @@ class Services:
         with tempfile.TemporaryDirectory(dir=self.scratch()) as scratch:
             yield Workspace(scratch, run, processes.temporary_folder)
 
-    def executor(self, snapshot: Snapshot, toolbox: Toolbox) -> Executor:
+    def executor(self, project: Project) -> Executor:
+        snapshot, toolbox = project.snapshot, project.toolbox
         with self._lock:
             scratch = self.scratch()
             runner = LocalRunner(snapshot, self.processes(), scratch)
-            generators = Generators(snapshot, self.processes(), self.answers(snapshot), scratch, toolbox.environment)
+            generators = Generators(snapshot, self.processes(), self.answers(project), scratch, toolbox.environment)
             scans = SharedScans(self._shared[snapshot]) if snapshot in self._shared else None
             return Executor(runner, generators, toolbox, self._run.store, self._open_cache(), scans, self._cluster)
 
-    def answers(self, snapshot: Snapshot) -> KeptAnswers:
+    def answers(self, project: Project) -> KeptAnswers:
+        snapshot, spec = project.snapshot, project.spec
         with self._lock:
-            places = Places(snapshot, self._build_folder)
+            places = Places(snapshot, self._build_folder, (spec.kernels, *spec.source_dirs, *spec.common.includes))
             if (cache := self._open_cache()) and snapshot not in self._shared:
-                self._shared[snapshot] = SharedAnswers(cache, snapshot, places, self._records.own_code)
+                # Another kbake may look for other files, and another package would write over these entries.
+                owner = (self._records.own_code, spec.package.name)
+                self._shared[snapshot] = SharedAnswers(cache, snapshot, places, owner)
             return KeptAnswers(self._run.store, snapshot, places, self._shared.get(snapshot))
 
     def expect(self, requesters: Collection[object]) -> None:

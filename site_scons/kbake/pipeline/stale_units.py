@@ -216,7 +216,7 @@ class StaleUnits:
 
     @locked_property
     def _runner(self) -> JobRunner:
-        executor = self._services.executor(self._project.snapshot, self._project.toolbox)
+        executor = self._services.executor(self._project)
         return JobRunner(self._run, self._services, executor, self._project.toolbox, self._folders)
 
     def _revise(self, units: Sequence[Unit]) -> list[StaleJob]:

@@ -6,11 +6,9 @@ from collections.abc import Mapping
 from functools import partial
 
 from kbake.model.errors import KbakeError
-from kbake.model.files import Search
-from kbake.store.places import PROJECT, Places, innermost
+from kbake.model.files import WHERE_IT_LEADS, Search
+from kbake.store.places import HOME, INSTALLED, OUTSIDE, PROJECT, Places, innermost
 from kbake.store.snapshot import Inputs, Snapshot, State
-
-_INSTALLED = re.compile(r"^/(usr|etc|lib|bin)/|-packages/")
 
 
 def same_here(
@@ -50,18 +48,18 @@ def _other_meanings(
 
     def other(path: str) -> str | None:
         if not path.startswith("/"):
-            return os.path.join(root, path)
-        if path in above or _INSTALLED.search(path) or innermost(path, folders) not in (None, "home"):
+            return None if path.endswith(WHERE_IT_LEADS) else os.path.join(root, path)
+        if path in above or not (innermost(path, folders) or HOME).startswith((HOME, OUTSIDE)):
             return None
-        ending = next(each for each in ("/.", "/", "") if path.endswith(each))
+        ending = next(each for each in (WHERE_IT_LEADS, "/.", "/", "") if path.endswith(each))
         return os.path.normpath(os.path.join(snapshot.root, os.path.relpath(path, root))) + ending
 
     states = {}
     for path, state in inputs.states.items():
         if elsewhere := other(path):
-            # The other checkout is often gone, and a far file is seldom reached through `..`.
-            may_be_missing = not path.startswith("/") or os.path.commonpath([path, root]) == "/"
-            if os.path.exists(elsewhere) or not may_be_missing:
+            # The other checkout is often gone, and a far or installed file is seldom reached through `..`.
+            is_near = path.startswith("/") and os.path.commonpath([path, root]) != "/" and not INSTALLED.search(path)
+            if os.path.exists(elsewhere) or (is_near and innermost(path, folders) in (None, HOME)):
                 states[elsewhere] = state
     outside = [(tuple(filter(None, map(other, each.folders))), each.names) for each in inputs.searches]
     return states, [Search(*each) for each in outside if each[0]]

@@ -12,18 +12,22 @@ from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
 from kbake.store.snapshot import OF_FOLDERS, Snapshot
 
-PROJECT = "project"
+PROJECT, HOME, OUTSIDE = "project", "home", "outside"
+PROJECT_NAME = "the project's name"
+INSTALLED = re.compile(r"/(site|dist)-packages/")
 _OF_THE_SYSTEM = ("/", "/usr", "/usr/local")
 _MOST_SEARCHED_BYTES = 16 << 20
-_IN_AN_INSTALLED_PACKAGE = re.compile(r"-packages/[^/]+/")
+_IN_AN_INSTALLED_PACKAGE = re.compile(rf"{INSTALLED.pattern}[^/]+/")
 
 
 class Places:
-    def __init__(self, snapshot: Snapshot, build_folder: str) -> None:
+    def __init__(self, snapshot: Snapshot, build_folder: str, declared: Iterable[str]) -> None:
+        """`declared` are the folders that the package names. The absolute ones lie outside the project."""
         folders = {PROJECT: snapshot.root, "build": build_folder}
         folders |= {"environment": sys.prefix, "kbake": os.path.dirname(os.path.dirname(os.path.abspath(__file__)))}
         with suppress(KeyError):  # a compiler gets no HOME, so this is the home that it finds
-            folders["home"] = pwd.getpwuid(os.getuid()).pw_dir
+            folders[HOME] = pwd.getpwuid(os.getuid()).pw_dir
+        folders |= {f"{OUTSIDE} {number}": path for number, path in enumerate(declared) if path.startswith("/")}
         self.folders = {name: path for name, path in folders.items() if path not in _OF_THE_SYSTEM or name == PROJECT}
         self._snapshot = snapshot
         self._names = {json.dumps(path)[1:-1]: name for name, path in reversed(self.folders.items())}
@@ -56,6 +60,11 @@ class Places:
                 self._named_in_files[path] = found
             names |= self._named_in_files[path]
         return names
+
+    def has_same(self, names: Iterable[str], folders: Mapping[str, str]) -> bool:
+        """Whether the machine that had those folders had the named ones where this one has."""
+        ours, theirs = ({**each, PROJECT_NAME: os.path.basename(each[PROJECT])} for each in (self.folders, folders))
+        return all(ours.get(name) == theirs.get(name) for name in names)
 
     def here(self, path: str, folders: Mapping[str, str]) -> str:
         """A path of the machine that had those folders, as this one spells it."""

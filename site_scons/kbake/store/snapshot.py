@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from kbake.model.digest import digest, sha256
 from kbake.model.errors import KbakeError
-from kbake.model.files import Search
+from kbake.model.files import WHERE_IT_LEADS, Search
 from kbake.store.hashes import FileHashes, InputChanged, Observation, signature_of
 from kbake.store.search import Searcher
 
 State = str | None
 """A file's SHA-256, or a listing's where the path ends in a slash; None where there is no file.
 
-A path that ends in `/.` asks only whether there is a folder.
+A path that ends in `/.` asks only whether there is a folder, and one that ends in `//.` where its links lead.
 """
 OF_FOLDERS = ("/", "/.")
 
@@ -45,6 +45,9 @@ class Snapshot:
             return self._observation(path).sha256
         if path.endswith("/"):
             return digest(self.names(path))
+        if path.endswith(WHERE_IT_LEADS):
+            real = os.path.realpath(os.path.join(self.root, path.removesuffix(WHERE_IT_LEADS)))
+            return f"{real}/".removeprefix(f"{os.path.realpath(self.root)}/") or "."
         return "folder" if os.path.isdir(os.path.join(self.root, path)) else None
 
     def identity(self, path: str) -> tuple[int, int] | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from importlib.machinery import all_suffixes
 from typing import NamedTuple
 
-from kbake.model.files import Search
+from kbake.model.files import WHERE_IT_LEADS, Search
 from kbake.worker import observer
 from kbake.worker.observer import LISTED, LOOKED_FOR, MODULE, READ, SEARCHED, STARTED, WATCHED, WRITTEN, Event
 from kbake.worker.starting import startup_variables
@@ -52,7 +52,9 @@ def summarise(events: Iterable[Event]) -> Observations:
         if kind in (READ, MODULE) and path not in paths[WRITTEN]:
             paths[READ][path] = None
         elif kind == LOOKED_FOR:
-            paths[kind] |= dict.fromkeys([path, os.path.join(path, ".")])
+            paths[kind] |= dict.fromkeys(
+                [path, os.path.join(path, "."), *[path + WHERE_IT_LEADS] * os.path.islink(path)]
+            )
         elif kind == LISTED:
             paths[LOOKED_FOR] |= dict.fromkeys([os.path.join(path, ""), os.path.join(path, ".")])
         elif kind in (WATCHED, WRITTEN):

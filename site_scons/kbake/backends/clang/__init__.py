@@ -33,10 +33,13 @@ def template_to_instantiate(kernel: KernelText) -> dict[str, Template]:
     for name in re.findall(
         r"\btemplate\s[^<;{}]*\b(?:__global__|global)\b[^<;{}]*?(\w*)\s*(?:[<;]|\([^<;{}]*;|$)", code
     ):
-        is_another = name != named[1] and re.search(rf"\btemplate\s*<[^;{{}}]*\b{name}\s*\(", code)
-        if "$" in named[1] or not (name and is_another):
+        if name == named[1] or not (_defines_template(code, name) and _defines_template(code, named[1])):
             return {}
     return {INSTANTIATE: kernel.template(kernel.field["entry"])}
+
+
+def _defines_template(code: str, name: str) -> bool:
+    return bool(name and re.search(rf"\btemplate\s*<[^;{{}}]*\b{re.escape(name)}\s*\(", code))
 
 
 def syncs_grid(kernel: KernelText) -> bool:

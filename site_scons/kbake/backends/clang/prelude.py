@@ -16,7 +16,7 @@ from kbake.model.job import Job
 MARKER = '"kbake_marker"'
 ECHO = b" /* clang -E -dI */\n"
 FIRST_HEADER = b'\n#include "__clang_hip_runtime_wrapper.h"' + ECHO
-CHANGED_MACRO = re.compile(rb"\n#(?:define|undef) ([\w$]+)")
+CHANGED_MACRO = re.compile(rb"\n#(?:define|undef) ([^\s(]+)")
 _ONLY_DIAGNOSES = re.compile(r"-Werror(=[\w+#-]+)?|-pedantic-errors")
 
 Command = Callable[[Job, Sequence[str]], Step]

@@ -80,6 +80,8 @@ class SkippedPreludes:
         """Is told of each scan that has found a prelude. Skipping that must give this very job the same scan."""
         simple = with_all_defines(job)
         assert simple
+        if any(option.startswith(("-include", "--include")) for option in job.options):
+            return  # clang would read that header again, after the saved macros
         with self._lock:
             self._scans[key := (_likeness(simple), choice)] += 1
             if self._scans[key] != _SCANS_TO_PAY_OFF:
@@ -102,7 +104,7 @@ class SkippedPreludes:
             return None
         changed = {b"__COUNTER__", *CHANGED_MACRO.findall(b"\n" + text)}
         lines = [b"#undef " + name for name in changed]
-        lines += [line for line in defined.split(b"\n") if changed.intersection(CHANGED_MACRO.findall(b"\n" + line))]
+        lines.append(defined)
         with open(macros := f"{os.path.dirname(prelude.job.sources[0])}/{os.urandom(8).hex()}.h", "wb") as file:
             file.write(b"\n".join([b"#pragma clang system_header", *lines, b"#define __COUNTER__ " + MARKER.encode()]))
         last = max(number for number, path in enumerate(_files(listing)) if path in prelude.files)

@@ -19,7 +19,7 @@ from kbake.backends.triton.spellings import SMALL_BYTES, parse_type
 from kbake.model.arguments import SCRATCH
 from kbake.model.digest import digest
 from kbake.model.errors import KbakeError
-from kbake.model.files import Search
+from kbake.model.files import WHERE_IT_LEADS, Search
 from kbake.model.job import Job
 from kbake.model.object_info import Argument, ObjectInfo
 from kbake.model.record import decode, from_json, to_json
@@ -212,7 +212,8 @@ def _read_imports(imports: Imports, job: Job, context: JobContext) -> _Source:
     assert job.gpu
     text = digest(imports.source, found, job.gpu.lds_bytes, imports.answers)
     watched = _as_the_job_sees(imports.watched, job, context)
-    probed = (*(files.keys() - read), *watched)
+    leads = [path + WHERE_IT_LEADS for path in (".", *job.sources)]  # a worker knows these by their real paths
+    probed = (*(files.keys() - read), *watched, *leads)
     searches = tuple(Search(_as_the_job_sees(each.folders, job, context), each.names) for each in imports.searches)
     scan = Scan(
         read,

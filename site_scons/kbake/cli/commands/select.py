@@ -7,7 +7,6 @@ from dataclasses import asdict
 
 from kbake.archive.library import Library
 from kbake.archive.select import Text
-from kbake.importers.destination import Destination
 from kbake.model.display import add_json_option, entry_name, pairs, print_json, print_table
 from kbake.model.errors import KbakeError, brief
 from kbake.model.kernel import Kernel
@@ -27,11 +26,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    known = arguments.gpu and Destination(os.curdir, force=False).device_named(arguments.gpu, None, None)
     solution = Library(arguments.path, name=arguments.name, version=arguments.version).select(
         arguments.solver,
         arch=arguments.arch,
-        num_cu=known.num_cu if known and arguments.num_cu is None else arguments.num_cu,
+        num_cu=_count_of(arguments.gpu) if arguments.gpu and arguments.num_cu is None else arguments.num_cu,
         gpu=arguments.gpu,
         problem=_values(arguments.problem),
         config=arguments.config and _values(arguments.config),
@@ -73,3 +71,10 @@ def _args(kernel: Kernel) -> str:
 
 def _sizes(sizes: Sequence[int] | None) -> str:
     return "x".join(map(str, sizes or "-"))
+
+
+def _count_of(model: str) -> int | None:
+    from kbake.importers.destination import Destination  # which loads YAML
+
+    device = Destination(os.curdir, force=False).device_named(model, None, None)
+    return device.num_cu if device else None

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from kbake.archive import layout
-from kbake.archive.diff import Diff, summarise_build
+from kbake.archive.diff import Diff, Finding, summarise_build
 from kbake.archive.inventory import ArchInventory
-from kbake.cli.changes import change_lines, choice_text, growth, title
+from kbake.cli.changes import change_lines, choice_text, device_texts, growth, title
 from kbake.cli.regressions import GrowthLimit, Regression, excess_growth, regressions
 from kbake.cli.report.coverage import coverage_map
 from kbake.cli.report.markup import Html, document, tag
@@ -75,9 +75,10 @@ def _changes(diff: Diff, found: Sequence[Regression]) -> Iterator[Html]:
         columns = [Column("Regression"), Column("Arch"), Column("Solver", "name"), Column("What", "prose")]
         columns += [Column("Old config", "prose"), Column("New config", "prose")] * bool(diff.lost_tuning)
         rows = [
-            (each.heading, arch, solver, words, *(map(choice_text, (row.old, row.new)) if row else ("", "")))
+            (each.heading, finding.arch, finding.solver, *cells)
             for each in found
-            for arch, solver, words, row, _ in each.findings
+            for finding in each.findings
+            for cells in _finding_cells(finding)
         ]
         yield table("losses", "the regressions", columns, rows)
     if lines := list(change_lines(diff)):
@@ -85,6 +86,15 @@ def _changes(diff: Diff, found: Sequence[Regression]) -> Iterator[Html]:
         yield table("changes", "the changes", [*columns, Column("What", "prose"), Column("Detail", "prose")], lines)
     else:
         yield tag("p", "No change.")
+
+
+def _finding_cells(finding: Finding) -> Iterator[tuple[str, ...]]:
+    """The words, the old config and the new one, for each tuning row that the finding is about."""
+    if not finding.rows:
+        yield finding.words if finding.solver else str(finding), "", ""
+    for row in finding.rows:
+        device = device_texts(row) if finding.rows[1:] else ()
+        yield "; ".join([finding.words, *device]), choice_text(row.old), choice_text(row.new)
 
 
 def _sizes(archs: Mapping[str, ArchInventory], solvers: Sequence[str]) -> Html:
