@@ -7,6 +7,7 @@ launch its kernels long after the solution and its library are gone.
 import re
 import threading
 from collections.abc import Collection
+from contextlib import suppress
 from ctypes import c_void_p
 from math import prod
 from numbers import Integral
@@ -35,7 +36,9 @@ class OpenDevice:
         self.driver = driver
         self.ordinal = ordinal
         self.arch = driver.target_id(ordinal)
-        self.name = driver.device_name(ordinal)
+        self.name = ""
+        with suppress(DriverError):  # the name only ranks tuning rows, so a launch does without it
+            self.name = driver.device_name(ordinal)
         self.num_cu = driver.multiprocessor_count(ordinal)
         self._lock = threading.Lock()
         self._modules: dict[bytes, _Module] = {}
