@@ -10,7 +10,7 @@ from kbake.libraries.triton.recordings import parse
 from kbake.model.errors import KbakeError
 from with_triton import PLAIN, TUNED, functions
 
-LINE = {"kernel": "train:mark", "arch": "sm_90", "signature": {"out": "*fp32", "n": "i32"}}
+LINE = {"kernel": "train:mark", "arch": "sm_90", "signature": {"n": "i32", "out": "*fp32"}}
 LINE |= {"constants": {}, "attributes": {}, "options": {}}
 
 

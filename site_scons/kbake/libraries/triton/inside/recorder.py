@@ -123,9 +123,9 @@ class Recorder:
                 for (first, *rest), value in zip(paths, spelt.values(), strict=True)
             }
 
-        signature = {name: read(spelt) for name, spelt in each.signature.items()}
-        if list(signature) != function.arg_names:
+        if each.signature.keys() != set(function.arg_names):
             raise KbakeError("the function has other parameters now")
+        signature = {name: read(each.signature[name]) for name in function.arg_names}  # a tool may have sorted the keys
         if refused := [*filter(each.options.__contains__, _NOT_FROM_RECORDINGS), *_odd_types(signature.values())]:
             raise KbakeError(f"{brief(refused[0])} is not taken from a recording")
         function.create_binder()
