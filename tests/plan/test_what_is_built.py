@@ -1,8 +1,12 @@
 """Which rows and defaults are planned. An object is shown as the values of its defines."""
 
+import gc
+
 import pytest
 
 import kbake
+from kbake.declare.tables import Row
+from kbake.model.job import Job
 from planning import arch, built, packed, plan
 
 HEADER = "arch,num_cu,n,t,time_ms\n"
@@ -117,3 +121,20 @@ def test_a_generic_archive_keeps_the_rows_of_each_member():
     generic = arch("gfx11-generic", tuning_from=None, members=("gfx1100", "gfx1101"))
     planned = plan(solver(), HEADER + "gfx1100,,1,2,1\ngfx1100,,1,8,2\ngfx1101,,1,4,3\n", on=generic)
     assert [(row.donor, row.config) for row in planned.rows] == [("gfx1100", (2,)), ("gfx1101", (4,))]
+
+
+def test_planning_leaves_no_rows_or_jobs_in_a_cycle():
+    """A build plans with the cycle collector off, so it would keep those until it ends."""
+    declaration, rows = solver("nearest: {fields: [n]}"), HEADER + "gfx90a,,8,2,\ngfx90a,,9,4,\n"
+
+    def count():
+        return sum(type(each) in (Row, Job) for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = count()
+        assert built(plan(declaration, rows)) == ["1", "2", "4"]
+        assert count() == before
+    finally:
+        gc.enable()

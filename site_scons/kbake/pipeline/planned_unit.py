@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 
@@ -103,12 +102,13 @@ class PlannedUnit:
         return list({id(each): each for each in found}.values())
 
     @lazy_property
-    def entries(self) -> Mapping[int, Sequence[str]]:
-        """The entry points that each job's object must have."""
-        entries: dict[int, list[str]] = defaultdict(list)
+    def entries(self) -> Sequence[tuple[str, ...]]:
+        """The entry points that each job's object must have. Jobs with the same ones share a tuple."""
+        entries: list[list[str]] = [[] for _ in self.plan.jobs]
         for job, entry in self.plan.variants.values():
             entries[job] += [entry] if entry else []
-        return entries
+        distinct: dict[tuple[str, ...], tuple[str, ...]] = {}
+        return [distinct.setdefault(each, each) for each in map(tuple, entries)]
 
     def label(self, job: int, reason: str = "") -> JobLabel:
         each = self.plan.jobs[job]
