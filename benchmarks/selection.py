@@ -1,6 +1,6 @@
 """Times `select` beside an earlier kbake: a repeated call, new problems in C, and `nearest` among many rows.
 
-python benchmarks/selection.py CHECKOUT_OF_0c965f5 [SCons variables, such as clang=...]
+python benchmarks/selection.py CHECKOUT [SCons variables, such as clang=...]
 
 Each kbake builds and reads its own archive of the same project, and all must give the same answers. The C
 library reads the same archive as this checkout's Python. It is built here, which needs CMake and its libraries.
