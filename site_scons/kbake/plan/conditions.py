@@ -38,6 +38,12 @@ class Conditions:
         """The same, whether or not it can launch."""
         return where_all_hold((self.solver.applies, *more, *self.solver.clauses(config)), scope)
 
+    def usable_nearby(self, config: Config, fields: tuple[tuple[str, Value], ...], count: int | None) -> Node:
+        """Works as `usable` does, but an expression that fails for a problem that is not the row's is no mistake."""
+        scope, solver = self.scope(config, dict(fields), count), self.solver
+        valid = [residual(each, scope, is_test=True) for each in (solver.applies, *solver.clauses(config))]
+        return all_of([*valid, self.launches.possible(config, scope)])
+
 
 def where_all_hold(expressions: Iterable[Expression], scope: Scope) -> Node:
     """Raises if an expression fails whatever the unknown fields are."""

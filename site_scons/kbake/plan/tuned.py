@@ -12,14 +12,14 @@ A row is dropped if its rivals leave it no problem. Any other is kept, because `
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from kbake.declare.tables import Row
 from kbake.model.errors import Mistakes, brief
 from kbake.model.expression import ExpressionError, Scope, Value
 from kbake.model.nearest import Nearest
-from kbake.model.solver import Config, Pattern, Solver
+from kbake.model.solver import Config, Pattern
 from kbake.model.syntax import Constant, Name, Node
 from kbake.model.target import TargetId
 from kbake.model.tuning import Tuned, count_distance
@@ -55,7 +55,7 @@ class TunedRows:
         self._mistakes = mistakes
         self._own = plan.arch.target.processor
         self._origin = cache(lambda path: f"row in tuning/{os.path.basename(path)}")
-        self._usable_nearby = cache(partial(_usable, self._solver, conditions))
+        self._usable_nearby = cache(conditions.usable_nearby)
         self._rows_of_problem: Counter[Pattern] = Counter()
 
     def add(self, rows: Sequence[Row]) -> list[Tuned]:
@@ -199,15 +199,6 @@ class TunedRows:
             needed, is_built = (residual(kernel.when, scope, is_test=True) for scope in (asked, built))
             tests.append(any_of([negate(needed), all_of([is_built, *same])]))
         return all_of(tests)
-
-
-def _usable(
-    solver: Solver, conditions: Conditions, config: Config, fields: tuple[tuple[str, Value], ...], count: int | None
-) -> Node:
-    """Works as `usable` does, but an expression that fails for a problem that is not the row's is no mistake."""
-    scope = conditions.scope(config, dict(fields), count)
-    valid = [residual(each, scope, is_test=True) for each in (solver.applies, *solver.clauses(config))]
-    return all_of([*valid, conditions.launches.possible(config, scope)])
 
 
 def _narrow(condition: Node, fields: Mapping[str, Value]) -> Node:
